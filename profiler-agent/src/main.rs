@@ -1,0 +1,2 @@
+//! profiler-agent
+fn main() {}

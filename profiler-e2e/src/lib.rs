@@ -1,0 +1,1 @@
+//! profiler-e2e

@@ -1,0 +1,2 @@
+//! profiler-ebpf
+fn main() {}

@@ -1,0 +1,2 @@
+//! profiler-server
+fn main() {}
