@@ -1,2 +1,56 @@
-//! xtask
-fn main() {}
+//! Set-up, demo, tests and packaging. Each task installs what it needs first.
+
+mod arch;
+mod cargo;
+mod command;
+mod demo;
+mod dist;
+mod guest;
+mod lint;
+mod paths;
+mod setup;
+mod suite;
+
+use clap::Parser;
+
+use crate::suite::Suite;
+
+/// Set-up, demo, tests and packaging. Each task installs what it needs first.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Install what building and the default test suites need
+    Setup,
+    /// Start a server, an agent and a sample workload, and print the page's address
+    Demo {
+        /// The server's address; port 0 takes any free port
+        #[arg(long, default_value = "127.0.0.1:7070")]
+        listen: std::net::SocketAddr,
+    },
+    /// Run the default test suites, or one suite
+    Test {
+        /// Run only this suite
+        suite: Option<Suite>,
+        /// Run only the tests whose names contain this text
+        filter: Option<String>,
+        /// Add the other kernels and arm64
+        #[arg(long, conflicts_with = "suite")]
+        all: bool,
+    },
+    /// Check formatting, and run clippy with warnings denied
+    Lint,
+    /// Make a release archive and its checksum in target/dist
+    Dist,
+}
+
+fn main() -> anyhow::Result<()> {
+    match Task::parse() {
+        Task::Setup => suite::prepare(&Suite::selection(None, false)),
+        Task::Demo { listen } => demo::run(listen),
+        Task::Test { suite, filter, all } => {
+            suite::run(&Suite::selection(suite, all), filter.as_deref())
+        }
+        Task::Lint => lint::run(),
+        Task::Dist => dist::run(),
+    }
+}

@@ -1,0 +1,72 @@
+//! The release archive.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::arch::Arch;
+use crate::cargo::{self, Build};
+use crate::command::{Run, announce};
+use crate::{paths, setup};
+
+const PROGRAMS: [&str; 2] = ["profiler-agent", "profiler-server"];
+const DOCUMENTS: [&str; 4] = ["README.md", "docs", "LICENSE-APACHE", "LICENSE-MIT"];
+
+pub fn run() -> Result<()> {
+    setup::ensure(&[])?;
+    announce!("Building for release");
+    let build = Build::of(
+        cargo::command()
+            .args(["build", "--release", "--locked"])
+            .args(PROGRAMS.iter().flat_map(|package| ["-p", package])),
+    )?;
+
+    let mut contents = DOCUMENTS.map(|name| paths::checkout().join(name)).to_vec();
+    for name in PROGRAMS {
+        contents.push(build.program(name)?.to_owned());
+    }
+    let version = env!("CARGO_PKG_VERSION");
+    let name = format!("cluster-profiler-{version}-{}-linux", Arch::host()?.name());
+    println!("{}", pack(&paths::target().join("dist"), &name, &contents)?.display());
+    Ok(())
+}
+
+/// Writes `NAME.tar.gz`, which unpacks to a folder `NAME`, and `NAME.tar.gz.sha256` beside it.
+fn pack(folder: &Path, name: &str, contents: &[PathBuf]) -> Result<PathBuf> {
+    let staging = tempfile::tempdir()?;
+    let top = staging.path().join(name);
+    fs::create_dir(&top)?;
+    Command::new("cp").arg("--recursive").args(contents).arg(top).run()?;
+
+    let archive = format!("{name}.tar.gz");
+    fs::create_dir_all(folder)?;
+    Command::new("tar")
+        .current_dir(staging.path())
+        .args(["--create", "--gzip", "--sort=name", "--owner=0", "--group=0", "--mode=go=u-w"])
+        .arg("--file")
+        .arg(folder.join(&archive))
+        .arg(name)
+        .run()?;
+    let checksum = Command::new("sha256sum").current_dir(folder).arg(&archive).read()?;
+    fs::write(folder.join(format!("{archive}.sha256")), checksum + "\n")?;
+    Ok(folder.join(archive))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_archive_unpacks_to_one_folder_and_matches_its_checksum() -> Result<()> {
+        let folder = tempfile::tempdir()?;
+        let contents = ["LICENSE-MIT", ".ci"].map(|name| paths::checkout().join(name));
+        let archive = pack(folder.path(), "release", &contents)?;
+
+        let listing = Command::new("tar").arg("-tzf").arg(archive).read()?;
+        assert_eq!(listing, "release/\nrelease/.ci/\nrelease/.ci/run\nrelease/LICENSE-MIT");
+        let mut check = Command::new("sha256sum");
+        check.current_dir(&folder).args(["--check", "--quiet", "release.tar.gz.sha256"]).run()
+    }
+}

@@ -1,0 +1,32 @@
+//! The linker of the kernel programs.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::command::{Run, announce};
+use crate::{cargo, paths};
+
+/// The last release that borrows rustc's own LLVM. Later ones need LLVM installed on the system.
+const VERSION: &str = "0.10.4";
+
+/// The agent's build script looks here before it looks on `PATH`.
+pub fn path() -> Result<PathBuf> {
+    Ok(prefix()?.join("bin/bpf-linker"))
+}
+
+pub fn ensure() -> Result<()> {
+    if path()?.exists() {
+        return Ok(());
+    }
+    let prefix = prefix()?;
+    announce!("Installing bpf-linker {VERSION} in {}, which takes a few minutes", prefix.display());
+    cargo::command()
+        .args(["install", "bpf-linker", "--locked", "--version", VERSION, "--root"])
+        .arg(prefix)
+        .run()
+}
+
+fn prefix() -> Result<PathBuf> {
+    Ok(paths::cache()?.join(format!("bpf-linker-{VERSION}")))
+}

@@ -1,0 +1,143 @@
+//! The test suites: what each needs, and how it runs.
+
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+
+use crate::arch::Arch;
+use crate::cargo::{self, Build};
+use crate::command::{Run, announce, as_root};
+use crate::guest::{self, Guest};
+use crate::setup::{self, packages};
+
+/// The end-to-end tests measure CPU time, so they would disturb each other.
+const ONE_AT_A_TIME: &str = "--test-threads=1";
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Suite {
+    /// Every crate's own tests; needs no root
+    Unit,
+    /// Stacks, names, time and scope, on this machine's kernel
+    Capture,
+    /// The agent's commands, flags and refusals
+    Commands,
+    /// Agent, server and Postgres together, read through the HTTP API
+    Pipeline,
+    /// Very many threads, binaries and mappings
+    Scale,
+    /// The capture tests and whole-machine mode in a Linux 6.1 guest
+    #[value(name = "linux-6.1")]
+    Linux6_1,
+    /// The same on Linux 6.12 (with --all)
+    #[value(name = "linux-6.12")]
+    Linux6_12,
+    /// The same on Linux 6.1 for arm64 (with --all)
+    #[value(name = "linux-6.1-arm64")]
+    Linux6_1Arm64,
+    /// The refusal of Linux 5.10 (with --all)
+    #[value(name = "linux-5.10")]
+    Linux5_10,
+}
+
+enum Kind {
+    Unit,
+    /// The end-to-end test of the suite's name, as root on this machine.
+    Host,
+    Guest(&'static Guest),
+}
+
+impl Suite {
+    pub fn selection(only: Option<Self>, all: bool) -> Vec<Self> {
+        let selected = |suite: &Self| only.map_or(all || suite.is_default(), |only| only == *suite);
+        Self::value_variants().iter().copied().filter(selected).collect()
+    }
+
+    fn is_default(self) -> bool {
+        !matches!(self, Self::Linux6_12 | Self::Linux6_1Arm64 | Self::Linux5_10)
+    }
+
+    fn name(self) -> String {
+        self.to_possible_value().expect("no suite is hidden").get_name().to_owned()
+    }
+
+    fn kind(self) -> Kind {
+        match self {
+            Self::Unit => Kind::Unit,
+            Self::Capture | Self::Commands | Self::Pipeline | Self::Scale => Kind::Host,
+            Self::Linux6_1 => Kind::Guest(&guest::LINUX_6_1),
+            Self::Linux6_12 => Kind::Guest(&guest::LINUX_6_12),
+            Self::Linux6_1Arm64 => Kind::Guest(&guest::LINUX_6_1_ARM64),
+            Self::Linux5_10 => Kind::Guest(&guest::LINUX_5_10),
+        }
+    }
+
+    fn guest(self) -> Option<&'static Guest> {
+        if let Kind::Guest(guest) = self.kind() { Some(guest) } else { None }
+    }
+
+    fn run(self, build: &Build, filter: Option<&str>) -> Result<()> {
+        let arguments: Vec<_> = [ONE_AT_A_TIME].into_iter().chain(filter).collect();
+        match self.kind() {
+            Kind::Unit => run_unit_tests(build, filter),
+            Kind::Host => as_root(build.end_to_end_test(&self.name())?)?.args(arguments).run(),
+            Kind::Guest(guest) if guest.arch == Arch::host()? => guest.test(build, &arguments),
+            Kind::Guest(guest) => {
+                guest.test(&Build::for_foreign(guest.arch, guest.tests)?, &arguments)
+            }
+        }
+    }
+}
+
+/// Installs and downloads all that the suites need, so that nothing fails for want of it later.
+pub fn prepare(suites: &[Suite]) -> Result<()> {
+    let guests: Vec<_> = suites.iter().filter_map(|suite| suite.guest()).collect();
+    let mut needed: Vec<_> = guests.iter().flat_map(|guest| guest.packages()).collect();
+    if suites.contains(&Suite::Unit) || suites.contains(&Suite::Pipeline) {
+        needed.push(packages::POSTGRES);
+    }
+    setup::ensure(&needed)?;
+    guests.iter().try_for_each(|guest| guest.download().map(drop))
+}
+
+/// Runs every suite, also after one has failed, and closes with a summary.
+pub fn run(suites: &[Suite], filter: Option<&str>) -> Result<()> {
+    prepare(suites)?;
+    announce!("Building the programs and tests");
+    let build = Build::for_host()?;
+
+    let mut summary = Vec::new();
+    let mut failed = Vec::new();
+    for suite in suites {
+        let (name, start) = (suite.name(), Instant::now());
+        announce!("Running the suite {name}");
+        let outcome = suite.run(&build, filter);
+        let verdict = if outcome.is_ok() { "ok" } else { "FAILED" };
+        summary.push(format!("{name:<16} {verdict:<6} {:>5} s", start.elapsed().as_secs()));
+        if let Err(error) = outcome {
+            eprintln!("{error:#}");
+            failed.push(name);
+        }
+    }
+    announce!("Summary\n{}", summary.join("\n"));
+    ensure!(failed.is_empty(), "to run one again: cargo xtask test {} [FILTER]", failed.join("|"));
+    Ok(())
+}
+
+/// `cargo test` could leave out the end-to-end crate only by selecting fewer packages, which
+/// would change the dependencies' features. So the tests that are already built run directly.
+fn run_unit_tests(build: &Build, filter: Option<&str>) -> Result<()> {
+    let mut failed = Vec::new();
+    for test in build.executables().iter().filter(|it| it.is_test && !it.is_end_to_end()) {
+        announce!("{}", test.path.display());
+        let mut command = Command::new(&test.path);
+        command.current_dir(&test.package_folder).env("CARGO_MANIFEST_DIR", &test.package_folder);
+        if !command.args(filter).status()?.success() {
+            failed.push(test.name.as_str());
+        }
+    }
+    cargo::command().args(["test", "--doc"]).args(cargo::WHOLE_WORKSPACE).args(filter).run()?;
+    ensure!(failed.is_empty(), "tests failed in {}", failed.join(", "));
+    Ok(())
+}
