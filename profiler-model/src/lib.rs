@@ -1,1 +1,37 @@
-//! profiler-model
+//! What agent and server agree on: profiles, labels, selectors, the upload format and the file formats.
+//!
+//! Nothing here does I/O, and nothing recurses over a stack, so depth costs no call stack.
+//!
+//! ```
+//! use profiler_model::{FlameGraph, Format, FrameKind, Labels, Profile, ProfileType, TimeRange, TypeSelection};
+//!
+//! let mut profile = Profile::new();
+//! let frames = [profile.frame("main", FrameKind::Native), profile.frame("vfs_read", FrameKind::Kernel)];
+//! let stack = profile.stack(frames);
+//! let series = profile.series(ProfileType::OnCpu, Labels::from_iter([("task", "reader")]));
+//! profile.add(series, stack, 250);
+//!
+//! let graph = FlameGraph::new(&profile, &TypeSelection::OnCpu, &["task".to_owned()]);
+//! let folded = graph.render(Format::Folded, "reader", TimeRange::default());
+//! assert_eq!(folded, b"task=reader;main;vfs_read_[k] 250\n");
+//! ```
+
+pub mod batch;
+mod flame_graph;
+pub mod format;
+mod frame;
+pub mod labels;
+mod profile;
+mod profile_type;
+pub mod selector;
+mod time;
+
+pub use batch::{Batch, BatchLimits, DecodeError};
+pub use flame_graph::{FlameGraph, Node};
+pub use format::Format;
+pub use frame::{Frame, FrameKind};
+pub use labels::Labels;
+pub use profile::{FrameId, Profile, Sample, Series, SeriesId, StackId};
+pub use profile_type::{ProfileType, TypeSelection, UnknownType};
+pub use selector::Selector;
+pub use time::{DurationError, TimeRange, parse_duration};

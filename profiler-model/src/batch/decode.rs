@@ -1,0 +1,393 @@
+//! Reads a batch from untrusted bytes, checking every index, length and limit.
+
+use std::{fmt, io::Read};
+
+use prost::{Message, bytes::Bytes};
+use uuid::Uuid;
+
+use super::{Batch, BatchLimits, FORMAT_VERSION, wire};
+use crate::{Frame, FrameId, FrameKind, Labels, Profile, ProfileType, SeriesId, StackId, labels};
+
+/// One of the [`BatchLimits`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Limit {
+    /// [`BatchLimits::sent_bytes`].
+    SentBytes,
+    /// [`BatchLimits::unpacked_bytes`].
+    UnpackedBytes,
+    /// [`BatchLimits::entries`].
+    Entries,
+    /// [`BatchLimits::stack_depth`].
+    StackDepth,
+    /// [`BatchLimits::labels`].
+    Labels,
+    /// [`BatchLimits::label_value_bytes`].
+    LabelValueBytes,
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::SentBytes => "bytes as sent",
+            Self::UnpackedBytes => "bytes when unpacked",
+            Self::Entries => "entries (frames, stack nodes, series, labels and samples)",
+            Self::StackDepth => "frames in a stack",
+            Self::Labels => "labels in a series",
+            Self::LabelValueBytes => "bytes in a label's value",
+        })
+    }
+}
+
+/// Why bytes were not accepted as a batch.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DecodeError {
+    /// The bytes are damaged, or are no batch.
+    #[error("the batch is corrupt: {0}")]
+    Corrupt(String),
+    /// A newer build wrote the batch.
+    #[error("the batch has {0}, which only a newer server can read")]
+    Newer(String),
+    /// The batch exceeds a limit.
+    #[error("the batch has more than {allowed} {limit}")]
+    OverLimit {
+        /// Which limit.
+        limit: Limit,
+        /// Its value.
+        allowed: usize,
+    },
+}
+
+type Result<T> = std::result::Result<T, DecodeError>;
+
+fn corrupt(reason: impl fmt::Display) -> DecodeError {
+    DecodeError::Corrupt(reason.to_string())
+}
+
+fn within(limit: Limit, found: usize, allowed: usize) -> Result<()> {
+    if found <= allowed { Ok(()) } else { Err(DecodeError::OverLimit { limit, allowed }) }
+}
+
+impl Batch {
+    /// Reads the body of an upload.
+    pub fn decode(bytes: &[u8], limits: &BatchLimits) -> Result<Self> {
+        within(Limit::SentBytes, bytes.len(), limits.sent_bytes)?;
+        let unpacked = decompress(bytes, limits.unpacked_bytes)?;
+        match wire::Version::decode(unpacked.clone()).map_err(corrupt)?.version {
+            0 => return Err(corrupt("it has no format version")),
+            FORMAT_VERSION => {}
+            newer => return Err(DecodeError::Newer(format!("format version {newer}"))),
+        }
+        let message = wire::Batch::decode(unpacked).map_err(corrupt)?;
+        within(Limit::Entries, message.entries(), limits.entries)?;
+
+        let batch = Self {
+            instance: Uuid::from_slice(&message.instance)
+                .map_err(|_| corrupt("the instance id is not 16 bytes"))?,
+            sequence: message.sequence,
+            start_unix_nanos: message.start_unix_nanos,
+            duration_nanos: message.duration_nanos,
+            profile: Tables::new(&message, limits).read()?,
+        };
+        if batch.start_unix_nanos < 0
+            || batch.start_unix_nanos.checked_add_unsigned(batch.duration_nanos).is_none()
+        {
+            return Err(corrupt("its interval does not lie between the years 1970 and 2262"));
+        }
+        if batch.duration_nanos == 0 && !batch.profile.is_empty() {
+            return Err(corrupt("it has samples but no duration"));
+        }
+        if i64::try_from(batch.profile.total()).is_err() {
+            return Err(corrupt("its samples add up to more than 2^63 nanoseconds"));
+        }
+        Ok(batch)
+    }
+}
+
+/// Stops one byte past the limit, so a decompression bomb costs no more than a batch at the limit.
+fn decompress(bytes: &[u8], allowed: usize) -> Result<Bytes> {
+    let mut unpacked = Vec::new();
+    zstd::Decoder::with_buffer(bytes)
+        .and_then(|decoder| {
+            decoder.take((allowed as u64).saturating_add(1)).read_to_end(&mut unpacked)
+        })
+        .map_err(|error| corrupt(format_args!("it is not intact zstd data ({error})")))?;
+    within(Limit::UnpackedBytes, unpacked.len(), allowed)?;
+    Ok(unpacked.into())
+}
+
+struct Column<'a> {
+    name: &'static str,
+    rest: &'a [u8],
+}
+
+impl<'a> Column<'a> {
+    fn new(name: &'static str, rest: &'a [u8]) -> Self {
+        Self { name, rest }
+    }
+
+    fn has_more(&self) -> bool {
+        !self.rest.is_empty()
+    }
+
+    fn value(&mut self) -> Result<u64> {
+        prost::encoding::decode_varint(&mut self.rest)
+            .map_err(|_| corrupt(format_args!("column {} is damaged or too short", self.name)))
+    }
+
+    fn size(&mut self) -> Result<usize> {
+        Ok(usize::try_from(self.value()?).unwrap_or(usize::MAX))
+    }
+
+    fn entry_of<T: Copy>(&mut self, table: &[T]) -> Result<T> {
+        table.get(self.size()?).copied().ok_or_else(|| self.dangling())
+    }
+
+    fn dangling(&self) -> DecodeError {
+        corrupt(format_args!("column {} refers to an entry that does not exist", self.name))
+    }
+
+    fn finish(&self) -> Result<()> {
+        if self.has_more() {
+            Err(corrupt(format_args!("column {} is too long", self.name)))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// Reads the tables in the order in which they refer to each other.
+struct Tables<'a> {
+    message: &'a wire::Batch,
+    limits: &'a BatchLimits,
+    text: Column<'a>,
+    text_lengths: Column<'a>,
+    profile: Profile,
+}
+
+impl<'a> Tables<'a> {
+    fn new(message: &'a wire::Batch, limits: &'a BatchLimits) -> Self {
+        let text = Column::new("text", &message.text);
+        let text_lengths = Column::new("text_lengths", &message.text_lengths);
+        Self { message, limits, text, text_lengths, profile: Profile::new() }
+    }
+
+    fn read(mut self) -> Result<Profile> {
+        let frames = self.frames()?;
+        let stacks = self.stacks(&frames)?;
+        let series = self.series()?;
+        self.text_lengths.finish()?;
+        self.text.finish()?;
+
+        let mut sample_series = Column::new("sample_series", &self.message.sample_series);
+        let mut sample_stacks = Column::new("sample_stacks", &self.message.sample_stacks);
+        let mut values = Column::new("sample_values", &self.message.sample_values);
+        while values.has_more() {
+            self.profile.add(
+                sample_series.entry_of(&series)?,
+                sample_stacks.entry_of(&stacks)?,
+                values.value()?,
+            );
+        }
+        sample_series.finish()?;
+        sample_stacks.finish()?;
+        Ok(self.profile)
+    }
+
+    fn string(&mut self) -> Result<&'a str> {
+        let split = self.text.rest.split_at_checked(self.text_lengths.size()?);
+        let (bytes, rest) = split.ok_or_else(|| self.text_lengths.dangling())?;
+        self.text.rest = rest;
+        str::from_utf8(bytes).map_err(|_| corrupt("a name is not UTF-8"))
+    }
+
+    fn frames(&mut self) -> Result<Vec<FrameId>> {
+        let mut kinds = Column::new("frame_kinds", &self.message.frame_kinds);
+        let mut frames = Vec::new();
+        while kinds.has_more() {
+            let code = kinds.value()?;
+            let kind = u8::try_from(code).ok().and_then(FrameKind::from_code);
+            let kind = kind.ok_or_else(|| DecodeError::Newer(format!("frame kind {code}")))?;
+            let name = self.string()?;
+            if name.len() > Frame::MAX_NAME_BYTES {
+                return Err(corrupt(format_args!(
+                    "a frame's name has more than {} bytes",
+                    Frame::MAX_NAME_BYTES
+                )));
+            }
+            frames.push(self.profile.frame(name, kind));
+        }
+        Ok(frames)
+    }
+
+    fn stacks(&mut self, frames: &[FrameId]) -> Result<Vec<StackId>> {
+        let mut distances =
+            Column::new("stack_prefix_distances", &self.message.stack_prefix_distances);
+        let mut leaves = Column::new("stack_frames", &self.message.stack_frames);
+        let (mut stacks, mut depths) = (vec![StackId::EMPTY], vec![0]);
+        while leaves.has_more() {
+            // A prefix must come earlier, which rules out cycles.
+            let prefix =
+                stacks.len().checked_sub(distances.size()?).filter(|&prefix| prefix < stacks.len());
+            let prefix = prefix.ok_or_else(|| distances.dangling())?;
+            let depth = depths[prefix] + 1;
+            within(Limit::StackDepth, depth, self.limits.stack_depth)?;
+            stacks.push(self.profile.extend_stack(stacks[prefix], leaves.entry_of(frames)?));
+            depths.push(depth);
+        }
+        distances.finish()?;
+        Ok(stacks)
+    }
+
+    fn series(&mut self) -> Result<Vec<SeriesId>> {
+        let mut label_counts =
+            Column::new("series_label_counts", &self.message.series_label_counts);
+        let mut series = Vec::new();
+        while label_counts.has_more() {
+            let count = label_counts.size()?;
+            within(Limit::Labels, count, self.limits.labels)?;
+            let id = self.string()?;
+            let unknown =
+                || DecodeError::Newer(format!("profile type {:?}", labels::shorten_value(id)));
+            let profile_type = ProfileType::from_id(id).ok_or_else(unknown)?;
+            let labels = self.labels(count)?;
+            series.push(self.profile.series(profile_type, labels));
+        }
+        Ok(series)
+    }
+
+    fn labels(&mut self, count: usize) -> Result<Labels> {
+        let mut labels = Labels::new();
+        let mut previous = "";
+        for _ in 0..count {
+            let (name, value) = (self.string()?, self.string()?);
+            if name <= previous || name.len() > labels::MAX_NAME_BYTES {
+                let most = labels::MAX_NAME_BYTES;
+                return Err(corrupt(format_args!(
+                    "label names must be sorted, distinct and 1 to {most} bytes long"
+                )));
+            }
+            within(Limit::LabelValueBytes, value.len(), self.limits.label_value_bytes)?;
+            labels.set(name, value);
+            previous = name;
+        }
+        Ok(labels)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::encode::compress, *};
+
+    /// One sample of 7 ns in `main;f`, labelled `a="b"`, written out by hand.
+    fn message() -> wire::Batch {
+        let bytes = Bytes::from_static;
+        wire::Batch {
+            version: 1,
+            instance: bytes(&[1; 16]),
+            sequence: 2,
+            start_unix_nanos: 3,
+            duration_nanos: 4,
+            text: bytes(b"mainfon_cpuab"),
+            text_lengths: bytes(&[4, 1, 6, 1, 1]),
+            frame_kinds: bytes(&[0, 1]),
+            stack_prefix_distances: bytes(&[1, 1]),
+            stack_frames: bytes(&[0, 1]),
+            series_label_counts: bytes(&[1]),
+            sample_series: bytes(&[0]),
+            sample_stacks: bytes(&[2]),
+            sample_values: bytes(&[7]),
+        }
+    }
+
+    fn decode(message: &wire::Batch) -> Result<Batch> {
+        Batch::decode(&compress(&message.encode_to_vec()), &BatchLimits::DEFAULT)
+    }
+
+    #[test]
+    fn a_batch_written_by_hand_reads_as_meant() {
+        let profile = decode(&message()).unwrap().profile;
+        let sample = profile.samples().next().unwrap();
+        assert_eq!(sample.value, 7);
+        assert_eq!(profile.get_series(sample.series).labels.get("a"), Some("b"));
+        assert_eq!(
+            profile.leaf_first(sample.stack).map(ToString::to_string).collect::<Vec<_>>(),
+            ["f_[k]", "main"]
+        );
+    }
+
+    #[test]
+    fn each_inconsistency_is_named() {
+        let bytes = Bytes::from_static;
+        let cases = [
+            (wire::Batch { version: 0, ..message() }, "no format version"),
+            (
+                wire::Batch { version: 2, ..message() },
+                "format version 2, which only a newer server",
+            ),
+            (wire::Batch { frame_kinds: bytes(&[0, 99]), ..message() }, "frame kind 99"),
+            (wire::Batch { text: bytes(b"mainfmemoryab"), ..message() }, "profile type \"memory\""),
+            (wire::Batch { instance: bytes(&[1]), ..message() }, "instance id"),
+            (wire::Batch { start_unix_nanos: -1, ..message() }, "interval"),
+            (wire::Batch { duration_nanos: u64::MAX, ..message() }, "interval"),
+            (wire::Batch { duration_nanos: 0, ..message() }, "no duration"),
+            (wire::Batch { text: bytes(b"ma\xffnfon_cpuab"), ..message() }, "not UTF-8"),
+            (wire::Batch { text: bytes(b"main"), ..message() }, "text_lengths refers"),
+            (wire::Batch { text_lengths: bytes(&[4, 1, 6, 0, 2]), ..message() }, "label names"),
+            (
+                wire::Batch { stack_prefix_distances: bytes(&[1, 0]), ..message() },
+                "stack_prefix_distances refers",
+            ),
+            (
+                wire::Batch { stack_prefix_distances: bytes(&[2, 1]), ..message() },
+                "stack_prefix_distances refers",
+            ),
+            (wire::Batch { stack_frames: bytes(&[0, 2]), ..message() }, "stack_frames refers"),
+            (wire::Batch { sample_series: bytes(&[1]), ..message() }, "sample_series refers"),
+            (wire::Batch { sample_stacks: bytes(&[3]), ..message() }, "sample_stacks refers"),
+            (
+                wire::Batch { sample_stacks: bytes(&[2, 2]), ..message() },
+                "sample_stacks is too long",
+            ),
+            (
+                wire::Batch { sample_values: bytes(&[0x80]), ..message() },
+                "sample_values is damaged",
+            ),
+            (wire::Batch { sample_values: wire::column([u64::MAX]), ..message() }, "2^63"),
+        ];
+        for (message, expected) in cases {
+            let error = decode(&message).unwrap_err().to_string();
+            assert!(error.contains(expected), "{error:?} lacks {expected:?}");
+        }
+    }
+
+    #[test]
+    fn a_batch_at_a_limit_passes_and_one_beyond_it_fails() {
+        let sent = compress(&message().encode_to_vec());
+        let exact = BatchLimits {
+            sent_bytes: sent.len(),
+            unpacked_bytes: message().encoded_len(),
+            entries: 7,
+            stack_depth: 2,
+            labels: 1,
+            label_value_bytes: 1,
+        };
+        assert!(Batch::decode(&sent, &exact).is_ok());
+        for (expected, limits) in [
+            (Limit::SentBytes, BatchLimits { sent_bytes: exact.sent_bytes - 1, ..exact }),
+            (
+                Limit::UnpackedBytes,
+                BatchLimits { unpacked_bytes: exact.unpacked_bytes - 1, ..exact },
+            ),
+            (Limit::Entries, BatchLimits { entries: 6, ..exact }),
+            (Limit::StackDepth, BatchLimits { stack_depth: 1, ..exact }),
+            (Limit::Labels, BatchLimits { labels: 0, ..exact }),
+            (Limit::LabelValueBytes, BatchLimits { label_value_bytes: 0, ..exact }),
+        ] {
+            let error = Batch::decode(&sent, &limits).unwrap_err();
+            assert!(
+                matches!(error, DecodeError::OverLimit { limit, .. } if limit == expected),
+                "{error}"
+            );
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Writes batches, and splits a profile that is too large for one.
+
+use std::io::Write;
+
+use prost::{Message, bytes::Bytes};
+
+use super::{Batch, BatchLimits, FORMAT_VERSION, wire, wire::column};
+use crate::Profile;
+
+/// Room for the fields that identify a batch, which [`split`] cannot know, and for their effect on compression.
+const HEADER_BYTES: usize = 256;
+
+impl Batch {
+    /// The body of an upload.
+    pub fn encode(&self) -> Vec<u8> {
+        let message = wire::Batch {
+            version: FORMAT_VERSION,
+            instance: Bytes::copy_from_slice(self.instance.as_bytes()),
+            sequence: self.sequence,
+            start_unix_nanos: self.start_unix_nanos,
+            duration_nanos: self.duration_nanos,
+            ..tables(&self.profile)
+        };
+        compress(&message.encode_to_vec())
+    }
+}
+
+/// Divides a profile's samples among profiles that each fit the limits on bytes and entries.
+///
+/// A profile that fits comes back as the only part. So does a single sample, whatever its size.
+pub fn split(profile: Profile, limits: &BatchLimits) -> Vec<Profile> {
+    let mut parts = Vec::new();
+    let mut pending = vec![profile];
+    while let Some(profile) = pending.pop() {
+        if fits(&profile, limits) {
+            parts.push(profile);
+            continue;
+        }
+        // Sorted, a series' samples mostly stay together, and so do the stacks that they share.
+        let mut samples: Vec<_> = profile.samples().collect();
+        samples.sort_unstable();
+        let part = |samples: &[_]| {
+            let mut part = Profile::new();
+            part.merge_samples(&profile, samples.iter().copied());
+            part
+        };
+        if samples.len() < 2 {
+            parts.push(part(&samples));
+        } else {
+            let (first, second) = samples.split_at(samples.len() / 2);
+            pending.extend([part(second), part(first)]);
+        }
+    }
+    parts
+}
+
+fn fits(profile: &Profile, limits: &BatchLimits) -> bool {
+    let message = tables(profile);
+    let unpacked = message.encoded_len() + HEADER_BYTES;
+    let fits_compressed = || {
+        let sent = compress(&message.encode_to_vec()).len();
+        // The header shifts zstd's block boundaries, which changes the size a little.
+        sent + sent / 64 + HEADER_BYTES <= limits.sent_bytes
+    };
+    message.entries() <= limits.entries
+        && unpacked <= limits.unpacked_bytes
+        && (zstd::zstd_safe::compress_bound(unpacked) <= limits.sent_bytes || fits_compressed())
+}
+
+fn tables(profile: &Profile) -> wire::Batch {
+    let mut strings: Vec<&str> = profile.frames().map(|(_, frame)| &*frame.name).collect();
+    for (_, series) in profile.all_series() {
+        strings.push(series.profile_type.id());
+        strings.extend(series.labels.iter().flat_map(<[&str; 2]>::from));
+    }
+    wire::Batch {
+        text: strings.concat().into(),
+        text_lengths: column(strings.iter().map(|text| text.len() as u64)),
+        frame_kinds: column(profile.frames().map(|(_, frame)| frame.kind.code().into())),
+        stack_prefix_distances: column(
+            profile.stacks().map(|(id, prefix, _)| (id.index() - prefix.index()) as u64),
+        ),
+        stack_frames: column(profile.stacks().map(|(_, _, leaf)| leaf.index() as u64)),
+        series_label_counts: column(
+            profile.all_series().map(|(_, series)| series.labels.len() as u64),
+        ),
+        sample_series: column(profile.samples().map(|sample| sample.series.index() as u64)),
+        sample_stacks: column(profile.samples().map(|sample| sample.stack.index() as u64)),
+        sample_values: column(profile.samples().map(|sample| sample.value)),
+        ..wire::Batch::default()
+    }
+}
+
+/// The checksum lets the reader tell a damaged batch from a different one.
+pub(super) fn compress(bytes: &[u8]) -> Vec<u8> {
+    let attempt = || {
+        let mut encoder = zstd::Encoder::new(Vec::new(), zstd::DEFAULT_COMPRESSION_LEVEL)?;
+        encoder.include_checksum(true)?;
+        encoder.set_pledged_src_size(Some(bytes.len() as u64))?;
+        encoder.write_all(bytes)?;
+        encoder.finish()
+    };
+    attempt().expect("compressing into memory with fixed settings cannot fail")
+}

@@ -1,0 +1,80 @@
+//! What an agent uploads: one window's profile, self-contained, as zstd-compressed protobuf.
+
+mod decode;
+mod encode;
+mod wire;
+
+use uuid::Uuid;
+
+pub use decode::{DecodeError, Limit};
+pub use encode::split;
+
+use crate::{Profile, TimeRange, labels};
+
+/// Where batches are posted.
+pub const ROUTE: &str = "/api/v1/batches";
+/// The media type of an encoded batch.
+pub const CONTENT_TYPE: &str = "application/vnd.cluster-profiler.batch";
+/// The format that this build writes, and the newest that it reads.
+pub const FORMAT_VERSION: u32 = 1;
+
+/// The samples of one interval. `instance` and `sequence` identify it, so sending it twice is harmless.
+#[derive(Clone, Debug)]
+pub struct Batch {
+    /// One run of one agent.
+    pub instance: Uuid,
+    /// Unique among the batches of the instance.
+    pub sequence: u64,
+    /// The start of the interval.
+    pub start_unix_nanos: i64,
+    /// The length of the interval. Only an empty batch may have none.
+    pub duration_nanos: u64,
+    /// The samples.
+    pub profile: Profile,
+}
+
+impl Batch {
+    /// The interval that the batch covers.
+    pub fn range(&self) -> TimeRange {
+        TimeRange::new(
+            self.start_unix_nanos,
+            self.start_unix_nanos.saturating_add_unsigned(self.duration_nanos),
+        )
+    }
+}
+
+/// How large a batch may be. The default is the server's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BatchLimits {
+    /// Bytes as sent.
+    pub sent_bytes: usize,
+    /// Bytes after decompression.
+    pub unpacked_bytes: usize,
+    /// Frames, stack nodes, series, labels and samples together. An entry can take one byte in a batch and a
+    /// hundred once decoded, so bytes alone do not bound memory.
+    pub entries: usize,
+    /// Frames in one stack.
+    pub stack_depth: usize,
+    /// Labels of one series.
+    pub labels: usize,
+    /// Bytes in one label's value.
+    pub label_value_bytes: usize,
+}
+
+impl BatchLimits {
+    /// The limits of a server whose flags are left alone.
+    pub const DEFAULT: Self = Self {
+        sent_bytes: 32 << 20,
+        unpacked_bytes: 256 << 20,
+        entries: 2_000_000,
+        stack_depth: 4096,
+        labels: labels::MAX_LABELS,
+        label_value_bytes: labels::MAX_VALUE_BYTES,
+    };
+}
+
+impl Default for BatchLimits {
+    fn default() -> Self {
+        Self::DEFAULT
+    }
+}

@@ -1,0 +1,188 @@
+//! The call tree that every output format draws.
+
+use std::cmp::Reverse;
+
+use crate::{
+    Format, Frame, FrameKind, Profile, StackId, TimeRange, TypeSelection, format,
+    profile::StackCopier,
+};
+
+/// One box of a flame graph.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Node {
+    /// An index into [`FlameGraph::frames`].
+    pub frame: usize,
+    /// The caller's index, which is lower than this node's. The root has none.
+    pub parent: Option<usize>,
+    /// The number of ancestors.
+    pub depth: usize,
+    /// Time in this frame and all that it called.
+    pub total: u64,
+    /// Time in this frame alone.
+    pub self_time: u64,
+}
+
+/// A call tree, flat and in depth-first order, with siblings sorted by name. Node 0 is the root, named `total`.
+#[derive(Clone, Debug)]
+pub struct FlameGraph {
+    frames: Vec<Frame>,
+    nodes: Vec<Node>,
+}
+
+impl FlameGraph {
+    /// Adds up the selected series. Each name in `group_by` puts a frame `name=value` at the root of every stack.
+    pub fn new(profile: &Profile, selection: &TypeSelection, group_by: &[String]) -> Self {
+        let mut tree = Profile::new();
+        let groups: Vec<Option<StackId>> = profile
+            .all_series()
+            .map(|(_, series)| {
+                selection.includes(&series.profile_type).then(|| {
+                    group_by.iter().fold(StackId::EMPTY, |prefix, name| {
+                        let value = series.labels.get(name).unwrap_or_default();
+                        let frame = tree.frame(&format!("{name}={value}"), FrameKind::Synthetic);
+                        tree.extend_stack(prefix, frame)
+                    })
+                })
+            })
+            .collect();
+
+        let mut copier = StackCopier::new(profile);
+        let mut self_times = vec![0_u64];
+        for sample in profile.samples() {
+            let Some(group) = groups[sample.series.index()] else { continue };
+            let stack = if sample.stack == StackId::EMPTY {
+                let frame = tree.frame(Frame::NO_STACK, FrameKind::Synthetic);
+                tree.extend_stack(group, frame)
+            } else {
+                copier.copy(sample.stack, &mut tree, group)
+            };
+            self_times.resize(tree.stacks().len() + 1, 0);
+            self_times[stack.index()] = self_times[stack.index()].saturating_add(sample.value);
+        }
+        self_times.resize(tree.stacks().len() + 1, 0);
+        Self::lay_out(tree, &self_times)
+    }
+
+    /// Turns the prefix tree into nodes, leaving out those without time.
+    fn lay_out(mut tree: Profile, self_times: &[u64]) -> Self {
+        let mut totals = self_times.to_vec();
+        for (stack, prefix, _) in tree.stacks().rev() {
+            totals[prefix.index()] = totals[prefix.index()].saturating_add(totals[stack.index()]);
+        }
+        let root_frame = tree.frame("total", FrameKind::Synthetic);
+        let mut edges: Vec<_> =
+            tree.stacks().filter(|(stack, ..)| totals[stack.index()] > 0).collect();
+        edges.sort_unstable_by_key(|&(_, prefix, leaf)| (prefix, tree.get_frame(leaf)));
+
+        let mut nodes = Vec::with_capacity(edges.len() + 1);
+        let mut pending = vec![(StackId::EMPTY, root_frame, None, 0)];
+        while let Some((stack, frame, parent, depth)) = pending.pop() {
+            let children = &edges[edges.partition_point(|edge| edge.1 < stack)..];
+            let children = &children[..children.partition_point(|edge| edge.1 == stack)];
+            pending.extend(
+                children
+                    .iter()
+                    .rev()
+                    .map(|&(child, _, leaf)| (child, leaf, Some(nodes.len()), depth + 1)),
+            );
+            let (total, self_time) = (totals[stack.index()], self_times[stack.index()]);
+            nodes.push(Node { frame: frame.index(), parent, depth, total, self_time });
+        }
+        Self { frames: tree.frames().map(|(_, frame)| frame.clone()).collect(), nodes }
+    }
+
+    /// The nodes, parents first.
+    pub fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
+    /// The frames that nodes refer to.
+    pub fn frames(&self) -> &[Frame] {
+        &self.frames
+    }
+
+    /// A node's frame.
+    pub fn frame(&self, node: &Node) -> &Frame {
+        &self.frames[node.frame]
+    }
+
+    /// All the time in the graph.
+    pub fn total(&self) -> u64 {
+        self.nodes[0].total
+    }
+
+    /// Keeps the largest nodes, at most `max_nodes` in all. What a node loses of its children becomes one last
+    /// child, `[other]`, so every total stays exact. A limit below 2 leaves only the root.
+    pub fn prune(&mut self, max_nodes: usize) {
+        if self.nodes.len() <= max_nodes {
+            return;
+        }
+        if max_nodes < 2 {
+            self.nodes = vec![Node { self_time: self.total(), ..self.nodes[0] }];
+            return;
+        }
+        let kept = self.largest(max_nodes);
+        let other = self.frames.len();
+        self.frames.push(Frame { name: Frame::OTHER.into(), kind: FrameKind::Synthetic });
+
+        let mut nodes: Vec<Node> = Vec::with_capacity(max_nodes);
+        // The kept ancestors of the current node: their new index, and the time of the children that they lost.
+        let mut path: Vec<(usize, u64)> = Vec::new();
+        let close_to = |depth: usize, path: &mut Vec<(usize, u64)>, nodes: &mut Vec<Node>| {
+            for (parent, lost) in path.drain(depth..).rev().filter(|&(_, lost)| lost > 0) {
+                let depth = nodes[parent].depth + 1;
+                nodes.push(Node {
+                    frame: other,
+                    parent: Some(parent),
+                    depth,
+                    total: lost,
+                    self_time: lost,
+                });
+            }
+        };
+        for (index, node) in self.nodes.iter().enumerate() {
+            if kept[index] {
+                close_to(node.depth, &mut path, &mut nodes);
+                let parent = path.last().map(|&(parent, _)| parent);
+                path.push((nodes.len(), 0));
+                nodes.push(Node { parent, ..*node });
+            } else if node.parent.is_some_and(|parent| kept[parent]) {
+                let lost = &mut path[node.depth - 1].1;
+                *lost = lost.saturating_add(node.total);
+            }
+        }
+        close_to(0, &mut path, &mut nodes);
+        self.nodes = nodes;
+    }
+
+    /// Marks the largest nodes that fit in `max_nodes` together with the `[other]` children that they need.
+    fn largest(&self, max_nodes: usize) -> Vec<bool> {
+        let mut missing_children = vec![0_usize; self.nodes.len()];
+        for parent in self.nodes.iter().filter_map(|node| node.parent) {
+            missing_children[parent] += 1;
+        }
+        // The sort is stable, so a parent comes before a child of the same size.
+        let mut by_size: Vec<usize> = (0..self.nodes.len()).collect();
+        by_size.sort_by_key(|&index| Reverse(self.nodes[index].total));
+
+        let mut kept = vec![false; self.nodes.len()];
+        let mut count = 0;
+        for index in by_size {
+            count += 1 + usize::from(missing_children[index] > 0);
+            if let Some(parent) = self.nodes[index].parent {
+                missing_children[parent] -= 1;
+                count -= usize::from(missing_children[parent] == 0);
+            }
+            if count > max_nodes {
+                break;
+            }
+            kept[index] = true;
+        }
+        kept
+    }
+
+    /// The graph as a file. `title` heads the SVG; `range` is the time that the graph covers.
+    pub fn render(&self, format: Format, title: &str, range: TimeRange) -> Vec<u8> {
+        format::render(self, format, title, range)
+    }
+}

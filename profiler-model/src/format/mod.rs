@@ -1,0 +1,111 @@
+//! The file formats of a flame graph.
+
+mod folded;
+mod json;
+mod pprof;
+mod svg;
+mod text;
+
+use std::{fmt, path::Path, str::FromStr};
+
+pub use svg::SCRIPT as SVG_SCRIPT;
+pub use text::{Markup, Nanoseconds, Utc};
+
+use crate::{FlameGraph, TimeRange};
+
+/// A way to write a flame graph.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Format {
+    /// A flat list of nodes.
+    #[default]
+    Json,
+    /// One `frame;frame value` line for each stack.
+    Folded,
+    /// A picture that zooms and searches in a browser.
+    Svg,
+    /// Gzipped `profile.proto`.
+    Pprof,
+}
+
+impl Format {
+    /// Every format.
+    pub const ALL: [Self; 4] = [Self::Json, Self::Folded, Self::Svg, Self::Pprof];
+
+    /// The format that a file's name ends in.
+    pub fn from_path(path: impl AsRef<Path>) -> Option<Self> {
+        let name = path.as_ref().file_name()?.to_string_lossy().to_ascii_lowercase();
+        Self::ALL.into_iter().find(|format| name.ends_with(format.extension()))
+    }
+
+    /// The name that users type.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Json => "json",
+            Self::Folded => "folded",
+            Self::Svg => "svg",
+            Self::Pprof => "pprof",
+        }
+    }
+
+    /// The ending of a file's name, with its dot.
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Json => ".json",
+            Self::Folded => ".folded",
+            Self::Svg => ".svg",
+            Self::Pprof => ".pb.gz",
+        }
+    }
+
+    /// The media type.
+    pub fn content_type(self) -> &'static str {
+        match self {
+            Self::Json => "application/json",
+            Self::Folded => "text/plain; charset=utf-8",
+            Self::Svg => "image/svg+xml",
+            Self::Pprof => "application/octet-stream",
+        }
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+/// A name that is no format.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0:?} is not a format: use json, folded, svg or pprof")]
+pub struct UnknownFormat(String);
+
+impl FromStr for Format {
+    type Err = UnknownFormat;
+
+    fn from_str(text: &str) -> Result<Self, UnknownFormat> {
+        let found = Self::ALL.into_iter().find(|format| format.as_str().eq_ignore_ascii_case(text));
+        found.ok_or_else(|| UnknownFormat(text.to_owned()))
+    }
+}
+
+pub(crate) fn render(graph: &FlameGraph, format: Format, title: &str, range: TimeRange) -> Vec<u8> {
+    match format {
+        Format::Json => json::render(graph, range),
+        Format::Folded => folded::Folded(graph).to_string().into_bytes(),
+        Format::Svg => svg::Svg { graph, title, range }.to_string().into_bytes(),
+        Format::Pprof => pprof::render(graph, title, range),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_format_follows_the_ending_of_the_file() {
+        assert_eq!(Format::from_path("a.json/cpu.SVG"), Some(Format::Svg));
+        assert_eq!(Format::from_path("cpu.pb.gz"), Some(Format::Pprof));
+        assert_eq!(Format::from_path("cpu.folded"), Some(Format::Folded));
+        assert_eq!(Format::from_path("cpu.gz"), None);
+    }
+}

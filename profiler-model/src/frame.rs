@@ -1,0 +1,73 @@
+//! One entry of a call stack.
+
+use std::fmt;
+
+/// Where a frame's code comes from. The numbers are part of the upload and storage formats.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum FrameKind {
+    /// Machine code in user space.
+    Native = 0,
+    /// The kernel.
+    Kernel = 1,
+    /// A method on the JVM.
+    Java = 2,
+    /// A Python function.
+    Python = 3,
+    /// No code: a marker such as `[truncated]`, or a `label=value` root.
+    Synthetic = 4,
+}
+
+impl FrameKind {
+    const ALL: [Self; 5] = [Self::Native, Self::Kernel, Self::Java, Self::Python, Self::Synthetic];
+
+    /// The kind's number in batches and in the database.
+    pub fn code(self) -> u8 {
+        self as u8
+    }
+
+    /// The kind with this number.
+    pub fn from_code(code: u8) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.code() == code)
+    }
+
+    /// The kind's name in JSON.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Native => "native",
+            Self::Kernel => "kernel",
+            Self::Java => "java",
+            Self::Python => "python",
+            Self::Synthetic => "synthetic",
+        }
+    }
+}
+
+/// A function's name and kind. It displays as graphs show it: kernel frames end in `_[k]`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Frame {
+    /// The bare name. It may hold any character.
+    pub name: Box<str>,
+    /// Where the code comes from.
+    pub kind: FrameKind,
+}
+
+impl Frame {
+    /// The root of a stack that could not be unwound to its end.
+    pub const TRUNCATED: &str = "[truncated]";
+    /// Stands for time that was measured, but for which no stack was taken.
+    pub const UNSAMPLED: &str = "[unsampled]";
+    /// Stands for the frames that pruning took out of a graph.
+    pub const OTHER: &str = "[other]";
+    /// Stands in a graph for a stack without frames.
+    pub const NO_STACK: &str = "[no stack]";
+    /// Longer names, which C++ templates can produce, are cut to this many bytes.
+    pub const MAX_NAME_BYTES: usize = 16 * 1024;
+}
+
+impl fmt::Display for Frame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)?;
+        if self.kind == FrameKind::Kernel { f.write_str("_[k]") } else { Ok(()) }
+    }
+}

@@ -1,0 +1,181 @@
+//! Label sets, the well-known label names, and their limits.
+
+use std::fmt;
+
+/// The node's name.
+pub const NODE: &str = "node";
+/// The executable's name.
+pub const PROCESS: &str = "process";
+/// The Kubernetes workload, else the systemd unit, else the process.
+pub const SERVICE_NAME: &str = "service_name";
+/// `agent` or `push`.
+pub const SOURCE: &str = "source";
+/// The thread's name.
+pub const TASK: &str = "task";
+/// `running`, `runnable`, `sleeping` or `uninterruptible`.
+pub const STATE: &str = "state";
+/// What an off-CPU thread waits for.
+pub const WAIT: &str = "wait";
+/// Who ended a wait.
+pub const WOKEN_BY: &str = "woken_by";
+/// The Kubernetes namespace.
+pub const NAMESPACE: &str = "namespace";
+/// The Kubernetes pod.
+pub const POD: &str = "pod";
+/// The container's name within its pod.
+pub const CONTAINER: &str = "container";
+/// A framework's job.
+pub const JOB: &str = "job";
+/// The id of a framework's job.
+pub const JOB_ID: &str = "job_id";
+/// A chain of operators.
+pub const VERTEX: &str = "vertex";
+/// The id of a chain of operators.
+pub const VERTEX_ID: &str = "vertex_id";
+/// One link of a chain.
+pub const OPERATOR: &str = "operator";
+/// A vertex's parallel instance, counted from 0.
+pub const SUBTASK: &str = "subtask";
+
+/// The value that stands for all those beyond a cardinality limit.
+pub const OTHER: &str = "[other]";
+
+/// The default limit on a series' labels.
+pub const MAX_LABELS: usize = 64;
+/// The default limit on a value's length.
+pub const MAX_VALUE_BYTES: usize = 1024;
+/// The limit on a name's length.
+pub const MAX_NAME_BYTES: usize = 256;
+
+/// Name and value pairs, sorted by name, each name once.
+///
+/// As in Prometheus, an empty value and a missing label are the same thing, so empty values are never kept.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Labels(Vec<(Box<str>, Box<str>)>);
+
+impl Labels {
+    /// No labels.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets or replaces a label. An empty value removes it.
+    pub fn set(&mut self, name: impl AsRef<str>, value: impl AsRef<str>) {
+        let (name, value) = (name.as_ref(), value.as_ref());
+        match (self.position(name), value.is_empty()) {
+            (Ok(at), false) => self.0[at].1 = value.into(),
+            (Ok(at), true) => drop(self.0.remove(at)),
+            (Err(at), false) => self.0.insert(at, (name.into(), value.into())),
+            (Err(_), true) => {}
+        }
+    }
+
+    /// The label's value, which is never empty.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.position(name).ok().map(|at| &*self.0[at].1)
+    }
+
+    /// The pairs, sorted by name.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (&**name, &**value))
+    }
+
+    /// Only the labels with these names.
+    #[must_use]
+    pub fn only<S: AsRef<str>>(&self, names: &[S]) -> Self {
+        self.iter()
+            .filter(|(name, _)| names.iter().any(|wanted| wanted.as_ref() == *name))
+            .collect()
+    }
+
+    /// The number of labels.
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Whether there is no label.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    fn position(&self, name: &str) -> Result<usize, usize> {
+        self.0.binary_search_by(|(known, _)| (**known).cmp(name))
+    }
+}
+
+impl<N: AsRef<str>, V: AsRef<str>> FromIterator<(N, V)> for Labels {
+    fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
+        let mut labels = Self::new();
+        for (name, value) in pairs {
+            labels.set(name, value);
+        }
+        labels
+    }
+}
+
+/// Writes the selector that matches these labels.
+impl fmt::Display for Labels {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        crate::Selector::from(self).fmt(f)
+    }
+}
+
+/// A name that a user may not give to a label.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "{0:?} is not a label name: use up to {MAX_NAME_BYTES} ASCII letters, digits and underscores, \
+     not starting with a digit or with two underscores"
+)]
+pub struct InvalidName(String);
+
+/// Checks a name that a user chose: it must work unquoted in a selector, and `__` starts the reserved names.
+pub fn validate_name(name: &str) -> Result<(), InvalidName> {
+    if is_plain_name(name) && !name.starts_with("__") && name.len() <= MAX_NAME_BYTES {
+        Ok(())
+    } else {
+        Err(InvalidName(name.to_owned()))
+    }
+}
+
+/// Whether a name needs no quotes in a selector.
+pub fn is_plain_name(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+/// The longest start of `value` that fits [`MAX_VALUE_BYTES`] and splits no character.
+pub fn shorten_value(value: &str) -> &str {
+    &value[..value.floor_char_boundary(MAX_VALUE_BYTES)]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn order_of_setting_does_not_matter_and_the_last_value_wins() {
+        let labels = Labels::from_iter([("b", "1"), ("a", "2"), ("b", "3")]);
+        assert_eq!(labels.iter().collect::<Vec<_>>(), [("a", "2"), ("b", "3")]);
+    }
+
+    #[test]
+    fn an_empty_value_is_a_missing_label() {
+        assert_eq!(Labels::from_iter([("a", "1"), ("a", ""), ("b", "")]), Labels::new());
+    }
+
+    #[test]
+    fn shortening_splits_no_character() {
+        assert_eq!(shorten_value(&"€".repeat(400)), "€".repeat(341));
+        assert_eq!(shorten_value("short"), "short");
+    }
+
+    #[test]
+    fn chosen_names_must_work_unquoted() {
+        for good in ["a", "_a", "label_app2"] {
+            assert_eq!(validate_name(good), Ok(()));
+        }
+        for bad in ["", "2a", "a.b", "a b", "é", "__name__", &"a".repeat(257)] {
+            assert!(validate_name(bad).is_err(), "{bad}");
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! Prometheus-style label selectors, such as `{namespace="prod",operator=~"Enrich.*"}`.
+
+mod parse;
+
+use std::fmt::{self, Write};
+
+use regex::{Regex, RegexBuilder};
+
+pub use parse::ParseError;
+
+use crate::{Labels, labels::is_plain_name};
+
+/// The default limit on a selector's length.
+pub const MAX_BYTES: usize = 8 * 1024;
+/// With [`MAX_REGEX_BYTES`], it bounds the memory and time that parsing a selector can take.
+const MAX_REGEXES: usize = 32;
+const MAX_REGEX_BYTES: usize = 4 << 20;
+
+/// How a matcher compares.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operator {
+    /// `=`
+    Equal,
+    /// `!=`
+    NotEqual,
+    /// `=~`
+    Matches,
+    /// `!~`
+    NotMatches,
+}
+
+impl Operator {
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Equal => "=",
+            Self::NotEqual => "!=",
+            Self::Matches => "=~",
+            Self::NotMatches => "!~",
+        }
+    }
+}
+
+/// One condition on one label.
+#[derive(Clone, Debug)]
+pub struct Matcher {
+    name: String,
+    operator: Operator,
+    value: String,
+    /// Present for the two regex operators.
+    regex: Option<Regex>,
+}
+
+impl Matcher {
+    /// The condition `name="value"`.
+    pub fn equal(name: &str, value: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            operator: Operator::Equal,
+            value: value.to_owned(),
+            regex: None,
+        }
+    }
+
+    fn new(name: String, operator: Operator, value: String) -> Result<Self, regex::Error> {
+        let build = |pattern: &str| RegexBuilder::new(pattern).size_limit(MAX_REGEX_BYTES).build();
+        let regex = match operator {
+            Operator::Equal | Operator::NotEqual => None,
+            Operator::Matches | Operator::NotMatches => {
+                // Checked alone first, or `a)|(b` would break out of the anchors.
+                build(&value)?;
+                Some(build(&format!("^(?s:{value})$"))?)
+            }
+        };
+        Ok(Self { name, operator, value, regex })
+    }
+
+    /// The label's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The comparison.
+    pub fn operator(&self) -> Operator {
+        self.operator
+    }
+
+    /// The value or the regular expression, without quotes and escapes.
+    pub fn value(&self) -> &str {
+        &self.value
+    }
+
+    /// Whether a label with this value passes. A missing label has the value `""`.
+    pub fn accepts(&self, value: &str) -> bool {
+        let found =
+            self.regex.as_ref().map_or_else(|| self.value == value, |regex| regex.is_match(value));
+        found == matches!(self.operator, Operator::Equal | Operator::Matches)
+    }
+}
+
+/// Conditions that must all hold. The default has none, and matches everything.
+#[derive(Clone, Debug, Default)]
+pub struct Selector {
+    matchers: Vec<Matcher>,
+}
+
+impl Selector {
+    /// Adds a condition.
+    pub fn push(&mut self, matcher: Matcher) {
+        self.matchers.push(matcher);
+    }
+
+    /// The conditions.
+    pub fn matchers(&self) -> &[Matcher] {
+        &self.matchers
+    }
+
+    /// Whether the labels meet every condition.
+    pub fn matches(&self, labels: &Labels) -> bool {
+        self.matchers
+            .iter()
+            .all(|matcher| matcher.accepts(labels.get(&matcher.name).unwrap_or_default()))
+    }
+}
+
+impl From<&Labels> for Selector {
+    fn from(labels: &Labels) -> Self {
+        Self { matchers: labels.iter().map(|(name, value)| Matcher::equal(name, value)).collect() }
+    }
+}
+
+/// Writes text that parses back to the same selector.
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_char('{')?;
+        for (index, matcher) in self.matchers.iter().enumerate() {
+            if index > 0 {
+                f.write_char(',')?;
+            }
+            if is_plain_name(&matcher.name) {
+                f.write_str(&matcher.name)?;
+            } else {
+                write_quoted(f, &matcher.name)?;
+            }
+            f.write_str(matcher.operator.as_str())?;
+            write_quoted(f, &matcher.value)?;
+        }
+        f.write_char('}')
+    }
+}
+
+fn write_quoted(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
+    f.write_char('"')?;
+    for c in text.chars() {
+        match c {
+            '"' | '\\' => write!(f, "\\{c}")?,
+            '\n' => f.write_str("\\n")?,
+            c if c.is_control() => write!(f, "\\u{:04x}", u32::from(c))?,
+            c => f.write_char(c)?,
+        }
+    }
+    f.write_char('"')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn matches(selector: &str) -> bool {
+        let labels = Labels::from_iter([
+            ("task", "Enrich (1/2)"),
+            ("k8s.pod", "web-0"),
+            ("odd", "a\n\"é\"\\"),
+        ]);
+        selector.parse::<Selector>().unwrap().matches(&labels)
+    }
+
+    #[test]
+    fn all_conditions_must_hold() {
+        assert!(matches(r#" { task = "Enrich (1/2)" , "k8s.pod" != "web-1", } "#));
+        assert!(!matches(r#"{task="Enrich (1/2)","k8s.pod"="web-1"}"#));
+        assert!(matches("{}") && matches(""));
+    }
+
+    #[test]
+    fn regexes_are_anchored_at_both_ends() {
+        assert!(matches(r#"{task=~"Enrich.*"}"#) && matches(r#"{odd=~"a.*"}"#));
+        assert!(!matches(r#"{task=~"Enrich"}"#) && !matches(r#"{task=~"Enrich|x"}"#));
+        assert!(matches(r#"{task!~"rich.*"}"#));
+    }
+
+    #[test]
+    fn a_missing_label_equals_the_empty_string() {
+        assert!(matches(r#"{job=""}"#) && matches(r#"{job=~".*"}"#) && matches(r#"{job!="a"}"#));
+        assert!(!matches(r#"{job!=""}"#) && !matches(r#"{job=~".+"}"#));
+    }
+
+    #[test]
+    fn strings_take_the_quotes_and_escapes_of_promql() {
+        assert!(matches(r#"{odd="a\n\"é\"\\"}"#));
+        assert!(matches(r#"{odd='\141\x0a"\u00e9"\\'}"#));
+        assert!(matches(r#"{odd="a\n\"\xc3\xa9\"\U0000005c"}"#));
+        assert!(matches(r"{task=~`Enrich \(\d/2\)`}"));
+    }
+
+    #[test]
+    fn mistakes_say_what_was_expected_and_where() {
+        let many = format!("{{{}}}", "a=~\"b\",".repeat(33));
+        for (text, expected) in [
+            ("task=\"a\"", "expected { at character 1"),
+            ("{é=\"a\"}", "expected a label name or } at character 2"),
+            ("{,}", "expected a label name or }"),
+            ("{task}", "expected =, !=, =~ or !~ at character 6"),
+            ("{task=a}", "expected a value in quotes at character 7"),
+            ("{task=\"a}", "expected the closing \""),
+            ("{task=\"a\"", "expected , or }"),
+            ("{} x", "expected nothing after }"),
+            (r#"{task=~"\d"}"#, "write \\\\ for a backslash"),
+            (r#"{task="\xff"}"#, "UTF-8"),
+            (r#"{task="\ud800"}"#, "escape"),
+            (r#"{task=~"a)|(b"}"#, "regular expression"),
+            (r#"{task=~"((a{999}){999}){999}"}"#, "regular expression"),
+            (&many, "more than 32 regular expressions"),
+        ] {
+            let error = text.parse::<Selector>().unwrap_err().to_string();
+            assert!(error.contains(expected), "{text}: {error:?} lacks {expected:?}");
+        }
+    }
+}
