@@ -1,1 +1,34 @@
-//! profiler-e2e
+//! The harness of the end-to-end tests, which run the real programs on workloads built from source.
+//!
+//! A test starts with [`Scratch::new`]. Whatever it starts after that is stopped when it ends, and
+//! a test that fails prints the logs of it all.
+
+#![expect(clippy::missing_panics_doc, reason = "a harness reports any failure by failing the test")]
+
+mod agent;
+mod cgroup;
+mod collector;
+mod elf;
+pub mod formats;
+pub mod hostile;
+pub mod http;
+mod process;
+mod profile;
+pub mod programs;
+mod record;
+mod schedstat;
+mod scratch;
+mod server;
+mod waiting;
+
+pub use agent::Agent;
+pub use cgroup::Cgroup;
+pub use collector::{Collector, Window};
+pub use elf::Elf;
+pub use process::{Outcome, Process};
+pub use profile::{Profile, Stack, assert_near};
+pub use record::{Record, Recording};
+pub use schedstat::Schedstat;
+pub use scratch::{Scratch, assert_in_guest};
+pub use server::{Server, unix_now};
+pub use waiting::{wait_for, wait_until};

@@ -1,0 +1,90 @@
+//! An HTTP client, and a mock server, both for loopback.
+
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+/// An answer to a request.
+pub struct Response {
+    /// The status code.
+    pub status: u16,
+    /// The body.
+    pub body: Vec<u8>,
+}
+
+impl Response {
+    /// An answer without a body.
+    pub fn empty(status: u16) -> Self {
+        Self { status, body: Vec::new() }
+    }
+
+    /// The body of a successful answer.
+    #[track_caller]
+    pub fn bytes(self) -> Vec<u8> {
+        assert_eq!(self.status, 200, "{}", String::from_utf8_lossy(&self.body));
+        self.body
+    }
+
+    /// The body of a successful answer, as text.
+    #[track_caller]
+    pub fn text(self) -> String {
+        String::from_utf8(self.bytes()).expect("the answer is UTF-8")
+    }
+
+    /// The body of a successful answer, as JSON.
+    #[track_caller]
+    pub fn json(self) -> serde_json::Value {
+        serde_json::from_slice(&self.bytes()).expect("the answer is JSON")
+    }
+}
+
+/// Sends a GET request with these query parameters.
+#[track_caller]
+pub fn get(url: &str, parameters: &[(&str, &str)]) -> Response {
+    let request = ureq::get(url).query_pairs(parameters.iter().copied()).config();
+    let request = request.proxy(None).http_status_as_error(false);
+    match request.timeout_global(Some(Duration::from_mins(1))).build().call() {
+        Ok(mut answer) => Response {
+            status: answer.status().as_u16(),
+            body: answer.body_mut().read_to_vec().expect("a whole answer"),
+        },
+        Err(error) => panic!("no answer from {url}: {error}"),
+    }
+}
+
+/// A server that answers with a function, until it is dropped.
+pub struct Mock {
+    /// Its address.
+    pub url: String,
+    server: Arc<tiny_http::Server>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Mock {
+    /// `answer` is given each request's path and body.
+    pub fn start(mut answer: impl FnMut(&str, &[u8]) -> Response + Send + 'static) -> Self {
+        let server = Arc::new(tiny_http::Server::http("127.0.0.1:0").expect("a free port"));
+        let url = format!("http://{}", server.server_addr());
+        let requests = Arc::clone(&server);
+        let thread = thread::spawn(move || {
+            for mut request in requests.incoming_requests() {
+                let mut body = Vec::new();
+                // A client that gives up half-way is not the mock's concern.
+                if request.as_reader().read_to_end(&mut body).is_ok() {
+                    let Response { status, body } = answer(request.url(), &body);
+                    _ = request
+                        .respond(tiny_http::Response::from_data(body).with_status_code(status));
+                }
+            }
+        });
+        Self { url, server, thread: Some(thread) }
+    }
+}
+
+impl Drop for Mock {
+    fn drop(&mut self) {
+        self.server.unblock();
+        let outcome = self.thread.take().map(JoinHandle::join);
+        assert!(thread::panicking() || matches!(outcome, Some(Ok(()))), "the mock server failed");
+    }
+}

@@ -1,0 +1,65 @@
+//! Finds the programs under test and the workloads.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// The file of a workload that `build.rs` makes.
+pub fn workload_path(name: &str) -> PathBuf {
+    Path::new(env!("OUT_DIR")).join(name)
+}
+
+/// A workload with its arguments, given as words: `workload("recursion 500 1000")`.
+pub fn workload(line: &str) -> Command {
+    let mut words = line.split_whitespace();
+    let mut command = Command::new(workload_path(words.next().expect("a workload's name")));
+    command.args(words);
+    command
+}
+
+/// The demo's workload.
+pub fn order_service() -> Command {
+    Command::new(built("order-service"))
+}
+
+/// `profiler-agent`, with arguments given as words.
+pub fn agent(arguments: &str) -> Command {
+    product("profiler-agent", arguments)
+}
+
+/// `profiler-server`, with arguments given as words.
+pub fn server(arguments: &str) -> Command {
+    product("profiler-server", arguments)
+}
+
+/// A shell script. Arguments added to the command are its `$1`, `$2` and so on.
+pub fn shell(script: &str) -> Command {
+    let mut command = Command::new("sh");
+    command.args(["-ec", script, "sh"]);
+    command
+}
+
+/// Has `wrapper`, such as `unshare`, run `command`.
+pub fn wrap(mut wrapper: Command, command: &Command) -> Command {
+    wrapper.args(words(command));
+    wrapper
+}
+
+/// The program and its arguments.
+pub fn words(command: &Command) -> impl Iterator<Item = &OsStr> {
+    std::iter::once(command.get_program()).chain(command.get_args())
+}
+
+fn product(name: &str, arguments: &str) -> Command {
+    let mut command = Command::new(built(name));
+    command.args(arguments.split_whitespace());
+    command
+}
+
+/// Cargo puts tests in `deps`, and programs in the folder above it.
+fn built(name: &str) -> PathBuf {
+    let test = std::env::current_exe().expect("/proc is mounted");
+    let path = test.ancestors().nth(2).expect("a test is in cargo's folder").join(name);
+    assert!(path.exists(), "{} is not built: use `cargo xtask test`", path.display());
+    path
+}

@@ -1,0 +1,5 @@
+//! The agent's commands as a user meets them: output, exit status, signals and refusals.
+
+mod record;
+mod refusals;
+mod run;

@@ -1,0 +1,101 @@
+//! What cannot work is refused, with the cause and the remedy.
+
+use std::fs;
+use std::net::TcpListener;
+use std::os::unix::fs::chown;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use profiler_e2e::programs::{agent, workload};
+use profiler_e2e::{Agent, Collector, Outcome, Process, Scratch};
+
+const NOBODY: u32 = 65534;
+
+/// No process has it: the kernel's highest possible PID is 2^22.
+const NO_SUCH_PID: &str = "99999999";
+
+#[test]
+fn without_privileges_each_command_says_how_to_get_them() {
+    let scratch = Scratch::new();
+    let collector = Collector::start();
+    // The build's folder may be closed to other users.
+    let copy = scratch.path("profiler-agent");
+    fs::copy(agent("").get_program(), &copy).unwrap();
+    chown(scratch.root(), Some(NOBODY), Some(NOBODY)).unwrap();
+    let waiting = Process::ready(&mut workload("burn 0"));
+
+    let run = Agent::command(&scratch, collector.url(), &[&waiting], "");
+    for command in [agent("check"), agent("record -o out.svg -- true"), run] {
+        let mut unprivileged = Command::new(&copy);
+        unprivileged.args(command.get_args()).current_dir(scratch.root()).uid(NOBODY).gid(NOBODY);
+        Outcome::of(&mut unprivileged).assert_refusal(&["root", "CAP_"]);
+    }
+}
+
+#[test]
+fn a_port_in_use_is_named_with_the_flag_that_changes_it() {
+    let scratch = Scratch::new();
+    let collector = Collector::start();
+    let waiting = Process::ready(&mut workload("burn 0"));
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = taken.local_addr().unwrap().to_string();
+
+    let flags = format!("--listen {address}");
+    Outcome::of(&mut Agent::command(&scratch, collector.url(), &[&waiting], &flags))
+        .assert_refusal(&[&address, "in use", "--listen"]);
+}
+
+#[test]
+fn two_agents_cannot_share_a_state_folder() {
+    let scratch = Scratch::new();
+    let collector = Collector::start();
+    let waiting = Process::ready(&mut workload("burn 0"));
+    let first = Agent::start(&scratch, collector.url(), &[&waiting], "");
+
+    Outcome::of(&mut Agent::command(&scratch, collector.url(), &[&waiting], ""))
+        .assert_refusal(&["--state-dir"]);
+    first.stop();
+}
+
+#[test]
+fn bad_flags_of_run_are_named() {
+    let scratch = Scratch::new();
+    let collector = Collector::start();
+    let waiting = Process::ready(&mut workload("burn 0"));
+    let no_cgroup = scratch.path("no-such-cgroup").display().to_string();
+    for (flags, phrases) in [
+        ("--window 10", &["--window", "unit"][..]),
+        ("--window 0s", &["--window"]),
+        ("--frequency 0", &["--frequency"]),
+        ("--label no-value", &["--label", "NAME=VALUE"]),
+        ("--label 9=x", &["--label"]),
+        ("--ring-size lots", &["--ring-size"]),
+        ("--max-frames 0", &["--max-frames"]),
+        ("--off-cpu-stacks never", &["--off-cpu-stacks", "switch-out"]),
+        (&format!("--pid {NO_SUCH_PID}"), &[NO_SUCH_PID]),
+        (&format!("--cgroup {no_cgroup}"), &[&no_cgroup]),
+    ] {
+        Outcome::of(&mut Agent::command(&scratch, collector.url(), &[&waiting], flags))
+            .assert_refusal(phrases);
+    }
+    Outcome::of(&mut Agent::command(&scratch, "not-a-url", &[&waiting], ""))
+        .assert_refusal(&["--server"]);
+}
+
+#[test]
+fn bad_flags_of_record_are_named_before_the_command_runs() {
+    let scratch = Scratch::new();
+    for (arguments, phrases) in [
+        ("-o out.svg", &["--pid"][..]),
+        ("-o out.svg --duration 30 -- touch started", &["--duration", "unit"]),
+        ("-o out.svg --type wall -- touch started", &["--type", "off_cpu"]),
+        ("-o out.txt -- touch started", &[".svg", "--format"]),
+        ("-o no-folder/out.svg -- touch started", &["no-folder/out.svg"]),
+        ("-o out.svg -- ./no-such-program", &["no-such-program"]),
+        (&format!("-o out.svg --pid {NO_SUCH_PID}"), &[NO_SUCH_PID]),
+    ] {
+        Outcome::of(agent(&format!("record {arguments}")).current_dir(scratch.root()))
+            .assert_refusal(phrases);
+        assert!(!scratch.path("started").exists(), "the command ran with {arguments}");
+    }
+}

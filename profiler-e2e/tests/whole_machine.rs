@@ -1,0 +1,36 @@
+//! `run` without a scope. It would profile a developer's whole machine, so it runs only in a guest.
+
+use std::thread;
+
+use profiler_e2e::programs::workload;
+use profiler_e2e::{Agent, Collector, Process, Scratch, Window, assert_in_guest, assert_near};
+
+#[test]
+fn without_a_scope_every_process_is_profiled_but_not_the_idle_task() {
+    assert_in_guest();
+    let scratch = Scratch::new();
+    let collector = Collector::start();
+    let _earlier = Process::ready(&mut workload("burn-red 0"));
+    let agent = Agent::start(&scratch, collector.url(), &[], "");
+    let _later = Process::working(&mut workload("burn-tan 600000"));
+
+    let windows = collector.next_windows(5);
+    agent.stop();
+
+    let elapsed: f64 = windows.iter().map(Window::seconds).sum();
+    let profile = Window::merge(&windows);
+    for (process, leaf) in [("burn-red", "red_leaf"), ("burn-tan", "tan_leaf")] {
+        let own = profile.with("process", process);
+        assert_near(process, own.seconds(), elapsed, elapsed * 0.01);
+        own.assert_calls(&["_start", "main", "outer", leaf], elapsed);
+    }
+
+    let kernel_thread = profile.with("task", "kthreadd");
+    assert_near("kthreadd", kernel_thread.seconds(), elapsed, elapsed * 0.01);
+    kernel_thread.assert_share(0.99, "is in kthreadd", |stack| stack.has_calls(&["kthreadd_[k]"]));
+
+    let idle = profile.filter(|stack| stack.label("task").starts_with("swapper"));
+    assert!(idle.stacks().is_empty(), "the idle task appears:\n{idle}");
+    let cpus = thread::available_parallelism().unwrap().get() as f64;
+    assert!(profile.with("state", "running").seconds() <= cpus * elapsed * 1.01);
+}
