@@ -11,6 +11,9 @@ mod paths;
 mod setup;
 mod suite;
 
+use std::net::SocketAddr;
+use std::process::ExitCode;
+
 use clap::Parser;
 
 use crate::suite::Suite;
@@ -25,7 +28,7 @@ enum Task {
     Demo {
         /// The server's address; port 0 takes any free port
         #[arg(long, default_value = "127.0.0.1:7070")]
-        listen: std::net::SocketAddr,
+        listen: SocketAddr,
     },
     /// Run the default test suites, or one suite
     Test {
@@ -43,8 +46,8 @@ enum Task {
     Dist,
 }
 
-fn main() -> anyhow::Result<()> {
-    match Task::parse() {
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
         Task::Setup => suite::prepare(&Suite::selection(None, false)),
         Task::Demo { listen } => demo::run(listen),
         Task::Test { suite, filter, all } => {
@@ -52,5 +55,10 @@ fn main() -> anyhow::Result<()> {
         }
         Task::Lint => lint::run(),
         Task::Dist => dist::run(),
+    };
+    if let Err(error) = outcome {
+        eprintln!("error: {error:#}");
+        return ExitCode::FAILURE;
     }
+    ExitCode::SUCCESS
 }
