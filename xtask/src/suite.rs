@@ -104,8 +104,11 @@ pub fn prepare(suites: &[Suite]) -> Result<()> {
 /// Runs every suite, also after one has failed, and closes with a summary.
 pub fn run(suites: &[Suite], filter: Option<&str>) -> Result<()> {
     prepare(suites)?;
+    let host = Arch::host()?;
+    let foreign = |suite: &Suite| suite.guest().is_some_and(|guest| guest.arch != host);
     announce!("Building the programs and tests");
-    let build = Build::for_host()?;
+    // A guest of another architecture has a build of its own.
+    let build = if suites.iter().all(foreign) { Build::default() } else { Build::for_host()? };
 
     let mut summary = Vec::new();
     let mut failed = Vec::new();
