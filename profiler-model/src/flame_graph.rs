@@ -181,6 +181,12 @@ impl FlameGraph {
         kept
     }
 
+    /// Roughly the bytes that [`render`](Self::render) needs. Folded text and pprof write every stack out in full,
+    /// so they can be thousands of times larger than the graph.
+    pub fn estimated_size(&self, format: Format) -> usize {
+        format::estimated_size(self, format)
+    }
+
     /// The graph as a file. `title` heads the SVG; `range` is the time that the graph covers.
     pub fn render(&self, format: Format, title: &str, range: TimeRange) -> Vec<u8> {
         format::render(self, format, title, range)

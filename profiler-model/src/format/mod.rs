@@ -97,6 +97,25 @@ pub(crate) fn render(graph: &FlameGraph, format: Format, title: &str, range: Tim
     }
 }
 
+pub(crate) fn estimated_size(graph: &FlameGraph, format: Format) -> usize {
+    // For the current node and each of its ancestors, the length of the names down to it.
+    let mut paths = Vec::new();
+    let sizes = graph.nodes().iter().map(|node| {
+        let name = graph.frame(node).name.len();
+        paths.truncate(node.depth);
+        let path = paths.last().map_or(0, |above| above + name + 1);
+        paths.push(path);
+        match format {
+            Format::Json => name + 80,
+            Format::Svg if svg::is_drawn(graph, node) => 2 * name + 220,
+            Format::Folded if node.self_time > 0 => path + 12,
+            Format::Pprof if node.self_time > 0 => 8 * node.depth + 64,
+            Format::Svg | Format::Folded | Format::Pprof => 0,
+        }
+    });
+    sizes.fold(0, usize::saturating_add)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

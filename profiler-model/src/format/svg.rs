@@ -6,7 +6,7 @@
 use std::fmt;
 
 use super::text::{Markup, Nanoseconds, Utc};
-use crate::{FlameGraph, Frame, FrameKind, TimeRange};
+use crate::{FlameGraph, Frame, FrameKind, Node, TimeRange};
 
 /// The script in every SVG. It holds no data, so a content security policy can allow it by its hash.
 pub const SCRIPT: &str = include_str!("svg.js");
@@ -21,6 +21,10 @@ const MIN_SHARE: f64 = 1e-4;
 /// More than a box across a wide screen can show. The tooltip has the whole name.
 const MAX_LABEL_BYTES: usize = 400;
 
+pub(super) fn is_drawn(graph: &FlameGraph, node: &Node) -> bool {
+    node.total > 0 && node.total as f64 >= MIN_SHARE * graph.total() as f64
+}
+
 pub(super) struct Svg<'a> {
     pub graph: &'a FlameGraph,
     pub title: &'a str,
@@ -29,7 +33,7 @@ pub(super) struct Svg<'a> {
 
 impl fmt::Display for Svg<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let drawn = self.graph.nodes().iter().filter(|node| self.share(node.total) >= MIN_SHARE);
+        let drawn = self.graph.nodes().iter().filter(|node| is_drawn(self.graph, node));
         let rows = drawn.map(|node| node.depth).max().unwrap_or(0) + 1;
         let height = HEADER_HEIGHT + (rows + 1) * ROW_HEIGHT;
         let (title, total) = (Markup(self.title), Nanoseconds(self.graph.total()));
@@ -67,7 +71,7 @@ impl Svg<'_> {
             let start = next_start[node.depth];
             next_start.truncate(node.depth);
             next_start.extend([start.saturating_add(node.total), start]);
-            if self.share(node.total) < MIN_SHARE {
+            if !is_drawn(self.graph, node) {
                 continue;
             }
             let frame = self.graph.frame(node);

@@ -1,0 +1,21 @@
+//! The wall clock, in the Unix nanoseconds that batches and the database use.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+pub const NANOS_PER_MILLI: i64 = 1_000_000;
+pub const NANOS_PER_SECOND: i64 = 1_000_000_000;
+
+pub fn now_unix_nanos() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, nanos)
+}
+
+/// Saturates at 292 years.
+pub fn nanos(duration: Duration) -> i64 {
+    i64::try_from(duration.as_nanos()).unwrap_or(i64::MAX)
+}
+
+/// Days since 1970, in UTC.
+pub fn day(unix_nanos: i64) -> i32 {
+    i32::try_from(unix_nanos.div_euclid(86_400 * NANOS_PER_SECOND))
+        .expect("64-bit nanoseconds span 213,504 days")
+}

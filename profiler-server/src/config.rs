@@ -1,0 +1,191 @@
+//! The command line. Each flag can also be given as an environment variable.
+
+use std::{
+    net::{SocketAddr, ToSocketAddrs},
+    num::NonZeroUsize,
+    path::PathBuf,
+    time::Duration,
+};
+
+use clap::{Args, Parser, builder::BoolishValueParser, value_parser};
+use profiler_model::{BatchLimits, parse_duration};
+
+use crate::{ingest, storage};
+
+/// Stores the profiles that agents send in Postgres, and serves them as flame graphs.
+// No `Debug`: the database's URL may hold a password.
+#[derive(Parser)]
+#[command(name = "profiler-server", version)]
+pub struct Config {
+    /// Address to serve HTTP on. Port 0 takes any free port
+    #[arg(
+        long,
+        env = "PROFILER_LISTEN",
+        value_name = "HOST:PORT",
+        default_value = "127.0.0.1:7070"
+    )]
+    #[arg(value_parser = parse_address)]
+    pub(crate) listen: SocketAddr,
+
+    /// Allow an address other than loopback. Whoever reaches it can read and upload profiles
+    #[arg(long, env = "PROFILER_ALLOW_ANONYMOUS", value_parser = BoolishValueParser::new())]
+    pub(crate) allow_anonymous: bool,
+
+    /// URL of the Postgres database to use. Without it, the server runs a private Postgres
+    #[arg(long, env = "PROFILER_DATABASE_URL", value_name = "URL", hide_env_values = true)]
+    #[arg(conflicts_with = "data_dir")]
+    pub(crate) database_url: Option<String>,
+
+    /// Folder of the private Postgres [default: ~/.local/share/cluster-profiler; for root /var/lib/cluster-profiler]
+    #[arg(long, env = "PROFILER_DATA_DIR", value_name = "DIR")]
+    pub(crate) data_dir: Option<PathBuf>,
+
+    /// Folder with the private Postgres's initdb and postgres [default: search PATH and the distributions' folders]
+    #[arg(long, env = "PROFILER_POSTGRES_BIN", value_name = "DIR")]
+    pub(crate) postgres_bin: Option<PathBuf>,
+
+    /// How long samples are kept
+    #[arg(long, env = "PROFILER_RETENTION", value_name = "DURATION", default_value = "30d")]
+    #[arg(value_parser = parse_duration)]
+    pub(crate) retention: Duration,
+
+    /// What to log: error, warn, info or debug, or a filter such as `info,sqlx=debug`
+    #[arg(long, env = "PROFILER_LOG", value_name = "FILTER", default_value = "info")]
+    pub(crate) log: String,
+
+    #[command(flatten)]
+    pub(crate) limits: Limits,
+}
+
+#[derive(Args, Clone, Copy)]
+#[command(next_help_heading = "Limits")]
+pub(crate) struct Limits {
+    /// Largest batch, as sent
+    #[arg(long, env = "PROFILER_MAX_UPLOAD_SIZE", value_name = "SIZE", default_value = "32MiB")]
+    #[arg(value_parser = parse_size)]
+    pub max_upload_size: usize,
+
+    /// Largest batch, decompressed
+    #[arg(long, env = "PROFILER_MAX_UNPACKED_SIZE", value_name = "SIZE", default_value = "256MiB")]
+    #[arg(value_parser = parse_size)]
+    pub max_unpacked_size: usize,
+
+    /// Most frames, stack nodes, series, labels and samples in a batch, together
+    #[arg(long, env = "PROFILER_MAX_BATCH_ENTRIES", value_name = "N", default_value = "2000000")]
+    pub max_batch_entries: NonZeroUsize,
+
+    /// Most frames in a stack
+    #[arg(long, env = "PROFILER_MAX_STACK_DEPTH", value_name = "N", default_value = "4096")]
+    pub max_stack_depth: NonZeroUsize,
+
+    /// Most labels in a series
+    #[arg(long, env = "PROFILER_MAX_LABELS", value_name = "N", default_value = "64")]
+    pub max_labels: NonZeroUsize,
+
+    /// Longest value of a label
+    #[arg(
+        long,
+        env = "PROFILER_MAX_LABEL_VALUE_SIZE",
+        value_name = "SIZE",
+        default_value = "1KiB"
+    )]
+    #[arg(value_parser = parse_size)]
+    pub max_label_value_size: usize,
+
+    /// Most new series of a container, or of a process name on a node, in an hour. Beyond it, their finest labels
+    /// read `[other]`
+    #[arg(long, env = "PROFILER_MAX_NEW_SERIES", value_name = "N", default_value = "20000")]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
+    pub max_new_series: u32,
+
+    /// Most uploads in progress at once
+    #[arg(long, env = "PROFILER_MAX_CONCURRENT_UPLOADS", value_name = "N", default_value = "64")]
+    #[arg(value_parser = value_parser!(u32).range(1..=100_000))]
+    pub max_concurrent_uploads: u32,
+
+    /// Longest selector
+    #[arg(long, env = "PROFILER_MAX_SELECTOR_SIZE", value_name = "SIZE", default_value = "8KiB")]
+    #[arg(value_parser = parse_size)]
+    pub max_selector_size: usize,
+
+    /// Longest time that a query may take
+    #[arg(long, env = "PROFILER_QUERY_TIMEOUT", value_name = "DURATION", default_value = "30s")]
+    #[arg(value_parser = parse_duration)]
+    pub query_timeout: Duration,
+
+    /// Most queries running at once
+    #[arg(long, env = "PROFILER_MAX_CONCURRENT_QUERIES", value_name = "N", default_value = "16")]
+    #[arg(value_parser = value_parser!(u32).range(1..=1000))]
+    pub max_concurrent_queries: u32,
+
+    /// Largest flame graph to write out, before compression
+    #[arg(long, env = "PROFILER_MAX_GRAPH_SIZE", value_name = "SIZE", default_value = "256MiB")]
+    #[arg(value_parser = parse_size)]
+    pub max_graph_size: usize,
+
+    /// Most ids to cache, for each of owners, series, frames and stacks
+    #[arg(long, env = "PROFILER_CACHE_ENTRIES", value_name = "N", default_value = "1000000")]
+    pub cache_entries: NonZeroUsize,
+}
+
+impl Config {
+    pub(crate) fn storage(&self) -> storage::Settings {
+        storage::Settings {
+            retention: self.retention,
+            new_series_per_hour: self.limits.max_new_series,
+            cache_entries: self.limits.cache_entries,
+            write_connections: ingest::WORKERS,
+            read_connections: self.limits.max_concurrent_queries,
+        }
+    }
+}
+
+impl Limits {
+    pub fn batch(&self) -> BatchLimits {
+        BatchLimits {
+            sent_bytes: self.max_upload_size,
+            unpacked_bytes: self.max_unpacked_size,
+            entries: self.max_batch_entries.get(),
+            stack_depth: self.max_stack_depth.get(),
+            labels: self.max_labels.get(),
+            label_value_bytes: self.max_label_value_size,
+        }
+    }
+}
+
+fn parse_address(text: &str) -> Result<SocketAddr, String> {
+    let addresses =
+        text.to_socket_addrs().map_err(|error| format!("{error}; write it like 127.0.0.1:7070"))?;
+    addresses.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "the host has no address".to_owned())
+}
+
+fn parse_size(text: &str) -> Result<usize, &'static str> {
+    let size = text
+        .parse::<bytesize::ByteSize>()
+        .ok()
+        .and_then(|size| usize::try_from(size.as_u64()).ok());
+    size.filter(|&size| size > 0).ok_or("write a size above zero, such as 4096, 8KiB or 32MiB")
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn every_flag_has_its_environment_variable() {
+        for flag in Config::command().get_arguments() {
+            let expected =
+                format!("PROFILER_{}", flag.get_long().unwrap().to_uppercase().replace('-', "_"));
+            assert_eq!(flag.get_env().unwrap(), &*expected);
+        }
+    }
+
+    #[test]
+    fn the_default_limits_are_those_that_agents_assume() {
+        let limits = Config::parse_from(["profiler-server"]).limits;
+        assert_eq!(limits.batch(), BatchLimits::DEFAULT);
+        assert_eq!(limits.max_selector_size, profiler_model::selector::MAX_BYTES);
+    }
+}

@@ -1,0 +1,116 @@
+//! Gives each failure its status and its `{"error": ...}`.
+
+use std::fmt::Display;
+
+use axum::{
+    Json,
+    http::{HeaderValue, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use profiler_model::{DecodeError, batch::Limit};
+use serde_json::json;
+
+use crate::{ingest::IngestError, query::QueryError, storage::StorageError};
+
+#[derive(Debug)]
+pub struct ApiError {
+    pub status: StatusCode,
+    pub message: String,
+}
+
+impl ApiError {
+    pub fn new(status: StatusCode, message: impl Display) -> Self {
+        Self { status, message: message.to_string() }
+    }
+
+    /// A mistake in one parameter.
+    pub fn parameter(name: &str, problem: impl Display) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, format_args!("parameter {name}: {problem}"))
+    }
+
+    /// Whether the same request can succeed later.
+    pub fn is_temporary(&self) -> bool {
+        self.status.is_server_error()
+            || matches!(self.status, StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT)
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        if self.status.is_server_error() {
+            tracing::warn!("answering {}: {}", self.status.as_u16(), self.message);
+        }
+        let mut response = (self.status, Json(json!({ "error": self.message }))).into_response();
+        if matches!(self.status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
+            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+        }
+        response
+    }
+}
+
+impl From<StorageError> for ApiError {
+    fn from(error: StorageError) -> Self {
+        let status = match error {
+            StorageError::Unavailable(_) | StorageError::TimedOut | StorageError::NoPartition => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
+            StorageError::Unreadable(_) | StorageError::Refused(_) => {
+                StatusCode::INTERNAL_SERVER_ERROR
+            }
+        };
+        Self::new(status, error)
+    }
+}
+
+impl From<QueryError> for ApiError {
+    fn from(error: QueryError) -> Self {
+        let status = match error {
+            QueryError::Storage(error) => return error.into(),
+            QueryError::Busy(_) => StatusCode::TOO_MANY_REQUESTS,
+            QueryError::TimedOut(_) => StatusCode::GATEWAY_TIMEOUT,
+            QueryError::TooLarge(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            QueryError::Crashed(_) => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Self::new(status, error)
+    }
+}
+
+impl From<IngestError> for ApiError {
+    fn from(error: IngestError) -> Self {
+        match error {
+            IngestError::Decode(error) => error.into(),
+            IngestError::Storage(error) => error.into(),
+            IngestError::Expired { .. } | IngestError::InTheFuture { .. } => {
+                Self::new(StatusCode::BAD_REQUEST, error)
+            }
+            IngestError::Crashed(_) => Self::new(StatusCode::INTERNAL_SERVER_ERROR, error),
+        }
+    }
+}
+
+impl From<DecodeError> for ApiError {
+    fn from(error: DecodeError) -> Self {
+        let (bad, large) = (StatusCode::BAD_REQUEST, StatusCode::PAYLOAD_TOO_LARGE);
+        let (status, remedy) = match error {
+            DecodeError::Corrupt(_) => {
+                (bad, "send it as profiler-agent wrote it, and check any proxy on the way")
+            }
+            DecodeError::Newer(_) => (bad, "upgrade the server before its agents"),
+            DecodeError::OverLimit { limit, .. } => match limit {
+                Limit::SentBytes => (large, "split it, or raise the server's --max-upload-size"),
+                Limit::UnpackedBytes => {
+                    (large, "split it, or raise the server's --max-unpacked-size")
+                }
+                Limit::Entries => (large, "split it, or raise the server's --max-batch-entries"),
+                Limit::StackDepth => {
+                    (bad, "cut the stack, or raise the server's --max-stack-depth")
+                }
+                Limit::Labels => (bad, "send fewer, or raise the server's --max-labels"),
+                Limit::LabelValueBytes => {
+                    (bad, "shorten it, or raise the server's --max-label-value-size")
+                }
+            },
+        };
+        Self::new(status, format_args!("{error}; {remedy}"))
+    }
+}

@@ -1,0 +1,74 @@
+//! `GET /api/v1/flamegraph`
+
+use std::{
+    num::NonZeroUsize,
+    sync::{Arc, LazyLock},
+};
+
+use axum::{
+    extract::State,
+    http::header,
+    response::{IntoResponse, Response},
+};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use profiler_model::{FlameGraph, Format, TypeSelection, format::SVG_SCRIPT};
+use sha2::{Digest, Sha256};
+
+use super::{ApiError, App, params::Params};
+use crate::query::{Query, QueryError};
+
+pub const ROUTE: &str = "/api/v1/flamegraph";
+
+/// Lets an SVG run its own script, and nothing else.
+static SVG_POLICY: LazyLock<String> = LazyLock::new(|| {
+    let hash = BASE64_STANDARD.encode(Sha256::digest(SVG_SCRIPT));
+    format!("default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{hash}'")
+});
+
+pub async fn get(State(app): State<Arc<App>>, mut params: Params) -> Result<Response, ApiError> {
+    let query = params.query(&app.limits, TypeSelection::OnCpu)?;
+    let group_by = params.group_by(&app.limits)?;
+    let format: Format = params.parsed("format", str::parse)?.unwrap_or_default();
+    let max_nodes = params.parsed("max_nodes", |text| {
+        text.parse::<NonZeroUsize>()
+            .map_err(|_| format!("{text:?} is not a whole number above zero, such as 8192"))
+    })?;
+    params.finish()?;
+
+    let (title, max_bytes) = (title(&query), app.limits.max_graph_size);
+    let view = move |mut graph: FlameGraph, covered| {
+        if let Some(max_nodes) = max_nodes.filter(|_| format != Format::Folded) {
+            graph.prune(max_nodes.get());
+        }
+        if graph.estimated_size(format) > max_bytes {
+            return Err(QueryError::TooLarge(format!(
+                "as {format}, the graph would take more than {max_bytes} bytes (--max-graph-size); narrow the query, \
+                 or set max_nodes with a format other than folded"
+            )));
+        }
+        Ok(graph.render(format, &title, covered))
+    };
+    let body = (
+        [(header::CONTENT_TYPE, format.content_type())],
+        app.engine.flame_graph(&query, group_by, view).await?,
+    );
+    Ok(match format {
+        Format::Svg => {
+            ([(header::CONTENT_SECURITY_POLICY, SVG_POLICY.as_str())], body).into_response()
+        }
+        Format::Pprof => {
+            let file = format!("attachment; filename=\"{}{}\"", query.types, format.extension());
+            ([(header::CONTENT_DISPOSITION, file)], body).into_response()
+        }
+        Format::Json | Format::Folded => body.into_response(),
+    })
+}
+
+fn title(query: &Query) -> String {
+    let what = query.types.title();
+    if query.selector.matchers().is_empty() {
+        what.to_owned()
+    } else {
+        format!("{what} of {}", query.selector)
+    }
+}

@@ -1,0 +1,143 @@
+//! Reads a request's parameters. One that no route asked for is a mistake, so a typo never widens a query.
+
+use std::{convert::Infallible, fmt::Display};
+
+use axum::{
+    extract::FromRequestParts,
+    http::{StatusCode, request::Parts},
+};
+use profiler_model::{
+    Selector, TimeRange, TypeSelection,
+    format::Utc,
+    labels::{CONTAINER, JOB, MAX_NAME_BYTES, NAMESPACE, NODE, OPERATOR, POD, SUBTASK, TASK},
+    selector::Matcher,
+};
+
+use super::{ApiError, time};
+use crate::{
+    clock::{self, NANOS_PER_MILLI, NANOS_PER_SECOND},
+    config::Limits,
+    query::Query,
+};
+
+/// Labels that are also parameters.
+const SHORTHANDS: [&str; 8] = [NAMESPACE, POD, CONTAINER, NODE, TASK, JOB, OPERATOR, SUBTASK];
+const DEFAULT_SPAN_NANOS: i64 = 15 * 60 * NANOS_PER_SECOND;
+
+pub struct Params {
+    given: Vec<(String, String)>,
+    asked_for: Vec<&'static str>,
+}
+
+impl<S: Sync> FromRequestParts<S> for Params {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Infallible> {
+        let given = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes())
+            .into_owned()
+            .collect();
+        Ok(Self { given, asked_for: Vec::new() })
+    }
+}
+
+impl Params {
+    /// The parameter as it was sent, or `""`. It does not count as asking for it.
+    pub fn raw(&self, name: &str) -> &str {
+        self.given.iter().find(|(given, _)| given == name).map_or("", |(_, value)| value)
+    }
+
+    fn text(&mut self, name: &'static str) -> Result<Option<&str>, ApiError> {
+        self.asked_for.push(name);
+        let mut values =
+            self.given.iter().filter(|(given, _)| given == name).map(|(_, value)| value.as_str());
+        match (values.next(), values.next()) {
+            (first, None) => Ok(first),
+            _ => Err(ApiError::parameter(name, "it is given more than once; give it once")),
+        }
+    }
+
+    /// Parses a parameter. An empty one, as a form sends it, counts as absent.
+    pub fn parsed<T, E: Display>(
+        &mut self,
+        name: &'static str,
+        parse: impl FnOnce(&str) -> Result<T, E>,
+    ) -> Result<Option<T>, ApiError> {
+        let text = self.text(name)?.filter(|text| !text.is_empty());
+        text.map(parse).transpose().map_err(|problem| ApiError::parameter(name, problem))
+    }
+
+    /// The parameters that every query takes.
+    pub fn query(
+        &mut self,
+        limits: &Limits,
+        default_types: TypeSelection,
+    ) -> Result<Query, ApiError> {
+        let selector = self.selector(limits.max_selector_size)?;
+        let types = self.parsed("type", str::parse)?.unwrap_or(default_types);
+        // Whole milliseconds, as in answers.
+        let now = clock::now_unix_nanos() / NANOS_PER_MILLI * NANOS_PER_MILLI;
+        let from = self.parsed("from", |text| time::parse(text, now))?;
+        let until = self.parsed("until", |text| time::parse(text, now))?.unwrap_or(now);
+        let from = from.unwrap_or((until - DEFAULT_SPAN_NANOS).max(0));
+        if from >= until {
+            return Err(ApiError::parameter(
+                "from",
+                format_args!("{} must be before until, {}", Utc(from), Utc(until)),
+            ));
+        }
+        Ok(Query { selector, types, range: TimeRange::new(from, until) })
+    }
+
+    fn selector(&mut self, max_bytes: usize) -> Result<Selector, ApiError> {
+        let parse = |text: &str| {
+            if text.len() > max_bytes {
+                return Err(format!(
+                    "the selector has more than {max_bytes} bytes (--max-selector-size); shorten it"
+                ));
+            }
+            text.parse::<Selector>().map_err(|error| error.to_string())
+        };
+        let mut selector = self.parsed("query", parse)?.unwrap_or_default();
+        for name in SHORTHANDS {
+            if let Some(value) = self.text(name)? {
+                selector.push(Matcher::equal(name, value));
+            }
+        }
+        Ok(selector)
+    }
+
+    pub fn group_by(&mut self, limits: &Limits) -> Result<Vec<String>, ApiError> {
+        let most = limits.max_labels.get();
+        let parse = |text: &str| {
+            let names: Vec<String> = text.split(',').map(|name| name.trim().to_owned()).collect();
+            let is_bad = |(index, name): (usize, &String)| {
+                name.is_empty() || name.len() > MAX_NAME_BYTES || names[..index].contains(name)
+            };
+            if names.len() > most || names.iter().enumerate().any(is_bad) {
+                return Err(format!(
+                    "it takes up to {most} different label names with commas between, such as node,task"
+                ));
+            }
+            Ok(names)
+        };
+        Ok(self.parsed("group_by", parse)?.unwrap_or_default())
+    }
+
+    /// Refuses any parameter that was not asked for.
+    pub fn finish(self) -> Result<(), ApiError> {
+        let Some((unknown, _)) =
+            self.given.iter().find(|(name, _)| !self.asked_for.contains(&name.as_str()))
+        else {
+            return Ok(());
+        };
+        let known =
+            if self.asked_for.is_empty() { "none".to_owned() } else { self.asked_for.join(", ") };
+        let hint = if self.asked_for.contains(&"query") {
+            ". Other labels go in query={name=\"value\"}"
+        } else {
+            ""
+        };
+        let message = format!("unknown parameter {unknown:?}; this route takes {known}{hint}");
+        Err(ApiError::new(StatusCode::BAD_REQUEST, message))
+    }
+}

@@ -1,0 +1,81 @@
+//! `GET /api/v1/timeline`
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use axum::{Json, extract::State};
+use profiler_model::{TimeRange, TypeSelection, parse_duration};
+use serde::Serialize;
+
+use super::{ApiError, App, params::Params};
+use crate::{
+    clock::{self, NANOS_PER_MILLI},
+    query::{MAX_STEPS, Steps},
+};
+
+/// Times and the step are in milliseconds.
+#[derive(Serialize)]
+pub struct Timeline {
+    unit: &'static str,
+    total: u128,
+    from: i64,
+    until: i64,
+    step: i64,
+    series: Vec<Series>,
+}
+
+#[derive(Serialize)]
+struct Series {
+    labels: BTreeMap<String, String>,
+    total: u128,
+    points: Vec<Point>,
+}
+
+#[derive(Serialize)]
+struct Point {
+    time: i64,
+    value: u128,
+}
+
+pub async fn get(
+    State(app): State<Arc<App>>,
+    mut params: Params,
+) -> Result<Json<Timeline>, ApiError> {
+    let query = params.query(&app.limits, TypeSelection::OnCpu)?;
+    let group_by = params.group_by(&app.limits)?;
+    let steps = params
+        .parsed("step", |text| parse_steps(text, query.range))?
+        .unwrap_or(Steps::fitting(query.range));
+    params.finish()?;
+
+    let timeline = app.engine.timeline(&query, &group_by, steps).await?;
+    let series = timeline.groups.into_iter().map(|(labels, points)| Series {
+        labels: group_by
+            .iter()
+            .map(|name| (name.clone(), labels.get(name).unwrap_or_default().to_owned()))
+            .collect(),
+        total: points.values().sum(),
+        points: points
+            .into_iter()
+            .map(|(start, value)| Point { time: start / NANOS_PER_MILLI, value })
+            .collect(),
+    });
+    let series: Vec<Series> = series.collect();
+    Ok(Json(Timeline {
+        unit: "nanoseconds",
+        total: series.iter().map(|series| series.total).sum(),
+        from: timeline.covered.start_millis(),
+        until: timeline.covered.end_millis(),
+        step: steps.length_nanos() / NANOS_PER_MILLI,
+        series,
+    }))
+}
+
+fn parse_steps(text: &str, range: TimeRange) -> Result<Steps, String> {
+    let length = clock::nanos(parse_duration(text).map_err(|error| error.to_string())?);
+    if length % NANOS_PER_MILLI != 0 {
+        return Err("it takes whole milliseconds, such as 250ms or 15s".to_owned());
+    }
+    Steps::new(range, length).ok_or_else(|| {
+        format!("{text} gives more than {MAX_STEPS} steps; take a longer step or a shorter range")
+    })
+}

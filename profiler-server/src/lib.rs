@@ -1,0 +1,21 @@
+//! The server: batches come in over HTTP and go to Postgres; queries read them back as flame graphs.
+//!
+//! ```text
+//! http ─► ingest ─► storage ─► query ─► http
+//! ```
+//!
+//! It keeps nothing but caches in memory, so any number of replicas can share one database.
+
+mod clock;
+mod config;
+mod http;
+mod ingest;
+mod lifecycle;
+mod metrics;
+mod private_postgres;
+mod query;
+mod storage;
+mod upkeep;
+
+pub use config::Config;
+pub use lifecycle::run;

@@ -1,0 +1,144 @@
+//! Starts the server's parts in order, and stops them in the reverse.
+
+use std::{
+    io::{ErrorKind, IsTerminal},
+    net::SocketAddr,
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, anyhow, ensure};
+use axum::serve::ListenerExt;
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+    sync::watch,
+};
+use tracing::{info, warn};
+use tracing_subscriber::EnvFilter;
+
+use crate::{
+    Config, http,
+    metrics::Metrics,
+    private_postgres::PrivatePostgres,
+    storage::{Database, Storage},
+    upkeep,
+};
+
+/// How long requests in progress get to finish after a signal.
+const GRACE: Duration = Duration::from_secs(10);
+
+/// Serves until SIGTERM or SIGINT.
+pub fn run(config: &Config) -> anyhow::Result<()> {
+    start_logging(&config.log)?;
+    let runtime = tokio::runtime::Runtime::new().context("cannot start threads")?;
+    let outcome = runtime.block_on(run_with_database(config));
+    // A graph that is still being drawn has no reader any more.
+    runtime.shutdown_background();
+    outcome
+}
+
+fn start_logging(filter: &str) -> anyhow::Result<()> {
+    // sqlx logs the value of a URL parameter that it does not know, which may be a misspelt `password`.
+    let filter = EnvFilter::try_new(format!("sqlx=error,{filter},sqlx_postgres::options=off"))
+        .map_err(|error| anyhow!("--log takes error, warn, info or debug, or a filter: {error}"))?;
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_target(false)
+        .with_writer(std::io::stderr);
+    // Reporting a failed write would panic once the reader of stderr has gone.
+    logs.log_internal_errors(false).with_ansi(std::io::stderr().is_terminal()).init();
+    Ok(())
+}
+
+async fn run_with_database(config: &Config) -> anyhow::Result<()> {
+    let stop = Stop::on_signals()?;
+    // The port comes first, so that a taken one is reported before a database is made.
+    let listener = bind(config.listen, config.allow_anonymous).await?;
+    if let Some(url) = &config.database_url {
+        return serve(config, listener, &Database::from_url(url)?, stop).await;
+    }
+    let settings = config.storage();
+    let connections = settings.write_connections + settings.read_connections;
+    let postgres = tokio::select! {
+        postgres = PrivatePostgres::start(config.data_dir.as_deref(), config.postgres_bin.as_deref(), connections) => postgres?,
+        () = stop.clone().requested() => return Ok(()),
+    };
+    let outcome = serve(config, listener, &postgres.database(), stop).await;
+    postgres.stop().await;
+    outcome
+}
+
+async fn bind(address: SocketAddr, allow_anonymous: bool) -> anyhow::Result<TcpListener> {
+    ensure!(
+        address.ip().to_canonical().is_loopback() || allow_anonymous,
+        "--listen {address} would let anyone who can reach it read and upload profiles. Listen on 127.0.0.1, or \
+         pass --allow-anonymous if the network is trusted"
+    );
+    TcpListener::bind(address).await.map_err(|error| {
+        let remedy = match error.kind() {
+            ErrorKind::AddrInUse => {
+                "Stop the program that has the port, or choose another with --listen"
+            }
+            ErrorKind::PermissionDenied => "Choose a port above 1023 with --listen",
+            _ => "Give --listen an address of this machine",
+        };
+        anyhow!("cannot listen on {address}: {error}. {remedy}")
+    })
+}
+
+async fn serve(
+    config: &Config,
+    listener: TcpListener,
+    database: &Database,
+    stop: Stop,
+) -> anyhow::Result<()> {
+    let storage = tokio::select! {
+        storage = Storage::open(database, config.storage()) => Arc::new(storage?),
+        () = stop.clone().requested() => return Ok(()),
+    };
+    let metrics = Arc::new(Metrics::new());
+    let router = http::router(&storage, &metrics, config.limits);
+
+    info!("listening on http://{}", listener.local_addr()?);
+    // Without it answers are only slower, so a failure is no reason to drop the connection.
+    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    let overdue = async {
+        stop.clone().requested().await;
+        tokio::time::sleep(GRACE).await;
+    };
+    tokio::select! {
+        served = axum::serve(listener, router).with_graceful_shutdown(stop.clone().requested()) => served?,
+        () = overdue => warn!("dropping the requests that did not finish within {} s", GRACE.as_secs()),
+        never = upkeep::run(&storage, &metrics) => match never {},
+    }
+    // Postgres rolls back whatever is still open when the process ends.
+    let _ = tokio::time::timeout(Duration::from_secs(1), storage.close()).await;
+    Ok(())
+}
+
+/// Tells any number of waiters that a signal asked the server to stop.
+#[derive(Clone)]
+struct Stop(watch::Receiver<bool>);
+
+impl Stop {
+    fn on_signals() -> anyhow::Result<Self> {
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let (sender, receiver) = watch::channel(false);
+        tokio::spawn(async move {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+            info!("stopping");
+            sender.send_replace(true);
+        });
+        Ok(Self(receiver))
+    }
+
+    async fn requested(mut self) {
+        // The sender only ever ends after it has sent.
+        let _ = self.0.wait_for(|&stop| stop).await;
+    }
+}

@@ -1,0 +1,103 @@
+//! The one query engine. Every route that reads samples is a view of it.
+
+mod flame_graph;
+mod timeline;
+mod totals;
+
+use std::{sync::Arc, time::Duration};
+
+use profiler_model::{Selector, TimeRange, TypeSelection};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+pub use timeline::{MAX_STEPS, Steps};
+pub use totals::SeriesTotals;
+
+use crate::storage::{Selection, Snapshot, Storage, StorageError};
+
+/// Which samples to read. A window counts if it starts within the range.
+#[derive(Clone, Debug)]
+pub struct Query {
+    pub selector: Selector,
+    pub types: TypeSelection,
+    pub range: TimeRange,
+}
+
+/// Why a query has no answer.
+#[derive(Debug, thiserror::Error)]
+pub enum QueryError {
+    #[error("{0} queries are running, which is the limit (--max-concurrent-queries); try again")]
+    Busy(u32),
+    #[error(
+        "the query took longer than {} (--query-timeout); narrow its selector or its time range",
+        humantime::format_duration(*.0)
+    )]
+    TimedOut(Duration),
+    /// The answer would be too large, for the reason given.
+    #[error("{0}")]
+    TooLarge(String),
+    #[error(transparent)]
+    Storage(#[from] StorageError),
+    #[error("the query failed: {0}")]
+    Crashed(#[from] tokio::task::JoinError),
+}
+
+type Result<T> = std::result::Result<T, QueryError>;
+
+pub struct Engine {
+    storage: Arc<Storage>,
+    slots: Arc<Semaphore>,
+    max_concurrent: u32,
+    timeout: Duration,
+}
+
+/// A query's place among those that may run at once.
+struct Slot(Arc<OwnedSemaphorePermit>);
+
+impl Slot {
+    /// Computes off the threads that serve requests. Such work cannot be stopped, so it keeps the place taken
+    /// even when its query has timed out or its client has left.
+    async fn compute<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T> {
+        let permit = Arc::clone(&self.0);
+        let task = tokio::task::spawn_blocking(move || {
+            let _permit = permit;
+            work()
+        });
+        Ok(task.await?)
+    }
+}
+
+impl Engine {
+    pub fn new(storage: Arc<Storage>, max_concurrent: u32, timeout: Duration) -> Self {
+        Self {
+            storage,
+            slots: Arc::new(Semaphore::new(max_concurrent as usize)),
+            max_concurrent,
+            timeout,
+        }
+    }
+
+    fn admit(&self) -> Result<Slot> {
+        let permit = Arc::clone(&self.slots).try_acquire_owned();
+        permit
+            .map(|permit| Slot(Arc::new(permit)))
+            .map_err(|_| QueryError::Busy(self.max_concurrent))
+    }
+
+    async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        match tokio::time::timeout(self.timeout, work).await {
+            Err(_) | Ok(Err(QueryError::Storage(StorageError::TimedOut))) => {
+                Err(QueryError::TimedOut(self.timeout))
+            }
+            Ok(answer) => answer,
+        }
+    }
+
+    async fn select(&self, query: &Query) -> Result<(Snapshot, Selection)> {
+        let mut snapshot = self.storage.snapshot(self.timeout).await?;
+        let selection = snapshot.select(&query.selector, query.types.types(), query.range).await?;
+        Ok((snapshot, selection))
+    }
+}

@@ -1,0 +1,152 @@
+//! Totals over time, from the per-series totals alone.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use indexmap::IndexSet;
+use profiler_model::{Labels, TimeRange};
+
+use super::{Engine, Query, QueryError, Result};
+use crate::clock::NANOS_PER_SECOND;
+
+/// The most steps that a range may be divided into.
+pub const MAX_STEPS: i64 = 11_000;
+/// The most points in an answer, over all its groups.
+const MAX_POINTS: usize = 1_000_000;
+
+/// Equal steps, the first of which starts with the range.
+#[derive(Clone, Copy, Debug)]
+pub struct Steps {
+    origin: i64,
+    length: i64,
+}
+
+impl Steps {
+    /// Gives nothing if the range would have more than [`MAX_STEPS`] of this positive length.
+    pub fn new(range: TimeRange, length_nanos: i64) -> Option<Self> {
+        ((range.duration_nanos() - 1) / length_nanos < MAX_STEPS)
+            .then_some(Self { origin: range.from_unix_nanos, length: length_nanos })
+    }
+
+    /// The shortest multiple of the usual 10 s window that gives at most 360 steps.
+    pub fn fitting(range: TimeRange) -> Self {
+        let window = 10 * NANOS_PER_SECOND;
+        Self {
+            origin: range.from_unix_nanos,
+            length: ((range.duration_nanos() - 1) / (360 * window) + 1) * window,
+        }
+    }
+
+    pub fn length_nanos(self) -> i64 {
+        self.length
+    }
+
+    /// Shares `value` among the steps that the window overlaps, as (the step's start, its share).
+    ///
+    /// Shares are differences of a running total, so rounding loses nothing. The window starts within the range
+    /// but may end after it; if that is more than [`MAX_STEPS`] later, the last step takes the rest.
+    fn share(self, window: TimeRange, value: u64) -> impl Iterator<Item = (i64, u128)> {
+        let duration = u128::from(window.duration_nanos().max(1).unsigned_abs());
+        let step_at = move |instant: i64| instant.saturating_sub(self.origin) / self.length;
+        let first = step_at(window.from_unix_nanos);
+        let last = step_at(window.until_unix_nanos - 1).clamp(first, first + MAX_STEPS);
+        let mut given = 0;
+        (first..=last).filter_map(move |step| {
+            let start = self.origin + step * self.length;
+            let elapsed = if step == last {
+                duration
+            } else {
+                (start + self.length).abs_diff(window.from_unix_nanos).into()
+            };
+            let due = u128::from(value) * elapsed / duration;
+            let share = due - std::mem::replace(&mut given, due);
+            (share > 0).then_some((start, share))
+        })
+    }
+}
+
+/// The time of each group in each step.
+pub struct Timeline {
+    /// The span of the windows that were counted, or the range asked for if there are none.
+    pub covered: TimeRange,
+    /// For each group's labels, the start of each step that has time, and that time.
+    pub groups: BTreeMap<Labels, BTreeMap<i64, u128>>,
+}
+
+impl Engine {
+    pub async fn timeline(
+        &self,
+        query: &Query,
+        group_by: &[String],
+        steps: Steps,
+    ) -> Result<Timeline> {
+        let _slot = self.admit()?;
+        self.in_time(async {
+            let (mut snapshot, selection) = self.select(query).await?;
+            let mut labels = IndexSet::new();
+            let group_of: HashMap<_, usize> = (selection.series.iter())
+                .map(|(&key, series)| (key, labels.insert_full(series.labels.only(group_by)).0))
+                .collect();
+
+            let mut groups = vec![BTreeMap::<i64, u128>::new(); labels.len()];
+            let mut points = 0;
+            let add = |window, series, total| {
+                if points <= MAX_POINTS {
+                    let group = &mut groups[group_of[&series]];
+                    let before = group.len();
+                    for (start, share) in steps.share(window, total) {
+                        *group.entry(start).or_default() += share;
+                    }
+                    points += group.len() - before;
+                }
+            };
+            let covered = snapshot.scan_totals(&selection, add).await?.unwrap_or(query.range);
+            snapshot.finish().await?;
+            if points > MAX_POINTS {
+                return Err(QueryError::TooLarge(format!(
+                    "the timeline has more than {MAX_POINTS} points; take a longer step, or group by fewer labels"
+                )));
+            }
+            let groups = labels.into_iter().zip(groups).filter(|(_, points)| !points.is_empty()).collect();
+            Ok(Timeline { covered, groups })
+        })
+        .await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shares(step: i64, from: i64, until: i64, value: u64) -> Vec<(i64, u128)> {
+        Steps::new(TimeRange::new(100, 200), step)
+            .unwrap()
+            .share(TimeRange::new(from, until), value)
+            .collect()
+    }
+
+    #[test]
+    fn a_window_is_shared_by_overlap() {
+        assert_eq!(shares(15, 100, 110, 1000), [(100, 1000)]);
+        assert_eq!(shares(15, 110, 120, 1000), [(100, 500), (115, 500)]);
+        assert_eq!(shares(10, 105, 130, 1000), [(100, 200), (110, 400), (120, 400)]);
+    }
+
+    #[test]
+    fn rounding_and_long_windows_lose_nothing() {
+        assert_eq!(shares(10, 100, 130, 100), [(100, 33), (110, 33), (120, 34)]);
+        let long = shares(1, 199, 1 << 62, u64::MAX);
+        assert_eq!(long.len(), 11_001);
+        assert_eq!(long.iter().map(|(_, share)| share).sum::<u128>(), u64::MAX.into());
+    }
+
+    #[test]
+    fn the_number_of_steps_is_bounded() {
+        assert!(Steps::new(TimeRange::new(0, 11_000), 1).is_some());
+        assert!(Steps::new(TimeRange::new(0, 11_001), 1).is_none());
+        let seconds = |length| {
+            Steps::fitting(TimeRange::new(0, length * NANOS_PER_SECOND)).length / NANOS_PER_SECOND
+        };
+        assert_eq!([seconds(1), seconds(3600), seconds(3601), seconds(86_400)], [10, 10, 20, 240]);
+    }
+}

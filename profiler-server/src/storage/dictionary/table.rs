@@ -1,0 +1,164 @@
+//! What the four dictionary tables share: find rows by digest, reserve ids for the new ones, and write them.
+
+use std::num::NonZeroUsize;
+
+use foldhash::HashMap;
+use sqlx::{AssertSqlSafe, PgConnection, Postgres, postgres::PgArguments, query::QueryAs};
+
+use super::{
+    cache::{Cache, Era},
+    digest::Digest,
+};
+use crate::storage::Result;
+
+pub struct Table {
+    name: &'static str,
+    cache: Cache,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Cached,
+    /// Marked as used today. Clean-up leaves such a row alone, so it needs no lock.
+    Fresh,
+    Stale,
+    Missing,
+}
+
+/// The rows that one batch needs of one table, each once.
+pub struct Rows {
+    digests: Vec<Digest>,
+    ids: Vec<i64>,
+    states: Vec<State>,
+}
+
+/// The statement that writes a table's new and stale rows. Its caller binds the table's own columns, from `$4` on.
+pub type Upsert<'q> = QueryAs<'q, Postgres, (Digest, i64), PgArguments>;
+
+impl Table {
+    pub fn new(name: &'static str, cache_entries: NonZeroUsize) -> Self {
+        Self { name, cache: Cache::new(cache_entries) }
+    }
+
+    /// Asks the cache, and then the database. It takes no lock.
+    pub async fn find(
+        &self,
+        connection: &mut PgConnection,
+        era: Era,
+        digests: Vec<Digest>,
+    ) -> Result<Rows> {
+        let cached = self.cache.get(era, &digests);
+        let (ids, states) = cached
+            .iter()
+            .map(|id| id.map_or((0, State::Missing), |id| (id, State::Cached)))
+            .unzip();
+        let mut rows = Rows { digests, ids, states };
+        let unknown = rows.positions(rows.missing());
+        if !unknown.is_empty() {
+            let select = format!(
+                "SELECT digest, id, last_used_day FROM {} WHERE digest = ANY($1)",
+                self.name
+            );
+            let query = sqlx::query_as(AssertSqlSafe(select))
+                .bind(unknown.keys().copied().collect::<Vec<_>>());
+            let found: Vec<(Digest, i64, i32)> = query.fetch_all(connection).await?;
+            for (digest, id, last_used_day) in found {
+                rows.ids[unknown[&digest]] = id;
+                rows.states[unknown[&digest]] =
+                    if last_used_day >= era.day { State::Fresh } else { State::Stale };
+            }
+        }
+        Ok(rows)
+    }
+
+    /// Gives the missing rows their ids. Drawing them only for those, and not in the upsert, keeps ids dense.
+    pub async fn reserve_ids(&self, connection: &mut PgConnection, rows: &mut Rows) -> Result<()> {
+        let missing: Vec<usize> = rows.missing().collect();
+        if !missing.is_empty() {
+            let draw =
+                format!("SELECT nextval('{}_id_seq') FROM generate_series(1, $1)", self.name);
+            let query =
+                sqlx::query_scalar(AssertSqlSafe(draw)).bind((missing.len() as u64).cast_signed());
+            for (index, id) in missing.into_iter().zip(query.fetch_all(connection).await?) {
+                rows.ids[index] = id;
+            }
+        }
+        Ok(())
+    }
+
+    /// The upsert, if there is anything to write. Each of the table's own columns is given as its name and type.
+    pub fn upsert<'q>(
+        &self,
+        era: Era,
+        rows: &Rows,
+        columns: &[(&str, &str)],
+    ) -> Option<Upsert<'q>> {
+        rows.unwritten().next()?;
+        let table = self.name;
+        let (mut names, mut arrays, mut values) = (Vec::new(), Vec::new(), Vec::new());
+        for (number, &(name, sql_type)) in (4..).zip(columns) {
+            // Postgres has no arrays of arrays, so a column that is an array travels as its text.
+            let sent_as = if sql_type.ends_with("[]") { "text" } else { sql_type };
+            names.push(name);
+            arrays.push(format!("${number}::{sent_as}[]"));
+            values.push(format!("{name}::{sql_type}"));
+        }
+        let (names, arrays, values) = (names.join(", "), arrays.join(", "), values.join(", "));
+        let statement = format!(
+            "INSERT INTO {table} (last_used_day, id, digest, {names})
+             SELECT $1, id, digest, {values}
+             FROM unnest($2::bigint[], $3::uuid[], {arrays}) AS new (id, digest, {names})
+             ORDER BY digest
+             ON CONFLICT (digest) DO UPDATE SET last_used_day = greatest({table}.last_used_day, $1)
+             RETURNING digest, id"
+        );
+        let upsert = sqlx::query_as(AssertSqlSafe(statement)).bind(era.day);
+        Some(
+            upsert
+                .bind(rows.column(|index| rows.ids[index]))
+                .bind(rows.column(|index| rows.digests[index])),
+        )
+    }
+
+    pub fn remember(&self, era: Era, rows: &Rows) {
+        let learned = rows.having(|state| state != State::Cached);
+        self.cache.put(era, learned.map(|index| (rows.digests[index], rows.ids[index])));
+    }
+}
+
+impl Rows {
+    pub fn id(&self, index: usize) -> i64 {
+        self.ids[index]
+    }
+
+    /// The rows that the database does not have.
+    pub fn missing(&self) -> impl Iterator<Item = usize> {
+        self.having(|state| state == State::Missing)
+    }
+
+    /// One value for each row that the upsert writes.
+    pub fn column<T>(&self, value: impl FnMut(usize) -> T) -> Vec<T> {
+        self.unwritten().map(value).collect()
+    }
+
+    /// Runs the upsert. Where a rival inserted a row first, its id replaces the reserved one.
+    pub async fn write(&mut self, connection: &mut PgConnection, upsert: Upsert<'_>) -> Result<()> {
+        let positions = self.positions(self.unwritten());
+        for (digest, id) in upsert.fetch_all(connection).await? {
+            self.ids[positions[&digest]] = id;
+        }
+        Ok(())
+    }
+
+    fn unwritten(&self) -> impl Iterator<Item = usize> {
+        self.having(|state| matches!(state, State::Stale | State::Missing))
+    }
+
+    fn having(&self, wanted: fn(State) -> bool) -> impl Iterator<Item = usize> {
+        (0..self.states.len()).filter(move |&index| wanted(self.states[index]))
+    }
+
+    fn positions(&self, indexes: impl Iterator<Item = usize>) -> HashMap<Digest, usize> {
+        indexes.map(|index| (self.digests[index], index)).collect()
+    }
+}

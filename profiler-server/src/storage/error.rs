@@ -1,0 +1,62 @@
+//! Sorts database failures by what the client should do about them.
+
+/// Why storage could not do its job.
+#[derive(Debug, thiserror::Error)]
+pub enum StorageError {
+    /// Trying again later can succeed.
+    #[error(
+        "the database is unavailable ({0}); try again, and check that Postgres is up and has disk space"
+    )]
+    Unavailable(String),
+    /// Postgres cancelled the statement at its time limit.
+    #[error("the database cancelled a statement that took too long")]
+    TimedOut,
+    /// A row's time has no partition.
+    #[error("the partition for this time is being removed; give all servers the same --retention")]
+    NoPartition,
+    /// What was read is not what this build writes.
+    #[error("the stored data cannot be read: {0}")]
+    Unreadable(String),
+    /// Anything else.
+    #[error("the database refused a statement: {0}")]
+    Refused(String),
+}
+
+impl From<sqlx::Error> for StorageError {
+    fn from(error: sqlx::Error) -> Self {
+        use sqlx::Error;
+        match &error {
+            Error::PoolTimedOut => Self::Unavailable("no connection could be made".to_owned()),
+            Error::Io(_) | Error::Tls(_) | Error::Protocol(_) | Error::PoolClosed => {
+                Self::Unavailable(error.to_string())
+            }
+            Error::Database(cause) => {
+                let (code, message) =
+                    (cause.code().unwrap_or_default(), cause.message().to_owned());
+                // Connection, transaction state (a read-only standby), authorization, missing database, rollback,
+                // resources, shutdown, and I/O.
+                let passing = ["08", "25", "28", "3D", "40", "53", "57", "58"];
+                match &*code {
+                    "57014" => Self::TimedOut,
+                    // A check violation, and the schema's only checks are its partitions' bounds.
+                    "23514" => Self::NoPartition,
+                    _ if passing.iter().any(|class| code.starts_with(class)) => {
+                        Self::Unavailable(message)
+                    }
+                    _ => Self::Refused(message),
+                }
+            }
+            _ => Self::Refused(error.to_string()),
+        }
+    }
+}
+
+impl StorageError {
+    pub(super) fn damaged(what: &str) -> Self {
+        Self::Unreadable(format!("{what} is damaged; restore the database from a backup"))
+    }
+
+    pub(super) fn newer(what: impl std::fmt::Display) -> Self {
+        Self::Unreadable(format!("a newer server wrote {what}; upgrade this one"))
+    }
+}

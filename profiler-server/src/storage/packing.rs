@@ -1,0 +1,46 @@
+//! Varints, and the stored form of a label set.
+
+use profiler_model::Labels;
+
+pub use prost::encoding::encode_varint as put_varint;
+
+pub fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
+    prost::encoding::decode_varint(bytes).ok()
+}
+
+/// Each name and then its value, behind its length, in the order of the names. Equal sets give equal bytes.
+pub fn pack_labels<'a>(labels: impl IntoIterator<Item = (&'a str, &'a str)>) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for text in labels.into_iter().flat_map(<[&str; 2]>::from) {
+        put_varint(text.len() as u64, &mut bytes);
+        bytes.extend(text.as_bytes());
+    }
+    bytes
+}
+
+pub fn unpack_labels(mut bytes: &[u8]) -> Option<Labels> {
+    let mut labels = Labels::new();
+    while !bytes.is_empty() {
+        labels.set(take_text(&mut bytes)?, take_text(&mut bytes)?);
+    }
+    Some(labels)
+}
+
+fn take_text<'a>(bytes: &mut &'a [u8]) -> Option<&'a str> {
+    let length = usize::try_from(take_varint(bytes)?).ok()?;
+    str::from_utf8(bytes.split_off(..length)?).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn labels_have_the_documented_layout() {
+        let labels = Labels::from_iter([("task", "a\0"), ("job", "é")]);
+        let bytes = b"\x03job\x02\xc3\xa9\x04task\x02a\0";
+        assert_eq!(pack_labels(labels.iter()), bytes);
+        assert_eq!(unpack_labels(bytes), Some(labels));
+        assert_eq!(unpack_labels(&bytes[..9]), None);
+    }
+}

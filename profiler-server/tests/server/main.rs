@@ -1,0 +1,15 @@
+//! Starts the real binary with a real Postgres, and uses it over HTTP.
+
+#![allow(clippy::unwrap_used, reason = "a failed unwrap is a failed test")]
+
+mod bad_batches;
+mod bad_queries;
+mod bad_starts;
+mod faults;
+mod formats;
+mod ingest;
+mod page;
+mod private_postgres;
+mod queries;
+mod retention;
+mod support;

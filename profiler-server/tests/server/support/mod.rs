@@ -1,0 +1,78 @@
+//! Servers, batches and database sessions for the tests.
+
+mod server;
+mod session;
+
+use std::{
+    sync::LazyLock,
+    time::{Duration, Instant, SystemTime, UNIX_EPOCH},
+};
+
+use profiler_model::{Batch, FrameKind, Profile, ProfileType};
+pub use server::{Server, command, failure, signal};
+pub use session::Session;
+
+pub const SECOND: i64 = 1_000_000_000;
+pub const ON: ProfileType = ProfileType::OnCpu;
+pub const OFF: ProfileType = ProfileType::OffCpu;
+
+/// A whole minute, in Unix seconds, two to three minutes before the tests began.
+pub static T0: LazyLock<i64> = LazyLock::new(|| {
+    (SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs().cast_signed() / 60 - 2) * 60
+});
+
+/// Builds a 10 s batch of an agent of its own.
+pub struct Window(pub Batch);
+
+impl Window {
+    /// Starts `seconds` after [`T0`].
+    pub fn at(seconds: i64) -> Self {
+        Self(Batch {
+            instance: uuid::Uuid::new_v4(),
+            sequence: 1,
+            start_unix_nanos: (*T0 + seconds) * SECOND,
+            duration_nanos: 10_000_000_000,
+            profile: Profile::new(),
+        })
+    }
+
+    /// Frames are root first, and those that start with `sys_` are the kernel's.
+    pub fn with(
+        mut self,
+        profile_type: ProfileType,
+        labels: &[(&str, &str)],
+        frames: &[&str],
+        value: u64,
+    ) -> Self {
+        let profile = &mut self.0.profile;
+        let kind = |name: &str| {
+            if name.starts_with("sys_") { FrameKind::Kernel } else { FrameKind::Native }
+        };
+        let frames: Vec<_> = frames.iter().map(|name| profile.frame(name, kind(name))).collect();
+        let (stack, series) =
+            (profile.stack(frames), profile.series(profile_type, labels.iter().copied().collect()));
+        profile.add(series, stack, value);
+        self
+    }
+
+    /// One on-CPU sample in `main;work`.
+    pub fn simple(seconds: i64, value: u64) -> Self {
+        Self::at(seconds).with(ON, &[("process", "app")], &["main", "work"], value)
+    }
+}
+
+/// Polls until the condition holds. The deadline is only there to end a test that has failed.
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_mins(2);
+    while !condition() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[track_caller]
+pub fn assert_mentions(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in: {text}");
+    }
+}
