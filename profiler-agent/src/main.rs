@@ -1,2 +1,27 @@
-//! profiler-agent
-fn main() {}
+//! The agent: profiles the threads of one machine, and sends a batch a window to the server.
+//!
+//! A sample passes through [`kernel`], [`collect`] (with [`code`] and [`label`]), [`window`], [`symbols`]
+//! and [`ship`].
+
+mod code;
+mod collect;
+mod commands;
+mod http;
+mod kernel;
+mod label;
+mod metrics;
+mod pipeline;
+mod ship;
+mod symbols;
+mod window;
+
+fn main() -> std::process::ExitCode {
+    commands::main()
+}
+
+/// Makes a property test run the same cases every time.
+#[cfg(test)]
+fn seeded_cases() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

@@ -1,0 +1,75 @@
+//! Translates x86-64 call frame information.
+
+use gimli::{
+    CfaRule, Encoding, Format, Operation, Register, RegisterRule, UnwindExpression, X86_64,
+};
+use profiler_unwind::Rule;
+use profiler_unwind::x86_64::{Base, RBP, RBX, RSP, Recipe, Slot};
+
+use super::eh_frame::{Bytes, Section, TableRow};
+
+pub const SYSCALL: &[u8] = &[0x0f, 0x05];
+
+pub fn translate(row: &TableRow, section: &Section) -> Rule {
+    let base = match (row.register(X86_64::RA), row.cfa()) {
+        (None | Some(RegisterRule::Undefined), _) => return Rule::ROOT,
+        (Some(RegisterRule::Offset(-8)), &CfaRule::RegisterAndOffset { register, offset }) => {
+            Some(Base::Register { register: register.0, offset })
+        }
+        (Some(RegisterRule::Offset(-8)), CfaRule::Expression(expression)) => {
+            computed_base(&operations(expression, section))
+        }
+        (
+            Some(RegisterRule::Register(holder)),
+            &CfaRule::RegisterAndOffset { register: Register(RSP), offset },
+        ) => Some(Base::ReturnInRegister { register: holder.0, offset }),
+        _ => None,
+    };
+    let slot = |register| match row.register(Register(register)) {
+        None | Some(RegisterRule::SameValue) => Slot::Same,
+        Some(RegisterRule::Offset(offset)) => Slot::Cfa(offset),
+        Some(RegisterRule::Expression(expression)) => match operations(&expression, section)[..] {
+            [Operation::RegisterOffset { register: Register(RBP), offset: 0, .. }] => Slot::AtFp,
+            _ => Slot::Unknown,
+        },
+        Some(_) => Slot::Unknown,
+    };
+    base.map_or(Rule::UNSUPPORTED, |base| Recipe { base, fp: slot(RBP), bx: slot(RBX) }.pack())
+}
+
+/// The expressions that linkers, compilers and OpenSSL's assembly use for a CFA.
+fn computed_base(operations: &[Operation<Bytes>]) -> Option<Base> {
+    use Operation::{And, Deref, Ge, Plus, PlusConstant, RegisterOffset, Shl, UnsignedConstant};
+    match *operations {
+        [RegisterOffset { register, offset, .. }, Deref { .. }] => {
+            Some(Base::Stored { register: register.0, offset, add: 0 })
+        }
+        [RegisterOffset { register, offset, .. }, Deref { .. }, PlusConstant { value }] => {
+            Some(Base::Stored { register: register.0, offset, add: value.try_into().ok()? })
+        }
+        [
+            RegisterOffset { register: Register(RSP), offset: 8, .. },
+            RegisterOffset { register: X86_64::RA, offset: 0, .. },
+            UnsignedConstant { value: 15 },
+            And,
+            UnsignedConstant { value },
+            Ge,
+            UnsignedConstant { value: 3 },
+            Shl,
+            Plus,
+        ] => Some(Base::Plt { pushed_at: value.try_into().ok()? }),
+        _ => None,
+    }
+}
+
+/// Empty if the expression is malformed or longer than any that is understood.
+fn operations<'a>(
+    expression: &UnwindExpression<usize>,
+    section: &Section<'a>,
+) -> Vec<Operation<Bytes<'a>>> {
+    let encoding = Encoding { address_size: 8, format: Format::Dwarf32, version: 4 };
+    let bytes = expression.get(section).ok().filter(|_| expression.length <= 16);
+    bytes
+        .and_then(|bytes| bytes.operations(encoding).collect::<Result<_, _>>().ok())
+        .unwrap_or_default()
+}

@@ -1,0 +1,191 @@
+//! A process's executable mappings at one moment, for the stacks that the agent unwinds itself.
+
+use std::cell::OnceCell;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use profiler_unwind::{End, FileKey, Frame};
+use rustc_hash::FxHashMap;
+
+use super::{Binary, Catalog};
+
+/// The most files opened ahead of need.
+const MAX_EAGER_FILES: usize = 256;
+
+/// A mapped file, opened when it is first needed.
+#[derive(Debug)]
+struct MappedFile {
+    path: PathBuf,
+    binary: OnceCell<Option<Arc<Binary>>>,
+}
+
+#[derive(Debug)]
+enum Backing {
+    Anonymous,
+    Vdso,
+    File(Rc<MappedFile>),
+}
+
+#[derive(Debug)]
+struct Region {
+    range: Range<u64>,
+    offset: u64,
+    backing: Backing,
+}
+
+#[derive(Debug)]
+pub struct AddressSpace {
+    /// A thread that lived when the mappings were read. The main thread may not have.
+    tid: u32,
+    regions: Vec<Region>,
+}
+
+impl AddressSpace {
+    /// Fails if the thread has exited.
+    pub fn read(tid: u32) -> io::Result<Self> {
+        let space = Self::parse(
+            tid,
+            BufReader::with_capacity(1 << 16, File::open(format!("/proc/{tid}/maps"))?),
+        )?;
+        if space.regions.is_empty() { Err(io::ErrorKind::NotFound.into()) } else { Ok(space) }
+    }
+
+    /// Paths need not be UTF-8, which rules out the usual parsers.
+    fn parse(tid: u32, maps: impl BufRead) -> io::Result<Self> {
+        let mut files = FxHashMap::default();
+        let mut regions = Vec::new();
+        for line in maps.split(b'\n') {
+            let line = line?;
+            let fields: Vec<&[u8]> = line.splitn(6, |&byte| byte == b' ').collect();
+            let [range, [_, _, b'x', _], offset, device, inode, ref path @ ..] = fields[..] else {
+                continue;
+            };
+            let mut bounds = range.split(|&byte| byte == b'-').map(hexadecimal);
+            let (Some(Some(start)), Some(Some(end)), Some(offset)) =
+                (bounds.next(), bounds.next(), hexadecimal(offset))
+            else {
+                continue;
+            };
+            let path = path.first().map_or(&[][..], |path| path.trim_ascii_start());
+            let backing = match (inode, path) {
+                (b"0", b"[vdso]") => Backing::Vdso,
+                (b"0", _) => Backing::Anonymous,
+                _ => {
+                    let path = path.strip_suffix(b" (deleted)").unwrap_or(path);
+                    let file =
+                        files.entry([device, inode, path].join(&b' ')).or_insert_with(|| {
+                            Rc::new(MappedFile {
+                                path: OsStr::from_bytes(path).into(),
+                                binary: OnceCell::new(),
+                            })
+                        });
+                    Backing::File(Rc::clone(file))
+                }
+            };
+            regions.push(Region { range: start..end, offset, backing });
+        }
+        Ok(Self { tid, regions })
+    }
+
+    /// Whether the thread through which files are opened is still there.
+    pub fn can_open_files(&self) -> bool {
+        std::path::Path::new(&format!("/proc/{}/exe", self.tid)).read_link().is_ok()
+    }
+
+    pub fn vdso(&self) -> Option<Range<u64>> {
+        let region = self.regions.iter().find(|region| matches!(region.backing, Backing::Vdso))?;
+        Some(region.range.clone())
+    }
+
+    /// Opens the mapped files now, as the process may be gone by the time that they are needed.
+    pub fn open_files(&self, catalog: &mut Catalog) {
+        let files = self.regions.iter().filter(|region| matches!(region.backing, Backing::File(_)));
+        for region in files.take(MAX_EAGER_FILES) {
+            self.binary(region, catalog);
+        }
+    }
+
+    /// The frame of an address. A file that cannot be opened is as good as unmapped.
+    pub fn frame(&self, address: u64, catalog: &mut Catalog) -> Result<Frame, End> {
+        let region = self.region(address).ok_or(End::Unmapped)?;
+        let offset = (address - region.range.start).wrapping_add(region.offset);
+        Ok(match &region.backing {
+            Backing::Anonymous => Frame { file: FileKey::ANONYMOUS, offset: address },
+            Backing::Vdso => Frame { file: FileKey::VDSO, offset },
+            Backing::File(_) => {
+                let binary = self.binary(region, catalog).ok_or(End::Unmapped)?;
+                catalog.admit(binary);
+                Frame { file: binary.key, offset }
+            }
+        })
+    }
+
+    /// The name of the file at `address`, if the process still maps it and yet it cannot be opened.
+    pub fn unreadable_file(&self, address: u64, catalog: &mut Catalog) -> Option<String> {
+        let region = self.region(address)?;
+        let Backing::File(file) = &region.backing else { return None };
+        let refused = self.binary(region, catalog).is_none() && self.link(region).is_symlink();
+        refused.then(|| file_name(&file.path))
+    }
+
+    fn region(&self, address: u64) -> Option<&Region> {
+        let index = self.regions.partition_point(|region| region.range.end <= address);
+        self.regions.get(index).filter(|region| region.range.contains(&address))
+    }
+
+    /// Opens the very file that is mapped, even if it was deleted or lies in another mount namespace.
+    fn link(&self, region: &Region) -> PathBuf {
+        format!("/proc/{}/map_files/{:x}-{:x}", self.tid, region.range.start, region.range.end)
+            .into()
+    }
+
+    fn binary<'a>(&self, region: &'a Region, catalog: &mut Catalog) -> Option<&'a Arc<Binary>> {
+        let Backing::File(file) = &region.backing else { return None };
+        let open = || {
+            let opened = catalog.open(&self.link(region), &file.path, self.tid);
+            opened
+                .inspect_err(|error| {
+                    tracing::debug!("cannot open {:?}: {error}", file.path.as_os_str())
+                })
+                .ok()
+        };
+        file.binary.get_or_init(open).as_ref()
+    }
+}
+
+pub(super) fn file_name(path: &std::path::Path) -> String {
+    path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
+}
+
+fn hexadecimal(digits: &[u8]) -> Option<u64> {
+    u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_executable_mappings_are_kept_and_paths_are_any_bytes() {
+        let maps = b"1000-2000 r--p 00000000 fe:00 7     /bin/a\n\
+                     2000-3000 r-xp 00001000 fe:00 7     /opt/my app/\xff (deleted)\n\
+                     5000-6000 rwxp 00000000 00:00 0 \n\
+                     7000-9000 r-xp 00000000 00:00 0     [vdso]\n";
+        let space = AddressSpace::parse(1, &maps[..]).unwrap();
+        assert!(space.region(0x1fff).is_none() && space.region(0x3000).is_none());
+        let region = space.region(0x2fff).unwrap();
+        let Backing::File(file) = &region.backing else { panic!("{region:?}") };
+        assert_eq!(
+            (region.offset, file.path.as_os_str().as_bytes()),
+            (0x1000, &b"/opt/my app/\xff"[..])
+        );
+        assert!(matches!(space.region(0x5000).unwrap().backing, Backing::Anonymous));
+        assert_eq!(space.vdso(), Some(0x7000..0x9000));
+    }
+}

@@ -1,0 +1,137 @@
+//! Closes a window: reads every clock, finds stacks for the waits that are still open, and divides.
+
+use anyhow::Result;
+use profiler_common::control::Loss;
+
+use super::Collector;
+use crate::kernel::records::Listed;
+use crate::metrics::Lost;
+use crate::window::ClosedWindow;
+
+/// How long a window waits for the rules that its stacks need. They are truncated after that.
+const RULES_PATIENCE: u64 = 5_000_000_000;
+/// Open waits unwound between two looks at the ring.
+const UNWIND_BATCH: usize = 128;
+
+impl Collector {
+    /// Learns the names of the processes in scope, and starts on the rules of the threads that are
+    /// blocked already, while all of them still live.
+    pub(super) fn meet_threads(&mut self) -> Result<()> {
+        let listing = self.list_threads()?;
+        self.unwind_open_waits(&listing, u64::MAX, true)?;
+        let listing = self.list_threads()?;
+        self.open_waits.verify(&listing);
+        Ok(())
+    }
+
+    /// Moves the end of the current window to now, unless it is too close for that.
+    pub(super) fn end_early(&mut self) -> Result<bool> {
+        let soon = self.schedule.soon();
+        if soon.monotonic >= self.end.monotonic {
+            return Ok(self.kernel.clock.now() < self.end.monotonic);
+        }
+        self.end = soon;
+        self.windows.move_newest_start(soon.monotonic);
+        self.kernel.steer(|control| control.boundary = soon.monotonic)?;
+        Ok(true)
+    }
+
+    pub(super) fn close_window(&mut self) -> Result<ClosedWindow> {
+        let (start, end) = (self.start, self.end);
+        // The clocks keep their totals at one boundary, so they are read before the next is set.
+        let mut listing = self.list_threads()?;
+        let next = self.schedule.next();
+        self.kernel.steer(|control| control.boundary = next.monotonic)?;
+        self.windows.open_at(next.monotonic);
+        (self.start, self.end) = (end, next);
+        // Renames and exits that came before the listing go first.
+        self.drain(self.kernel.clock.now());
+        for Listed { reading, .. } in &listing {
+            self.ledger.credit(&mut self.windows, reading, end.monotonic);
+        }
+
+        let deadline = self.kernel.clock.now() + RULES_PATIENCE;
+        loop {
+            let patient = self.kernel.clock.now() < deadline;
+            let progress = self.unwind_open_waits(&listing, end.monotonic, patient)?;
+            if progress.unwound > 0 {
+                listing = self.list_threads()?;
+                self.open_waits.verify(&listing);
+            }
+            // A wait that has ended meanwhile is in the ring, with the kernel's own stack.
+            self.work()?;
+            if !patient
+                || (progress.lacking_rules == 0 && !self.unwinder.holds_samples_of(end.monotonic))
+            {
+                break;
+            }
+            self.wait(deadline, None)?;
+        }
+        self.unwinder.give_up_before(end.monotonic);
+        self.file_samples();
+        self.open_waits.credit(&listing, end.monotonic, &mut self.windows, &self.ledger);
+
+        let entries =
+            self.windows.close(&mut self.divider, |process| self.processes.names(process));
+        self.tidy(start.monotonic)?;
+        self.metrics.end_window(listing.len());
+        Ok(ClosedWindow {
+            start_unix_nanos: start.unix_nanos,
+            duration_nanos: start.length_to(end),
+            entries,
+        })
+    }
+
+    fn list_threads(&mut self) -> Result<Vec<Listed>> {
+        let listing = self.kernel.list_threads(self.open_waits.detail_from())?;
+        for Listed { reading, .. } in &listing {
+            self.processes.observe(reading.subject.process, &reading.origin, reading.at);
+        }
+        Ok(listing)
+    }
+
+    fn unwind_open_waits(
+        &mut self,
+        listing: &[Listed],
+        before: u64,
+        patient: bool,
+    ) -> Result<Progress> {
+        let mut progress = Progress::default();
+        for part in listing.chunks(UNWIND_BATCH) {
+            for listed in part {
+                match self.open_waits.unwind(
+                    listed,
+                    before,
+                    patient,
+                    &mut self.unwinder,
+                    &mut self.intake,
+                ) {
+                    Some(true) => progress.unwound += 1,
+                    Some(false) => progress.lacking_rules += 1,
+                    None => {}
+                }
+            }
+            self.work()?;
+        }
+        Ok(progress)
+    }
+
+    /// Drops what has not been needed since `start`, and reports the window's losses.
+    fn tidy(&mut self, start: u64) -> Result<()> {
+        self.ledger.forget_before(start);
+        self.processes.forget_before(start);
+        self.unwinder.tidy();
+        self.kernel.flush_log();
+        for (loss, reported) in Loss::ALL.into_iter().zip(&mut self.kernel_losses) {
+            let total = self.kernel.losses(loss)?;
+            self.metrics.lose(Lost::from(loss), total - std::mem::replace(reported, total));
+        }
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+struct Progress {
+    unwound: usize,
+    lacking_rules: usize,
+}

@@ -1,0 +1,218 @@
+//! The thread that drains the kernel's records into windows, and closes each window when it is due.
+
+mod budget;
+mod closing;
+mod intake;
+mod memory;
+mod open_waits;
+mod scope;
+mod unwinder;
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use anyhow::Result;
+use profiler_common::control::Loss;
+use profiler_common::record::{Exec, kind};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use self::budget::Budget;
+use self::intake::Intake;
+use self::open_waits::OpenWaits;
+use self::scope::Membership;
+pub use self::scope::Scope;
+use self::unwinder::Unwinder;
+use crate::code::Catalog;
+use crate::kernel::records::Record;
+use crate::kernel::requirements::{Survey, Verdict};
+use crate::kernel::{self, Kernel, KernelOptions, Loaded};
+use crate::label::Processes;
+use crate::metrics::{Lost, Metrics};
+use crate::window::{Boundary, ClosedWindow, Divider, Ledger, Schedule, Windows};
+
+/// How long records may lie in the ring if none is urgent.
+const POLL: u64 = 100_000_000;
+/// How long after its end a window is closed, so that the short waits that span the end are over.
+const GRACE: u64 = 50_000_000;
+/// The most records taken before the collector looks at the time.
+const DRAIN_BATCH: usize = 4096;
+
+#[derive(Clone, Debug)]
+pub struct CollectorOptions {
+    pub kernel: KernelOptions,
+    pub scope: Scope,
+    pub window: Duration,
+    /// Off-CPU stacks a second for each CPU.
+    pub off_cpu_budget: u32,
+    pub max_tasks: usize,
+    pub debug_dirs: Vec<PathBuf>,
+}
+
+pub struct Collector {
+    kernel: Kernel,
+    membership: Membership,
+    schedule: Schedule,
+    /// The start and the end of the oldest open window.
+    start: Boundary,
+    end: Boundary,
+    unwinder: Unwinder,
+    intake: Intake,
+    open_waits: OpenWaits,
+    budget: Budget,
+    processes: Processes,
+    ledger: Ledger,
+    windows: Windows,
+    divider: Divider,
+    kernel_losses: [u64; Loss::ALL.len()],
+    metrics: Arc<Metrics>,
+}
+
+impl Collector {
+    /// Loads the kernel programs and sets their scope. Sampling has begun when this returns.
+    pub fn start(options: CollectorOptions, metrics: Arc<Metrics>) -> Result<Self> {
+        let survey = Survey::take();
+        let limits = survey.findings.iter().filter(|finding| finding.verdict == Verdict::Limited);
+        let limits: Vec<String> = limits.map(|finding| finding.text.clone()).collect();
+        let Loaded { mut kernel, inspector, pages, resume_hook, .. } =
+            kernel::load(survey, &options.kernel)?;
+        for limit in limits {
+            tracing::warn!("{limit}");
+        }
+        tracing::debug!("resume hook: {resume_hook:?}");
+        let catalog = Catalog::new(inspector, pages, options.debug_dirs, Arc::clone(&metrics))?;
+        let cpus = aya::util::online_cpus().map_or(1, |cpus| cpus.len());
+
+        let schedule = Schedule { clock: kernel.clock, window: options.window };
+        let (start, end) = (schedule.now(), schedule.next());
+        kernel.steer(|control| control.boundary = end.monotonic)?;
+        let membership = Membership::apply(options.scope, &mut kernel)?;
+        let mut windows = Windows::new(start.monotonic, options.max_tasks);
+        windows.open_at(end.monotonic);
+        let settings = kernel.settings;
+        let mut collector = Self {
+            kernel,
+            membership,
+            schedule,
+            start,
+            end,
+            unwinder: Unwinder::new(catalog, schedule.clock, settings, Arc::clone(&metrics)),
+            intake: Intake::new(settings, Arc::clone(&metrics)),
+            open_waits: OpenWaits::default(),
+            budget: Budget::new(
+                f64::from(options.off_cpu_budget) * cpus as f64,
+                settings.period,
+                start.monotonic,
+            ),
+            processes: Processes::default(),
+            ledger: Ledger::default(),
+            windows,
+            divider: Divider::default(),
+            kernel_losses: Default::default(),
+            metrics,
+        };
+        collector.meet_threads()?;
+        Ok(collector)
+    }
+
+    /// Sends a window after another until `stop` becomes readable, and then the last, partial one.
+    pub fn run(mut self, stop: &OwnedFd, output: &mpsc::SyncSender<ClosedWindow>) -> Result<()> {
+        while !self.wait(self.end.monotonic + GRACE, Some(stop))? {
+            if self.kernel.clock.now() >= self.end.monotonic + GRACE {
+                output.send(self.close_window()?)?;
+            }
+        }
+        loop {
+            let is_last = self.end_early()?;
+            while self.kernel.clock.now() <= self.end.monotonic {
+                self.wait(self.end.monotonic, None)?;
+            }
+            output.send(self.close_window()?)?;
+            if is_last {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Sleeps until `deadline` at the latest, then handles what has come. Says whether `stop` is readable.
+    fn wait(&mut self, deadline: u64, stop: Option<&OwnedFd>) -> Result<bool> {
+        let nanos =
+            deadline.saturating_sub(self.kernel.clock.now()).min(self.unwinder.patience(POLL));
+        let sources = [self.kernel.wakeup(), self.unwinder.catalog.wakeup()]
+            .into_iter()
+            .chain(stop.map(AsFd::as_fd));
+        let mut sources: Vec<PollFd> =
+            sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN)).collect();
+        match poll(&mut sources, Some(&Timespec { tv_sec: 0, tv_nsec: nanos.cast_signed() })) {
+            Ok(_) | Err(rustix::io::Errno::INTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+        let stopped = sources.get(2).is_some_and(|stop| !stop.revents().is_empty());
+        self.work()?;
+        Ok(stopped)
+    }
+
+    /// Everything that must not wait for long, whatever else the collector is doing.
+    fn work(&mut self) -> Result<()> {
+        self.drain(self.kernel.clock.now());
+        self.unwinder.advance();
+        self.file_samples();
+        self.membership.refresh(&mut self.kernel)
+    }
+
+    /// Puts the samples whose stacks are complete into their windows.
+    fn file_samples(&mut self) {
+        while let Some((sample, stack)) = self.unwinder.next_finished() {
+            self.intake.add(&mut self.windows, &self.ledger, &sample, &stack);
+        }
+    }
+
+    /// Takes every record that was made before `until`, and perhaps some more.
+    fn drain(&mut self, until: u64) {
+        let mut taken = 0;
+        while let Some(record) = self.kernel.next_record() {
+            let at = self.take(record);
+            taken += 1;
+            // Under a flood the ring never runs empty.
+            if taken >= DRAIN_BATCH && at > until {
+                break;
+            }
+        }
+        for (pid, threshold) in self.budget.adjust(self.kernel.clock.now()) {
+            if !self.kernel.set_threshold(pid, threshold) {
+                self.metrics.lose(Lost::ThresholdsFull, 1);
+            }
+        }
+    }
+
+    /// Gives the record's time, if it has one.
+    fn take(&mut self, record: Record) -> u64 {
+        match record {
+            Record::Sample(sample, trace) => {
+                let at = sample.at;
+                self.budget.count(&sample);
+                self.open_waits.note_sample(&sample);
+                self.unwinder.take_sample(sample, trace);
+                self.file_samples();
+                return at;
+            }
+            Record::StackCopy(copy) => self.unwinder.take_copy(copy),
+            Record::Reading(reading) => {
+                if reading.kind == kind::DEPARTURE {
+                    self.unwinder.note_departure(reading.subject.thread);
+                }
+                self.processes.observe(reading.subject.process, &reading.origin, reading.at);
+                self.ledger.credit(&mut self.windows, &reading, reading.at);
+                return reading.at;
+            }
+            Record::Exec(exec) => {
+                let Exec { subject, origin, file, .. } = &*exec;
+                self.unwinder.note_exec(subject, *file);
+                self.processes.observe(subject.process, origin, self.kernel.clock.now());
+            }
+            Record::CgroupChanged => self.membership.note_change(),
+        }
+        0
+    }
+}

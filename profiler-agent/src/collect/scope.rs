@@ -1,0 +1,155 @@
+//! Tells the kernel which processes are in scope. It passes the scope on at every fork by itself.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+use std::{fs, process};
+
+use anyhow::{Context, Result, bail};
+use profiler_common::control::wanted;
+use rustc_hash::FxHashSet;
+
+use crate::kernel::Kernel;
+
+/// How often cgroups are read without cause. A process can be cloned straight into one, unannounced.
+const POLL: Duration = Duration::from_secs(1);
+/// The least time between two readings.
+const PAUSE: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Debug)]
+pub enum Scope {
+    WholeMachine,
+    /// The next child that the agent starts, from its exec on, and its descendants.
+    Command,
+    Chosen {
+        pids: Vec<u32>,
+        cgroups: Vec<PathBuf>,
+    },
+}
+
+impl Scope {
+    /// Checks that the processes and the cgroups exist.
+    pub fn chosen(pids: &[u32], cgroups: &[PathBuf]) -> Result<Self> {
+        for &pid in pids {
+            require_process(pid)?;
+        }
+        let cgroups = cgroups.iter().map(|path| cgroup_folder(path)).collect::<Result<_>>()?;
+        Ok(Self::Chosen { pids: pids.to_vec(), cgroups })
+    }
+
+    pub fn has_cgroups(&self) -> bool {
+        matches!(self, Self::Chosen { cgroups, .. } if !cgroups.is_empty())
+    }
+}
+
+fn require_process(pid: u32) -> Result<()> {
+    let status = fs::read(format!("/proc/{pid}/status")).ok().with_context(|| {
+        format!("--pid {pid}: no such process. Give its PID as the agent's PID namespace sees it")
+    })?;
+    let status = String::from_utf8_lossy(&status);
+    match status.lines().find_map(|line| line.strip_prefix("Tgid:")).map(str::trim) {
+        Some(process) if process != pid.to_string() => {
+            bail!(
+                "--pid {pid} is a thread: use its process, --pid {process}, and select the thread by its task label"
+            )
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Takes a folder of any cgroup hierarchy, or a cgroup v2 path as `/proc/PID/cgroup` shows it.
+fn cgroup_folder(path: &Path) -> Result<PathBuf> {
+    let relative = path.strip_prefix("/").unwrap_or(path);
+    let mounted =
+        ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"].map(|root| Path::new(root).join(relative));
+    let mut candidates = [path.to_owned()].into_iter().chain(mounted);
+    candidates
+        .find(|folder| !path.as_os_str().is_empty() && folder.join("cgroup.procs").is_file())
+        .with_context(|| {
+            format!(
+                "--cgroup {}: no such cgroup. Give a folder that has a cgroup.procs file, such as \
+             /sys/fs/cgroup/system.slice/NAME.service",
+                path.display()
+            )
+        })
+}
+
+/// Keeps the kernel's scope in step with the members of the cgroups.
+pub(super) struct Membership {
+    cgroups: Vec<PathBuf>,
+    members: FxHashSet<u32>,
+    read_at: Instant,
+    has_changed: bool,
+}
+
+impl Membership {
+    pub fn apply(scope: Scope, kernel: &mut Kernel) -> Result<Self> {
+        let mut membership = Self {
+            cgroups: Vec::new(),
+            members: FxHashSet::default(),
+            read_at: Instant::now(),
+            has_changed: true,
+        };
+        match scope {
+            Scope::WholeMachine => {
+                kernel.steer(|control| control.whole_machine = 1)?;
+                kernel.settle_scope()?;
+            }
+            Scope::Command => kernel.steer(|control| control.launcher = process::id())?,
+            Scope::Chosen { pids, cgroups } => {
+                kernel.change_scope(
+                    &pids.iter().map(|&pid| (pid, wanted::TREE)).collect::<Vec<_>>(),
+                )?;
+                membership.cgroups = cgroups;
+                membership.reconcile(kernel)?;
+            }
+        }
+        Ok(membership)
+    }
+
+    pub fn note_change(&mut self) {
+        self.has_changed = true;
+    }
+
+    pub fn refresh(&mut self, kernel: &mut Kernel) -> Result<()> {
+        if self.read_at.elapsed() >= if self.has_changed { PAUSE } else { POLL } {
+            self.reconcile(kernel)?;
+        }
+        Ok(())
+    }
+
+    fn reconcile(&mut self, kernel: &mut Kernel) -> Result<()> {
+        self.read_at = Instant::now();
+        if self.cgroups.is_empty()
+            || (!std::mem::take(&mut self.has_changed) && self.read_members() == self.members)
+        {
+            return Ok(());
+        }
+        // In this order, a process that is listed and is no member has left; it cannot be a new child.
+        let listing = kernel.list_threads(u64::MAX)?;
+        let followed: FxHashSet<u32> =
+            listing.iter().map(|listed| listed.reading.subject.process.pid).collect();
+        self.members = self.read_members();
+        let joined = self.members.difference(&followed).map(|&pid| (pid, wanted::MEMBER));
+        let left = followed.difference(&self.members).map(|&pid| (pid, wanted::RELEASE));
+        kernel.change_scope(&joined.chain(left).collect::<Vec<_>>())
+    }
+
+    /// The processes in the cgroups and below them. One that has been removed has none, until it is back.
+    fn read_members(&self) -> FxHashSet<u32> {
+        let (mut members, mut folders) = (FxHashSet::default(), self.cgroups.clone());
+        while let Some(folder) = folders.pop() {
+            let pids = fs::read_to_string(folder.join("cgroup.procs")).unwrap_or_default();
+            // A process of another PID namespace is listed as zero.
+            members.extend(
+                pids.lines().filter_map(|line| line.parse::<u32>().ok()).filter(|&pid| pid != 0),
+            );
+            let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+            folders.extend(
+                entries
+                    .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+                    .map(|entry| entry.path()),
+            );
+        }
+        members
+    }
+}

@@ -1,0 +1,234 @@
+//! Completes the stacks that the kernel could not: those through files whose rules it lacked, and those
+//! of threads that have not run.
+
+mod spaces;
+mod walk;
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use profiler_common::control::Settings;
+use profiler_common::identity::{Subject, ThreadId};
+use profiler_common::record::{Parked, Reading, Sample, StackCopy, Watched, kind};
+use profiler_unwind::{End, FileKey};
+use rustc_hash::FxHashMap;
+
+use self::spaces::Spaces;
+use self::walk::walk;
+use super::memory::{Copied, Live};
+use crate::code::{AddressSpace, Catalog};
+use crate::kernel::KernelClock;
+use crate::kernel::records::Trace;
+use crate::metrics::{Lost, Metrics};
+use crate::window::{Stack, Stacks};
+
+/// The most stack copies held while rules are built, at 32 KiB each.
+const MAX_COPIES: usize = 512;
+
+/// A stack copy, and the process's mappings from about that time if they could be read.
+struct Snapshot {
+    copy: Box<StackCopy>,
+    space: Option<Rc<AddressSpace>>,
+}
+
+struct Unfinished {
+    sample: Box<Sample>,
+    trace: Trace,
+    snapshot: Option<Snapshot>,
+}
+
+pub struct Unwinder {
+    pub catalog: Catalog,
+    spaces: Spaces,
+    settings: Settings,
+    /// Copies whose sample comes next.
+    copies: FxHashMap<(ThreadId, u64), Snapshot>,
+    /// Stacks taken at switch-out, whose wait has yet to end.
+    started: FxHashMap<ThreadId, Unfinished>,
+    awaiting_rules: Vec<Unfinished>,
+    finished: VecDeque<(Box<Sample>, Arc<Stack>)>,
+    stacks: Stacks,
+    metrics: Arc<Metrics>,
+}
+
+impl Unwinder {
+    pub fn new(
+        catalog: Catalog,
+        clock: KernelClock,
+        settings: Settings,
+        metrics: Arc<Metrics>,
+    ) -> Self {
+        Self {
+            catalog,
+            spaces: Spaces::new(clock),
+            settings,
+            copies: FxHashMap::default(),
+            started: FxHashMap::default(),
+            awaiting_rules: Vec::new(),
+            finished: VecDeque::new(),
+            stacks: Stacks::default(),
+            metrics,
+        }
+    }
+
+    pub fn note_exec(&mut self, subject: &Subject, executable: FileKey) {
+        if self.catalog.get(executable).is_none() {
+            self.spaces.watch(subject, &mut self.catalog);
+        }
+        self.catalog.prepare(executable);
+    }
+
+    pub fn take_copy(&mut self, copy: Box<StackCopy>) {
+        let space = self.spaces.for_copy(&copy, &mut self.catalog);
+        self.catalog.prepare(copy.frame.file);
+        self.copies.insert((copy.subject.thread, copy.at), Snapshot { copy, space });
+    }
+
+    pub fn take_sample(&mut self, sample: Box<Sample>, trace: Trace) {
+        let thread = sample.subject.thread;
+        if sample.kind == kind::WAIT_ENDED {
+            let started = self.started.remove(&thread);
+            // The stack that belongs to it may have been lost.
+            if let Some(mut started) =
+                started.filter(|started| started.sample.at >= sample.wait.start)
+            {
+                (started.sample.wait, started.sample.subject) = (sample.wait, sample.subject);
+                self.finish(started, true);
+            }
+            return;
+        }
+        let snapshot = self.copies.remove(&(thread, sample.at));
+        let mut unfinished = Unfinished { sample, trace, snapshot };
+        if unfinished.sample.kind == kind::WAIT_STARTED {
+            self.resume(&mut unfinished);
+            self.started.insert(thread, unfinished);
+        } else {
+            self.finish(unfinished, true);
+        }
+    }
+
+    /// A thread that leaves the scope in the middle of a wait never reports its end.
+    pub fn note_departure(&mut self, thread: ThreadId) {
+        self.started.remove(&thread);
+    }
+
+    /// Walks on as far as the rules at hand allow, and drops the copy if that was to the end.
+    fn resume(&mut self, unfinished: &mut Unfinished) {
+        let Some(Snapshot { copy, space }) = &mut unfinished.snapshot else { return };
+        let mut cursor = copy.cursor;
+        if let Some(space) = space {
+            walk(
+                &mut cursor,
+                &mut Copied(copy),
+                space,
+                &mut self.catalog,
+                &self.settings,
+                &mut unfinished.trace,
+            );
+        } else {
+            unfinished
+                .trace
+                .user
+                .extend((copy.frame.file != FileKey::ANONYMOUS).then_some(copy.frame));
+            unfinished.trace.end = End::Unmapped;
+        }
+        copy.cursor = cursor;
+        if unfinished.trace.end != End::RulesMissing {
+            unfinished.snapshot = None;
+        }
+    }
+
+    fn finish(&mut self, mut unfinished: Unfinished, patient: bool) {
+        self.resume(&mut unfinished);
+        if let Some(Snapshot { copy, space: Some(space) }) = &unfinished.snapshot {
+            if patient && self.awaiting_rules.len() < MAX_COPIES {
+                return self.awaiting_rules.push(unfinished);
+            }
+            self.metrics.lose(Lost::RulesLate, 1);
+            unfinished.trace.user.extend(space.frame(copy.cursor.instruction(), &mut self.catalog));
+        }
+        let stack = self.stacks.intern(unfinished.trace, |key| self.catalog.get(key));
+        self.finished.push_back((unfinished.sample, stack));
+    }
+
+    pub fn next_finished(&mut self) -> Option<(Box<Sample>, Arc<Stack>)> {
+        self.finished.pop_front()
+    }
+
+    /// How long the collector may sleep, at most `longest`.
+    pub fn patience(&self, longest: u64) -> u64 {
+        self.spaces.next_look().unwrap_or(longest).min(longest)
+    }
+
+    /// Takes up the rules that have been built, and the samples that waited for them.
+    pub fn advance(&mut self) {
+        self.spaces.look_again(&mut self.catalog);
+        if self.catalog.install_rules() {
+            for unfinished in std::mem::take(&mut self.awaiting_rules) {
+                self.finish(unfinished, true);
+            }
+        }
+    }
+
+    /// Whether a sample that counts before `end` still waits for rules.
+    pub fn holds_samples_of(&self, end: u64) -> bool {
+        self.awaiting_rules.iter().any(|unfinished| unfinished.begins() < end)
+    }
+
+    pub fn give_up_before(&mut self, end: u64) {
+        for unfinished in std::mem::take(&mut self.awaiting_rules) {
+            let patient = unfinished.begins() >= end;
+            self.finish(unfinished, patient);
+        }
+        // Their samples were lost.
+        self.copies.retain(|(_, at), _| *at >= end);
+    }
+
+    /// The stack of a thread that is off the CPU, and the descriptors that it watches. There is none if
+    /// rules are missing and the caller is `patient`.
+    pub fn unwind_parked(
+        &mut self,
+        reading: &Reading,
+        parked: &Parked,
+        kernel: &[u64],
+        patient: bool,
+    ) -> Option<(Arc<Stack>, Watched)> {
+        let mut trace = Trace { kernel: kernel.to_vec(), user: Vec::new(), end: End::Root };
+        let mut memory = Live::new(reading.subject.tid, parked.stack_top);
+        if parked.cursor.pc != 0 {
+            trace.end = End::Unmapped;
+            if let Some(space) = self.spaces.since(&reading.subject, reading.clock.since) {
+                walk(
+                    &mut { parked.cursor },
+                    &mut memory,
+                    &space,
+                    &mut self.catalog,
+                    &self.settings,
+                    &mut trace,
+                );
+            }
+        }
+        if trace.end == End::RulesMissing && patient {
+            return None;
+        }
+        let mut watched = [0; size_of::<Watched>()];
+        if let Some((address, length)) = parked.syscall.watch_list(&self.settings.watch_calls) {
+            memory.read(address, &mut watched[..length]);
+        }
+        self.metrics.count_stack(trace.end);
+        Some((self.stacks.intern(trace, |key| self.catalog.get(key)), watched))
+    }
+
+    pub fn tidy(&mut self) {
+        self.stacks.clear();
+        self.spaces.tidy();
+        self.catalog.tidy();
+    }
+}
+
+impl Unfinished {
+    fn begins(&self) -> u64 {
+        if self.sample.kind == kind::ON_CPU { self.sample.at } else { self.sample.wait.start }
+    }
+}

@@ -1,0 +1,137 @@
+//! Decides when a process's mappings are read, which is the one cost that grows with their number.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use profiler_common::identity::{ProcessId, Subject};
+use profiler_common::record::StackCopy;
+use profiler_unwind::FileKey;
+use rustc_hash::FxHashMap;
+
+use crate::code::{AddressSpace, Binary, Catalog};
+use crate::kernel::KernelClock;
+
+/// When, after its exec, a new program's mappings are read again: it takes a moment to map its libraries.
+const LOOKS: [u64; 3] = [2_000_000, 10_000_000, 50_000_000];
+/// How long mappings that agree with the kernel's finding are taken to be current.
+const FRESH: u64 = 100_000_000;
+/// A process's mappings are read for no more than one part in this many of the time.
+const DUTY: u64 = 10;
+
+struct Snapshot {
+    space: Rc<AddressSpace>,
+    /// When reading began.
+    at: u64,
+    /// How long it took.
+    cost: u64,
+    /// Whether it has been of use since the last tidying.
+    used: bool,
+}
+
+pub struct Spaces {
+    clock: KernelClock,
+    snapshots: FxHashMap<ProcessId, Snapshot>,
+    /// One queue for each of [`LOOKS`], so that each is in order of time.
+    looks: [VecDeque<(u64, Subject)>; LOOKS.len()],
+}
+
+impl Spaces {
+    pub fn new(clock: KernelClock) -> Self {
+        Self { clock, snapshots: FxHashMap::default(), looks: Default::default() }
+    }
+
+    fn read(&mut self, subject: &Subject) -> Option<Rc<AddressSpace>> {
+        let at = self.clock.now();
+        // A thread may have exited while its process lives, and so may the main thread.
+        let read =
+            AddressSpace::read(subject.tid).or_else(|_| AddressSpace::read(subject.process.pid));
+        let space = Rc::new(read.ok()?);
+        let snapshot =
+            Snapshot { space: Rc::clone(&space), at, cost: self.clock.now() - at, used: true };
+        self.snapshots.insert(subject.process, snapshot);
+        Some(space)
+    }
+
+    /// Mappings read after `time`, for a thread that has not run since.
+    pub fn since(&mut self, subject: &Subject, time: u64) -> Option<Rc<AddressSpace>> {
+        let snapshot = self.snapshots.get(&subject.process);
+        let known =
+            snapshot.filter(|snapshot| snapshot.at >= time && snapshot.space.can_open_files());
+        known.map(|snapshot| Rc::clone(&snapshot.space)).or_else(|| self.read(subject))
+    }
+
+    /// Mappings that have the file that the kernel found where the kernel found it. That rules out those
+    /// of a later program under the same PID.
+    pub fn for_copy(
+        &mut self,
+        copy: &StackCopy,
+        catalog: &mut Catalog,
+    ) -> Option<Rc<AddressSpace>> {
+        let address = copy.cursor.instruction();
+        let agrees = |space: &AddressSpace, catalog: &mut Catalog| {
+            let frame = space.frame(address, catalog);
+            frame.is_ok_and(|frame| frame == copy.frame || copy.frame.file == FileKey::ANONYMOUS)
+        };
+        let mut earlier = None;
+        if let Some(snapshot) = self.snapshots.get_mut(&copy.subject.process) {
+            snapshot.used = true;
+            earlier = agrees(&snapshot.space, catalog).then(|| Rc::clone(&snapshot.space));
+            let is_fresh = earlier.is_some() && snapshot.at + FRESH >= copy.at;
+            let is_costly = snapshot.cost > FRESH / DUTY / DUTY
+                && self.clock.now() < snapshot.at + snapshot.cost * DUTY;
+            if is_fresh || is_costly {
+                return earlier;
+            }
+        }
+        let Some(space) = self.read(&copy.subject) else { return earlier };
+        if agrees(&space, catalog) {
+            space.open_files(catalog);
+            return Some(space);
+        }
+        if let Some(name) = space.unreadable_file(address, catalog) {
+            // Known without rules, it at least stops the kernel from copying every stack.
+            catalog.admit(&Arc::new(Binary {
+                key: copy.frame.file,
+                name,
+                pin: None,
+                debug_files: Vec::new(),
+            }));
+        }
+        earlier
+    }
+
+    /// Opens the files of a program that has just started, now and again shortly. It may exit right
+    /// after its first sample.
+    pub fn watch(&mut self, subject: &Subject, catalog: &mut Catalog) {
+        if self.look(subject, catalog) {
+            let now = self.clock.now();
+            for (queue, delay) in self.looks.iter_mut().zip(LOOKS) {
+                queue.push_back((now + delay, *subject));
+            }
+        }
+    }
+
+    fn look(&mut self, subject: &Subject, catalog: &mut Catalog) -> bool {
+        self.read(subject).map(|space| space.open_files(catalog)).is_some()
+    }
+
+    /// Nanoseconds until [`Spaces::look_again`] has something to do.
+    pub fn next_look(&self) -> Option<u64> {
+        let due = self.looks.iter().filter_map(|queue| Some(queue.front()?.0)).min()?;
+        Some(due.saturating_sub(self.clock.now()))
+    }
+
+    pub fn look_again(&mut self, catalog: &mut Catalog) {
+        let now = self.clock.now();
+        for index in 0..LOOKS.len() {
+            while let Some((_, subject)) = self.looks[index].pop_front_if(|(due, _)| *due <= now) {
+                self.look(&subject, catalog);
+            }
+        }
+    }
+
+    pub fn tidy(&mut self) {
+        self.snapshots.retain(|_, snapshot| std::mem::take(&mut snapshot.used));
+    }
+}

@@ -1,0 +1,62 @@
+//! Runs the shared unwinder in the agent.
+
+use profiler_common::control::Settings;
+use profiler_unwind::{Cursor, End, Frame, Memory, Rule, Target, advance};
+
+use crate::code::{AddressSpace, Catalog};
+use crate::kernel::records::Trace;
+
+#[cfg(target_arch = "x86_64")]
+type Native = profiler_unwind::x86_64::X86_64;
+#[cfg(target_arch = "aarch64")]
+type Native = profiler_unwind::aarch64::Aarch64;
+
+struct Thread<'a, M> {
+    memory: &'a mut M,
+    space: &'a AddressSpace,
+    catalog: &'a mut Catalog,
+    settings: &'a Settings,
+    frames: &'a mut Vec<Frame>,
+}
+
+impl<M: Memory> Memory for Thread<'_, M> {
+    fn word(&mut self, address: u64) -> Result<u64, End> {
+        self.memory.word(address)
+    }
+}
+
+impl<M: Memory> Target for Thread<'_, M> {
+    fn locate(&mut self, address: u64) -> Result<(Frame, Rule), End> {
+        let frame = self.space.frame(address, self.catalog)?;
+        Ok((frame, self.catalog.rule(frame)?))
+    }
+
+    fn push(&mut self, frame: Frame) -> Result<(), End> {
+        if self.frames.len() as u64 >= self.settings.max_frames {
+            return Err(End::TooDeep);
+        }
+        self.frames.push(frame);
+        Ok(())
+    }
+
+    fn address_mask(&self) -> u64 {
+        self.settings.address_mask
+    }
+}
+
+/// Appends the frames from `cursor` on to `trace`, and says in it how the walk ended.
+pub fn walk(
+    cursor: &mut Cursor,
+    memory: &mut impl Memory,
+    space: &AddressSpace,
+    catalog: &mut Catalog,
+    settings: &Settings,
+    trace: &mut Trace,
+) {
+    let mut thread = Thread { memory, space, catalog, settings, frames: &mut trace.user };
+    trace.end = loop {
+        if let Err(end) = advance::<Native>(cursor, &mut thread) {
+            break end;
+        }
+    };
+}

@@ -1,0 +1,63 @@
+//! The command line.
+
+mod check;
+mod record;
+mod run;
+mod sampling;
+mod signals;
+mod status;
+
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use tracing_subscriber::EnvFilter;
+
+/// Profiles on-CPU and off-CPU time with eBPF.
+#[derive(Parser)]
+#[command(name = "profiler-agent", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// What to log to standard error: error, warn, info, debug, or a filter such as `warn,aya=debug`.
+    #[arg(long, global = true, env = "PROFILER_LOG", default_value = "info", value_name = "FILTER", value_parser = parse_filter)]
+    log: String,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Profile continuously, and send the profiles to a server.
+    Run(run::Run),
+    /// Profile a command or a process into a file. Needs no server.
+    Record(record::Record),
+    /// Say what this machine allows, and how to mend what it does not.
+    Check(check::Check),
+}
+
+pub fn main() -> ExitCode {
+    let Arguments { command, log } = Arguments::parse();
+    tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::new(log))
+        .with_writer(io::stderr)
+        .with_ansi(io::stderr().is_terminal())
+        .with_target(false)
+        .init();
+    execute(command).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn execute(command: Command) -> Result<ExitCode> {
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
+    match command {
+        Command::Run(run) => runtime()?.block_on(run.execute()),
+        Command::Record(record) => runtime()?.block_on(record.execute()),
+        Command::Check(check) => Ok(check.execute()),
+    }
+}
+
+fn parse_filter(text: &str) -> Result<String, String> {
+    EnvFilter::try_new(text).map(|_| text.to_owned()).map_err(|error| error.to_string())
+}

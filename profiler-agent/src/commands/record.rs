@@ -1,0 +1,223 @@
+//! `record`: profiles one command or process into a file.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::future::pending;
+use std::os::fd::OwnedFd;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitCode};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::{ArgGroup, Args, value_parser};
+use profiler_model::{
+    FlameGraph, Format, Labels, Profile, TimeRange, TypeSelection, labels, parse_duration,
+};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+use tokio::time::{sleep, timeout};
+
+use super::sampling::SamplingFlags;
+use super::signals::StopSignals;
+use crate::collect::Scope;
+use crate::metrics::Metrics;
+use crate::pipeline::Pipeline;
+
+const WINDOW: Duration = Duration::from_secs(10);
+const PID_DURATION: Duration = Duration::from_secs(30);
+/// Ctrl-C reaches the command too. This is how long it gets to exit, so that its status can be passed on.
+const COMMAND_GRACE: Duration = Duration::from_secs(3);
+/// The labels that a recording has.
+const LABELS: [&str; 8] = [
+    labels::PROCESS,
+    labels::TASK,
+    labels::STATE,
+    labels::WAIT,
+    labels::WOKEN_BY,
+    labels::SERVICE_NAME,
+    labels::NODE,
+    labels::SOURCE,
+];
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("subject").required(true))]
+pub struct Record {
+    /// The file to write. Its ending gives the format: .svg, .folded, .pb.gz or .json.
+    #[arg(short, long, env = "PROFILER_OUTPUT", value_name = "FILE")]
+    output: PathBuf,
+    /// Which time to show: `on_cpu`, `off_cpu` or full.
+    #[arg(long = "type", env = "PROFILER_TYPE", default_value = "on_cpu", value_name = "TYPE")]
+    selection: TypeSelection,
+    /// The format, whatever the file's ending: svg, folded, pprof or json.
+    #[arg(long, env = "PROFILER_FORMAT")]
+    format: Option<Format>,
+    /// Put these labels' values at the root of every stack.
+    #[arg(long, env = "PROFILER_GROUP_BY", value_name = "LABEL,...", value_delimiter = ',', value_parser = LABELS)]
+    group_by: Vec<String>,
+    /// Stop after this long. Default: 30s for --pid, and no limit for a command.
+    #[arg(long, env = "PROFILER_DURATION", value_parser = parse_duration)]
+    duration: Option<Duration>,
+    /// Profile this running process and its descendants.
+    #[arg(long, env = "PROFILER_PID", value_name = "N", group = "subject", value_parser = value_parser!(u32).range(1..))]
+    pid: Option<u32>,
+    /// Run this command, and profile it and its descendants.
+    #[arg(last = true, group = "subject")]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    sampling: SamplingFlags,
+}
+
+impl Record {
+    pub async fn execute(self) -> Result<ExitCode> {
+        let format = self.format.or_else(|| Format::from_path(&self.output)).with_context(|| {
+            format!("cannot tell the format of {}: end it in .svg, .folded, .pb.gz or .json, or give --format", self.output.display())
+        })?;
+        let scope = self.pid.map_or(Ok(Scope::Command), |pid| Scope::chosen(&[pid], &[]))?;
+        let running = self.pid.map(Exit::of).transpose()?;
+        self.require_writable()?;
+
+        let mut signals = StopSignals::listen()?;
+        let metrics = Arc::new(Metrics::new());
+        let symbols = self.sampling.symbols(None, Labels::new())?;
+        let mut pipeline =
+            Pipeline::start(self.sampling.collector(scope, WINDOW), symbols, &metrics).await?;
+        let duration = self.duration.or(self.pid.map(|_| PID_DURATION));
+        let (exit, child) =
+            if let (Some(exit), Some(pid), Some(duration)) = (running, self.pid, duration) {
+                tracing::info!(
+                    "recording process {pid} for {}, or until it exits or Ctrl-C",
+                    humantime::format_duration(duration)
+                );
+                (exit, None)
+            } else {
+                let child = self.spawn()?;
+                (Exit::of(child.id())?, Some(child))
+            };
+
+        let (mut profile, mut range) = (Profile::new(), None::<TimeRange>);
+        let (mut is_stopping, mut was_signalled) = (false, false);
+        let mut time_is_up = std::pin::pin!(async {
+            match duration {
+                Some(duration) => sleep(duration).await,
+                None => pending().await,
+            }
+        });
+        loop {
+            tokio::select! {
+                window = pipeline.next() => {
+                    let Some(window) = window else { break };
+                    profile.merge(&window.profile);
+                    let from_unix_nanos = range.map_or(window.start_unix_nanos, |range| range.from_unix_nanos);
+                    let until_unix_nanos = window.start_unix_nanos.saturating_add_unsigned(window.duration_nanos);
+                    range = Some(TimeRange { from_unix_nanos, until_unix_nanos });
+                    continue;
+                }
+                () = signals.next() => was_signalled = true,
+                () = exit.wait(), if !is_stopping => {}
+                () = &mut time_is_up, if !is_stopping => {}
+            }
+            is_stopping = true;
+            pipeline.stop();
+        }
+        pipeline.finish().await?;
+        self.write(format, &profile, range.unwrap_or_default(), &metrics)?;
+
+        let Some(child) = child else { return Ok(ExitCode::SUCCESS) };
+        if !was_signalled {
+            tokio::select! {
+                () = exit.wait() => {}
+                () = signals.next() => {}
+            }
+        }
+        match timeout(COMMAND_GRACE, exit.wait()).await {
+            Ok(()) => status_of(child),
+            Err(_) => Ok(ExitCode::SUCCESS),
+        }
+    }
+
+    fn unwritable(&self) -> String {
+        format!("cannot write {}", self.output.display())
+    }
+
+    /// Fails before the recording rather than after it, and leaves the file as it is.
+    fn require_writable(&self) -> Result<()> {
+        match File::create_new(&self.output) {
+            Ok(_) => fs::remove_file(&self.output),
+            Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {
+                if self.output.is_dir() {
+                    Err(std::io::ErrorKind::IsADirectory.into())
+                } else {
+                    rustix::fs::access(&self.output, rustix::fs::Access::WRITE_OK)
+                        .map_err(Into::into)
+                }
+            }
+            Err(error) => Err(error),
+        }
+        .with_context(|| self.unwritable())
+    }
+
+    fn spawn(&self) -> Result<Child> {
+        let (program, arguments) = self.command.split_first().context("no command")?;
+        Command::new(program)
+            .args(arguments)
+            .spawn()
+            .with_context(|| format!("cannot run {}", program.display()))
+    }
+
+    fn write(
+        &self,
+        format: Format,
+        profile: &Profile,
+        range: TimeRange,
+        metrics: &Metrics,
+    ) -> Result<()> {
+        let program = self.command.first().map(|program| program.display().to_string());
+        let subject = program.or(self.pid.map(|pid| format!("process {pid}"))).unwrap_or_default();
+        let graph = FlameGraph::new(profile, &self.selection, &self.group_by);
+        let title = format!("{}: {subject}", self.selection.title());
+        fs::write(&self.output, graph.render(format, &title, range))
+            .with_context(|| self.unwritable())?;
+        let (stacks, whole) = metrics.stacks();
+        tracing::info!(
+            "wrote {}: {:.3} s of {} time. {whole} of {stacks} stacks are whole",
+            self.output.display(),
+            graph.total() as f64 / 1e9,
+            self.selection.as_str(),
+        );
+        Ok(())
+    }
+}
+
+/// Tells when a process has exited, whether or not it is the agent's child.
+struct Exit(AsyncFd<OwnedFd>);
+
+impl Exit {
+    fn of(pid: u32) -> Result<Self> {
+        let watch = || {
+            let handle = pidfd_open(
+                Pid::from_raw(pid.try_into()?).context("no such process")?,
+                PidfdFlags::empty(),
+            )?;
+            // SAFETY: the descriptor is owned, so it stays open and the same for as long as it is registered.
+            anyhow::Ok(Self(unsafe {
+                AsyncFd::register_with_interest(handle, Interest::READABLE)
+            }?))
+        };
+        watch().with_context(|| format!("cannot watch process {pid}"))
+    }
+
+    async fn wait(&self) {
+        // It fails only while the runtime shuts down.
+        let _ = self.0.readable().await;
+    }
+}
+
+/// As a shell reports it.
+fn status_of(mut child: Child) -> Result<ExitCode> {
+    let status = child.wait()?;
+    let code = status.code().or(status.signal().map(|signal| 128 + signal));
+    Ok(code.and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from))
+}

@@ -1,0 +1,121 @@
+//! The flags that say how to sample, which `run`, `record` and `check` share.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use bytesize::ByteSize;
+use clap::{Args, value_parser};
+use profiler_common::record::MAX_FRAMES;
+use profiler_model::{Labels, labels};
+use reqwest::Url;
+
+use crate::collect::{CollectorOptions, Scope};
+use crate::http;
+use crate::kernel::{KernelOptions, OffCpuStacks};
+use crate::symbols::{Debuginfod, SymbolOptions};
+
+#[derive(Args)]
+#[command(next_help_heading = "Sampling")]
+pub struct KernelFlags {
+    /// On-CPU samples a second on each CPU. Its period is also the lowest off-CPU threshold.
+    #[arg(long, env = "PROFILER_FREQUENCY", default_value_t = 49, value_name = "HZ", value_parser = value_parser!(u32).range(1..=10_000))]
+    frequency: u32,
+    /// When the stack of a wait is taken.
+    #[arg(long, env = "PROFILER_OFF_CPU_STACKS", default_value = "auto", value_name = "WHEN")]
+    off_cpu_stacks: OffCpuStacks,
+    /// The most user frames in a stack.
+    #[arg(long, env = "PROFILER_MAX_FRAMES", default_value_t = 1024, value_name = "N", value_parser = parse_max_frames)]
+    max_frames: u16,
+    /// The size of the ring buffer from the kernel, rounded up to a power of two.
+    #[arg(long, env = "PROFILER_RING_SIZE", default_value = "8MiB", value_name = "SIZE", value_parser = parse_ring_size)]
+    ring_size: u32,
+    /// The most kernel memory for unwind rules.
+    #[arg(long, env = "PROFILER_RULE_MEMORY", default_value = "128MiB", value_name = "SIZE", value_parser = parse_size)]
+    rule_memory: u64,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Sampling")]
+pub struct SamplingFlags {
+    #[command(flatten)]
+    kernel: KernelFlags,
+    /// Off-CPU stacks a second for each CPU. Totals stay exact when the budget is reached.
+    #[arg(long, env = "PROFILER_OFF_CPU_BUDGET", default_value_t = 200, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    off_cpu_budget: u32,
+    /// The most distinct tasks of a process in a window. The rest are summed as [other].
+    #[arg(long, env = "PROFILER_MAX_TASKS", default_value_t = 2000, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    #[allow(clippy::doc_markdown, rustdoc::broken_intra_doc_links, reason = "it is help text")]
+    max_tasks: u32,
+    /// A folder of separate debug files, searched in the process's root and in the agent's. Repeatable.
+    #[arg(
+        long,
+        env = "PROFILER_DEBUG_DIR",
+        default_value = "/usr/lib/debug",
+        value_name = "DIR",
+        value_delimiter = ','
+    )]
+    debug_dir: Vec<PathBuf>,
+    /// A debuginfod server to ask for the debug files of stripped binaries. None is asked by default.
+    #[arg(long, env = "PROFILER_DEBUGINFOD", hide_env_values = true, value_name = "URL", value_parser = http::parse_url)]
+    debuginfod: Option<Url>,
+    /// The most debug information held at once. A file with more gets names, but no inlined frames.
+    #[arg(long, env = "PROFILER_DEBUG_MEMORY", default_value = "128MiB", value_name = "SIZE", value_parser = parse_size)]
+    debug_memory: u64,
+}
+
+impl KernelFlags {
+    pub fn options(&self, watch_cgroups: bool) -> KernelOptions {
+        KernelOptions {
+            period: Duration::from_secs(1) / self.frequency,
+            max_frames: self.max_frames,
+            ring_bytes: self.ring_size,
+            rule_bytes: self.rule_memory,
+            off_cpu_stacks: self.off_cpu_stacks,
+            watch_cgroups,
+        }
+    }
+}
+
+impl SamplingFlags {
+    pub fn collector(&self, scope: Scope, window: Duration) -> CollectorOptions {
+        CollectorOptions {
+            kernel: self.kernel.options(scope.has_cgroups()),
+            scope,
+            window,
+            off_cpu_budget: self.off_cpu_budget,
+            max_tasks: self.max_tasks as usize,
+            debug_dirs: self.debug_dir.clone(),
+        }
+    }
+
+    /// `node` defaults to the host's name.
+    pub fn symbols(&self, node: Option<&str>, mut fixed: Labels) -> Result<SymbolOptions> {
+        let system = rustix::system::uname();
+        fixed.set(
+            labels::NODE,
+            labels::shorten_value(node.unwrap_or(&system.nodename().to_string_lossy())),
+        );
+        fixed.set(labels::SOURCE, "agent");
+        let debuginfod = self.debuginfod.clone().map(Debuginfod::new).transpose()?;
+        Ok(SymbolOptions { labels: fixed, debug_bytes: self.debug_memory, debuginfod })
+    }
+}
+
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    text.parse::<ByteSize>()
+        .map(|size| size.as_u64())
+        .map_err(|_| "expected a size such as 64KiB or 256MiB".to_owned())
+}
+
+fn parse_ring_size(text: &str) -> Result<u32, String> {
+    let bytes =
+        u32::try_from(parse_size(text)?).ok().filter(|bytes| (1 << 16..=1 << 30).contains(bytes));
+    bytes.map(u32::next_power_of_two).ok_or_else(|| "expected a size from 64KiB to 1GiB".to_owned())
+}
+
+fn parse_max_frames(text: &str) -> Result<u16, String> {
+    let frames =
+        text.parse().ok().filter(|&frames| (1..=MAX_FRAMES).contains(&usize::from(frames)));
+    frames.ok_or_else(|| format!("expected a number from 1 to {MAX_FRAMES}"))
+}

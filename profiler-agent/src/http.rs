@@ -1,0 +1,48 @@
+//! The agent's HTTP client. It contacts only the addresses that the user gives.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use reqwest::{Client, Url};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub fn client(server: &Url, timeout: Duration) -> Result<Client> {
+    // It fails if an earlier client has done so.
+    #[allow(deprecated, reason = "the post-quantum alternative is a much heavier C build")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let mut builder = Client::builder()
+        .user_agent(concat!("profiler-agent/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(CONNECT_TIMEOUT)
+        .timeout(timeout);
+    if server.scheme() == "http" {
+        // A minimal image has no certificates, and loading them would fail.
+        builder = builder.tls_certs_only([]);
+    }
+    builder.build().context("cannot set up HTTPS: install the system's CA certificates")
+}
+
+/// Appends `path` to the server's own, which a proxy in front of it may need.
+pub fn join(server: &Url, path: &str) -> Url {
+    let mut url = server.clone();
+    url.set_path(&format!("{}{path}", server.path().trim_end_matches('/')));
+    url
+}
+
+pub fn parse_url(text: &str) -> Result<Url, String> {
+    let url = Url::parse(text)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https") && url.has_host());
+    url.ok_or_else(|| {
+        "expected a URL that starts with http:// or https://, such as http://127.0.0.1:7070"
+            .to_owned()
+    })
+}
+
+/// The URL without any password, for logs.
+pub fn redacted(url: &Url) -> Url {
+    let mut url = url.clone();
+    // Only URLs without a host refuse this.
+    let _ = url.set_password(None);
+    url
+}

@@ -1,0 +1,143 @@
+//! Reads the running kernel's description of its own types.
+
+use anyhow::{Context, Result, anyhow};
+use btf_rs::{Btf, Struct, Type};
+use profiler_common::layout::{ABSENT, Bit, Layout};
+
+pub const PATH: &str = "/sys/kernel/btf/vmlinux";
+
+pub struct KernelTypes(Btf);
+
+impl KernelTypes {
+    pub fn load() -> Result<Self> {
+        Ok(Self(Btf::from_file(PATH)?))
+    }
+
+    /// Whether the kernel has a type or function of this name.
+    pub fn has(&self, name: &str) -> bool {
+        self.0.resolve_ids_by_name(name).is_ok_and(|ids| !ids.is_empty())
+    }
+
+    pub fn layout(&self) -> Result<Layout> {
+        let task = |path| self.offset("task_struct", &[path]);
+        let mm = |path| self.offset("mm_struct", &[path]);
+        let vma = |path| self.offset("vm_area_struct", &[path]);
+        let inode = |paths| self.offset("inode", paths);
+        // The first is in real time, and the others in the load tracker's, which is close to it.
+        let throttled_time = self.offset(
+            "cfs_rq",
+            &[
+                "throttled_clock_self_time",
+                "throttled_clock_pelt_time",
+                "throttled_clock_task_time",
+            ],
+        );
+        Ok(Layout {
+            task_state: task("__state")?,
+            task_exit_state: task("exit_state")?,
+            task_flags: task("flags")?,
+            task_stack: task("stack")?,
+            task_on_cpu: task("on_cpu")?,
+            task_mm: task("mm")?,
+            task_comm: task("comm")?,
+            task_thread_pid: task("thread_pid")?,
+            task_group_leader: task("group_leader")?,
+            task_real_parent: task("real_parent")?,
+            task_start_boottime: task("start_boottime")?,
+            task_self_exec_id: task("self_exec_id")?,
+            task_cfs_rq: task("se.cfs_rq").unwrap_or(ABSENT),
+            task_in_execve: self.bit("task_struct", "in_execve")?,
+            task_in_iowait: self.bit("task_struct", "in_iowait")?,
+            cfs_rq_throttle_count: self.offset("cfs_rq", &["throttle_count"]).unwrap_or(ABSENT),
+            cfs_rq_throttled_time: throttled_time.unwrap_or(ABSENT),
+            pid_level: self.offset("pid", &["level"])?,
+            pid_numbers: self.offset("pid", &["numbers"])?,
+            upid_size: self.structure("upid")?.size().try_into()?,
+            upid_ns: self.offset("upid", &["ns"])?,
+            mm_exe_file: mm("exe_file")?,
+            mm_start_stack: mm("start_stack")?,
+            mm_vdso: mm("context.vdso")?,
+            mm_maple_root: mm("mm_mt.ma_root").unwrap_or(ABSENT),
+            mm_rb_root: mm("mm_rb.rb_node").unwrap_or(ABSENT),
+            vma_rb: vma("vm_rb").unwrap_or(ABSENT),
+            vma_start: vma("vm_start")?,
+            vma_end: vma("vm_end")?,
+            vma_mm: vma("vm_mm")?,
+            vma_flags: self.offset("vm_area_struct", &["vm_flags", "flags"])?,
+            vma_pgoff: vma("vm_pgoff")?,
+            vma_file: vma("vm_file")?,
+            file_inode: self.offset("file", &["f_inode"])?,
+            file_dentry: self.offset("file", &["f_path.dentry"])?,
+            dentry_name: self.offset("dentry", &["d_name.name"])?,
+            inode_sb: inode(&["i_sb"])?,
+            inode_ino: inode(&["i_ino"])?,
+            inode_size: inode(&["i_size"])?,
+            inode_ctime_sec: inode(&["i_ctime_sec", "__i_ctime.tv_sec", "i_ctime.tv_sec"])?,
+            inode_ctime_nsec: inode(&["i_ctime_nsec", "__i_ctime.tv_nsec", "i_ctime.tv_nsec"])?,
+        })
+    }
+
+    fn structure(&self, name: &str) -> Result<Struct> {
+        let types = self.0.resolve_types_by_name(name).unwrap_or_default();
+        types
+            .into_iter()
+            .find_map(as_struct)
+            .with_context(|| format!("this kernel has no struct {name}"))
+    }
+
+    /// The offset in bytes of the first of the dotted `paths` that this kernel has.
+    fn offset(&self, structure: &str, paths: &[&str]) -> Result<u32> {
+        Ok(self.bit_offset(structure, paths)? / 8)
+    }
+
+    fn bit(&self, structure: &str, name: &str) -> Result<Bit> {
+        let offset = self.bit_offset(structure, &[name])?;
+        Ok(Bit { byte: offset / 8, mask: 1 << (offset % 8) })
+    }
+
+    fn bit_offset(&self, structure: &str, paths: &[&str]) -> Result<u32> {
+        let root = self.structure(structure)?;
+        let follow = |path: &&str| {
+            let start = (0, Some(root.clone()));
+            let end = path.split('.').try_fold(start, |(offset, parent), name| {
+                let (inner, member) = self.member(&parent?, name)?;
+                Some((offset + inner, member))
+            });
+            end.map(|(offset, _)| offset)
+        };
+        paths.iter().find_map(follow).ok_or_else(|| {
+            let field = paths.join(" or ");
+            anyhow!(
+                "this kernel's struct {structure} has no {field}; a newer agent may know its layout"
+            )
+        })
+    }
+
+    /// A member's offset in bits, and its type if that is a struct. It looks inside unnamed members.
+    fn member(&self, parent: &Struct, name: &str) -> Option<(u32, Option<Struct>)> {
+        parent.members.iter().find_map(|member| {
+            let inner = || {
+                self.0.chained_type_iter(member).find(|kind| !is_alias(kind)).and_then(as_struct)
+            };
+            match self.0.resolve_name(member).unwrap_or_default().as_str() {
+                "" => {
+                    let (offset, found) = self.member(&inner()?, name)?;
+                    Some((member.bit_offset() + offset, found))
+                }
+                own if own == name => Some((member.bit_offset(), inner())),
+                _ => None,
+            }
+        })
+    }
+}
+
+fn is_alias(kind: &Type) -> bool {
+    matches!(kind, Type::Typedef(_) | Type::Const(_) | Type::Volatile(_) | Type::TypeTag(_))
+}
+
+fn as_struct(kind: Type) -> Option<Struct> {
+    match kind {
+        Type::Struct(structure) | Type::Union(structure) => Some(structure),
+        _ => None,
+    }
+}

@@ -1,0 +1,263 @@
+//! Loads the programs and attaches them. Until the scope is set, they record nothing.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use aya::maps::{Map, MapError};
+use aya::programs::perf_event::{PerfEventConfig, PerfEventScope, SamplePolicy, SoftwareEvent};
+use aya::programs::{BtfTracePoint, Iter, KProbe, PerfEvent, Program, ProgramError, RawTracePoint};
+use aya::{Btf, Ebpf, EbpfLoader};
+use aya_log::EbpfLogger;
+use profiler_common::control::{Control, Settings};
+use profiler_common::layout::ABSENT;
+use profiler_common::record::WatchCalls;
+
+use super::btf::KernelTypes;
+use super::requirements::Survey;
+use super::{Inspector, Kernel, PageStore, Plain};
+
+static OBJECT: &[u8] = aya::include_bytes_aligned!(concat!(env!("OUT_DIR"), "/programs.o"));
+
+#[cfg(target_arch = "x86_64")]
+const WATCH_CALLS: WatchCalls = WatchCalls {
+    poll: [libc::SYS_poll, libc::SYS_ppoll],
+    select: [libc::SYS_select, libc::SYS_pselect6],
+};
+#[cfg(target_arch = "aarch64")]
+const WATCH_CALLS: WatchCalls =
+    WatchCalls { poll: [libc::SYS_ppoll; 2], select: [libc::SYS_pselect6; 2] };
+
+/// Passes the programs' log lines to the `log` facade, which `tracing` listens to.
+pub(super) type KernelLog = &'static dyn log::Log;
+
+/// When the stack of a wait is taken.
+#[derive(Clone, Copy, Debug, Eq, PartialEq, clap::ValueEnum)]
+pub enum OffCpuStacks {
+    /// As the thread resumes if the kernel has a hook there, else at switch-out.
+    Auto,
+    /// As the thread resumes, when the wait's duration is known.
+    Resume,
+    /// As the thread leaves the CPU. Rare long waits among many short ones are then less precise.
+    SwitchOut,
+}
+
+/// The hook that runs as a thread resumes.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub enum ResumeHook {
+    Tracepoint,
+    Kprobe(String),
+    None,
+}
+
+#[derive(Clone, Debug)]
+pub struct KernelOptions {
+    pub period: Duration,
+    pub max_frames: u16,
+    /// A power of two.
+    pub ring_bytes: u32,
+    pub rule_bytes: u64,
+    pub off_cpu_stacks: OffCpuStacks,
+    pub watch_cgroups: bool,
+}
+
+pub struct Loaded {
+    pub kernel: Kernel,
+    pub inspector: Inspector,
+    pub pages: PageStore,
+    pub resume_hook: ResumeHook,
+    pub sees_throttling: bool,
+}
+
+pub fn load(survey: Survey, options: &KernelOptions) -> Result<Loaded> {
+    let types = survey.require()?;
+    let hook = match options.off_cpu_stacks {
+        OffCpuStacks::SwitchOut => ResumeHook::None,
+        OffCpuStacks::Auto | OffCpuStacks::Resume => find_resume_hook(&types),
+    };
+    let required = options.off_cpu_stacks == OffCpuStacks::Resume;
+    let remedy = "this kernel has no usable hook where threads resume: use --off-cpu-stacks auto";
+    anyhow::ensure!(hook != ResumeHook::None || !required, remedy);
+    match load_with(&types, options, hook.clone()) {
+        // Whether a function can be probed shows only by trying.
+        Err(error) if matches!(hook, ResumeHook::Kprobe(_)) && !required => {
+            tracing::debug!("retrying without the kprobe: {error:#}");
+            load_with(&types, options, ResumeHook::None)
+        }
+        result => result,
+    }
+    .map_err(explain)
+}
+
+/// Root in a container's user namespace seems to have every capability, and is refused all the same.
+fn explain(error: anyhow::Error) -> anyhow::Error {
+    let code =
+        error.chain().find_map(|cause| cause.downcast_ref::<std::io::Error>()?.raw_os_error());
+    if code == Some(libc::EPERM) {
+        return error.context(
+            "missing privilege: the kernel refuses eBPF. Run as the host's root, outside any user \
+             namespace, seccomp filter or kernel lockdown that forbids bpf and perf_event_open",
+        );
+    }
+    error
+}
+
+fn find_resume_hook(types: &KernelTypes) -> ResumeHook {
+    if types.has("btf_trace_sched_exit_tp") {
+        return ResumeHook::Tracepoint;
+    }
+    // The compiler may have renamed the function, as to `finish_task_switch.isra.0`.
+    let symbols = std::fs::read_to_string("/proc/kallsyms").unwrap_or_default();
+    let names = symbols.lines().filter_map(|line| line.split_ascii_whitespace().nth(2));
+    let mut candidates = names.filter(|name| name.split('.').next() == Some("finish_task_switch"));
+    candidates
+        .find(|name| !name.contains(".cold"))
+        .map_or(ResumeHook::None, |name| ResumeHook::Kprobe(name.to_owned()))
+}
+
+fn load_with(
+    types: &KernelTypes,
+    options: &KernelOptions,
+    resume_hook: ResumeHook,
+) -> Result<Loaded> {
+    let settings = Settings {
+        period: options.period.as_nanos().try_into()?,
+        max_frames: options.max_frames.into(),
+        ring_bytes: options.ring_bytes.into(),
+        address_mask: address_mask(),
+        page_shift: rustix::param::page_size().ilog2().into(),
+        stacks_at_switch_out: (resume_hook == ResumeHook::None).into(),
+        watch_calls: WATCH_CALLS,
+    };
+    let layout = types.layout()?;
+    let btf = Btf::from_sys_fs()?;
+    let mut programs = EbpfLoader::new()
+        .btf(None)
+        .allow_unsupported_maps()
+        .override_global("SETTINGS", &Plain(settings), true)
+        .override_global("LAYOUT", &Plain(layout), true)
+        .map_max_entries("RING", options.ring_bytes)
+        .load(OBJECT)
+        .context("cannot create the kernel programs' maps")?;
+
+    verify(&mut programs, &btf, &resume_hook)?;
+    let shared = Rc::new(RefCell::new(programs));
+    let answers = take(&mut shared.borrow_mut(), "INSPECTION")?;
+    let inspector = Inspector::new(Rc::clone(&shared), answers);
+    let (place, clock) = inspector.locate_agent()?;
+
+    let programs = &mut *shared.borrow_mut();
+    let pages =
+        PageStore::new(take(programs, "TABLES")?, take(programs, "SLABS")?, options.rule_bytes);
+    let mut kernel = Kernel {
+        programs: Rc::clone(&shared),
+        ring: take(programs, "RING")?,
+        log: EbpfLogger::init(programs)?,
+        control_map: take(programs, "CONTROL")?,
+        control: Control::default(),
+        wanted: take(programs, "WANTED")?,
+        thresholds: take(programs, "THRESHOLDS")?,
+        losses: take(programs, "LOSSES")?,
+        settings,
+        clock,
+    };
+    kernel.steer(|control| *control = place)?;
+    attach(programs, &resume_hook, options, settings.period)?;
+    Ok(Loaded {
+        kernel,
+        inspector,
+        pages,
+        resume_hook,
+        sees_throttling: layout.cfs_rq_throttled_time != ABSENT,
+    })
+}
+
+const TRACEPOINTS: [&str; 5] =
+    ["sched_switch", "sched_waking", "task_newtask", "sched_process_exec", "task_rename"];
+
+fn verify(programs: &mut Ebpf, btf: &Btf, resume_hook: &ResumeHook) -> Result<()> {
+    let refused = |name: &str| format!("the kernel refused the program {name}");
+    for name in TRACEPOINTS {
+        program::<BtfTracePoint>(programs, name)?.load(name, btf).with_context(|| refused(name))?;
+    }
+    for name in ["change_scope", "list_threads"] {
+        program::<Iter>(programs, name)?.load("task", btf).with_context(|| refused(name))?;
+    }
+    for name in ["inspect", "cgroup_attach_task"] {
+        program::<RawTracePoint>(programs, name)?.load().with_context(|| refused(name))?;
+    }
+    program::<PerfEvent>(programs, "on_cpu")?.load().with_context(|| refused("on_cpu"))?;
+    match resume_hook {
+        ResumeHook::Tracepoint => {
+            program::<BtfTracePoint>(programs, "resume_tracepoint")?.load("sched_exit_tp", btf)
+        }
+        ResumeHook::Kprobe(_) => program::<KProbe>(programs, "resume_kprobe")?.load(),
+        ResumeHook::None => Ok(()),
+    }
+    .with_context(|| refused("resume"))
+}
+
+fn attach(
+    programs: &mut Ebpf,
+    resume_hook: &ResumeHook,
+    options: &KernelOptions,
+    period: u64,
+) -> Result<()> {
+    let failed = |name: &str| format!("cannot attach to {name}");
+    for name in TRACEPOINTS {
+        program::<BtfTracePoint>(programs, name)?.attach().with_context(|| failed(name))?;
+    }
+    match resume_hook {
+        ResumeHook::Tracepoint => {
+            let resume = program::<BtfTracePoint>(programs, "resume_tracepoint")?;
+            resume.attach().with_context(|| failed("sched_exit_tp"))?;
+        }
+        ResumeHook::Kprobe(symbol) => {
+            let resume = program::<KProbe>(programs, "resume_kprobe")?;
+            resume.attach(symbol, 0).with_context(|| failed(symbol))?;
+        }
+        ResumeHook::None => {}
+    }
+    if options.watch_cgroups {
+        let name = "cgroup_attach_task";
+        program::<RawTracePoint>(programs, name)?.attach(name).with_context(|| failed(name))?;
+    }
+    let on_cpu = program::<PerfEvent>(programs, "on_cpu")?;
+    for cpu in
+        aya::util::online_cpus().map_err(|(path, error)| anyhow!("cannot read {path}: {error}"))?
+    {
+        let clock = PerfEventConfig::Software(SoftwareEvent::CpuClock);
+        on_cpu
+            .attach(
+                clock,
+                PerfEventScope::AllProcessesOneCpu { cpu },
+                SamplePolicy::Period(period),
+                false,
+            )
+            .with_context(|| format!("cannot start the sampling timer of CPU {cpu}"))?;
+    }
+    Ok(())
+}
+
+/// On arm64 the bits above an address may hold an authentication code. The stack lies at the top of the
+/// address space, so its address shows how many bits there are.
+fn address_mask() -> u64 {
+    if cfg!(target_arch = "x86_64") {
+        return u64::MAX;
+    }
+    // SAFETY: the call has no preconditions. The kernel puts these bytes on the first stack.
+    let on_stack = unsafe { libc::getauxval(libc::AT_RANDOM) };
+    on_stack.next_power_of_two() - 1
+}
+
+pub(super) fn program<'a, P>(programs: &'a mut Ebpf, name: &str) -> Result<&'a mut P>
+where
+    &'a mut P: TryFrom<&'a mut Program, Error = ProgramError>,
+{
+    Ok(programs.program_mut(name).with_context(|| format!("no program {name}"))?.try_into()?)
+}
+
+fn take<M: TryFrom<Map, Error = MapError>>(programs: &mut Ebpf, name: &str) -> Result<M> {
+    Ok(programs.take_map(name).with_context(|| format!("no map {name}"))?.try_into()?)
+}

@@ -1,0 +1,72 @@
+//! Decodes what the kernel programs send.
+
+use bytemuck::Pod;
+use profiler_common::record::{Exec, Parked, Reading, Sample, StackCopy, kind};
+use profiler_unwind::{End, Frame};
+
+/// A stack as addresses, each part innermost first.
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+pub struct Trace {
+    pub kernel: Vec<u64>,
+    pub user: Vec<Frame>,
+    pub end: End,
+}
+
+pub enum Record {
+    Sample(Box<Sample>, Trace),
+    StackCopy(Box<StackCopy>),
+    Reading(Box<Reading>),
+    Exec(Box<Exec>),
+    CgroupChanged,
+}
+
+/// One thread of a listing.
+pub struct Listed {
+    pub reading: Reading,
+    /// Its registers and kernel stack, if it waits and they were asked for.
+    pub parked: Option<Box<(Parked, Vec<u64>)>>,
+}
+
+impl Record {
+    pub(super) fn parse(mut bytes: &[u8]) -> Option<Self> {
+        let kind: u64 = take(&mut &*bytes)?;
+        let bytes = &mut bytes;
+        Some(match kind {
+            kind::ON_CPU | kind::OFF_CPU | kind::WAIT_STARTED | kind::WAIT_ENDED => {
+                let sample: Sample = take(bytes)?;
+                let trace = Trace {
+                    kernel: take_many(bytes, sample.kernel_frames.into())?,
+                    user: take_many(bytes, sample.user_frames.into())?,
+                    end: *End::ALL.get(sample.end as usize)?,
+                };
+                Self::Sample(Box::new(sample), trace)
+            }
+            kind::STACK_COPY => Self::StackCopy(Box::new(take(bytes)?)),
+            kind::CHECKPOINT | kind::DEPARTURE => Self::Reading(Box::new(take(bytes)?)),
+            kind::EXEC => Self::Exec(Box::new(take(bytes)?)),
+            kind::CGROUP_CHANGED => Self::CgroupChanged,
+            _ => return None,
+        })
+    }
+}
+
+pub(super) fn parse_listing(mut bytes: &[u8]) -> Vec<Listed> {
+    let next = || {
+        let reading: Reading = take(&mut bytes)?;
+        if reading.kind != kind::LISTED_PARKED {
+            return Some(Listed { reading, parked: None });
+        }
+        let parked: Parked = take(&mut bytes)?;
+        let kernel = take_many(&mut bytes, parked.kernel_frames)?;
+        Some(Listed { reading, parked: Some(Box::new((parked, kernel))) })
+    };
+    std::iter::from_fn(next).collect()
+}
+
+fn take<T: Pod>(bytes: &mut &[u8]) -> Option<T> {
+    bytes.split_off(..size_of::<T>()).map(bytemuck::pod_read_unaligned)
+}
+
+fn take_many<T: Pod>(bytes: &mut &[u8], count: u64) -> Option<Vec<T>> {
+    (0..count).map(|_| take(bytes)).collect()
+}

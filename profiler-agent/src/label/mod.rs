@@ -1,0 +1,48 @@
+//! The values of the labels.
+
+mod descriptors;
+mod process;
+mod wait;
+
+pub use descriptors::Descriptors;
+pub use process::{ProcessNames, Processes};
+use profiler_common::clock::State;
+pub use wait::WaitReason;
+
+pub fn state(state: State) -> &'static str {
+    match state {
+        State::Running => "running",
+        State::Runnable => "runnable",
+        State::Sleeping => "sleeping",
+        State::Uninterruptible => "uninterruptible",
+    }
+}
+
+/// A task's name without its numbering, so that a pool of wakers is one value rather than hundreds.
+pub fn unnumbered(task: &str) -> String {
+    let is_separator = |letter: char| "-_ #:/.".contains(letter);
+    let words = task.split_inclusive(is_separator).filter(|word| {
+        let bare = word.trim_end_matches(is_separator);
+        bare.is_empty() || !bare.bytes().all(|byte| byte.is_ascii_digit())
+    });
+    let name: String = words.collect();
+    match name.trim_end_matches(|letter: char| letter.is_ascii_digit() || is_separator(letter)) {
+        "" => task.to_owned(),
+        name => name.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbering_goes_and_digits_inside_words_stay() {
+        let names =
+            ["pool-3-thread-7", "GC Thread#12", "worker3", "log4j-2", "kworker/0:1", "42", "main"];
+        assert_eq!(
+            names.map(unnumbered),
+            ["pool-thread", "GC Thread", "worker", "log4j", "kworker", "42", "main"]
+        );
+    }
+}

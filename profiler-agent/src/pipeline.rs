@@ -1,0 +1,111 @@
+//! Runs the collector and the namer, each on a thread of its own, so that slow debug information never
+//! holds up the ring.
+
+use std::os::fd::OwnedFd;
+use std::sync::{Arc, mpsc};
+use std::thread;
+
+use anyhow::{Context, Result};
+use profiler_model::Profile;
+use rustix::event::{EventfdFlags, eventfd};
+use tokio::sync::{mpsc as async_mpsc, oneshot};
+
+use crate::code::truncation;
+use crate::collect::{Collector, CollectorOptions};
+use crate::metrics::Metrics;
+use crate::symbols::{Namer, SymbolOptions};
+use crate::window::ClosedWindow;
+
+/// Closed windows that may wait for their names. Beyond it the collector waits, and its windows grow
+/// longer while the clocks go on counting.
+const BACKLOG: usize = 64;
+/// Debug information nests, and its parser recurses.
+const NAMER_STACK_BYTES: usize = 64 << 20;
+
+pub struct NamedWindow {
+    pub start_unix_nanos: i64,
+    pub duration_nanos: u64,
+    pub profile: Profile,
+}
+
+pub struct Pipeline {
+    stop: Arc<OwnedFd>,
+    windows: async_mpsc::Receiver<NamedWindow>,
+    outcome: oneshot::Receiver<Result<()>>,
+}
+
+impl Pipeline {
+    /// Returns once sampling has begun.
+    pub async fn start(
+        options: CollectorOptions,
+        symbols: SymbolOptions,
+        metrics: &Arc<Metrics>,
+    ) -> Result<Self> {
+        truncation::survive()?;
+        let stop = Arc::new(eventfd(0, EventfdFlags::CLOEXEC)?);
+        let (closed, to_name) = mpsc::sync_channel::<ClosedWindow>(BACKLOG);
+        let (named, windows) = async_mpsc::channel(1);
+        let ((report_start, started), (report_end, outcome)) =
+            (oneshot::channel(), oneshot::channel());
+
+        let (own_stop, own_metrics) = (Arc::clone(&stop), Arc::clone(metrics));
+        thread::Builder::new().name("collector".to_owned()).spawn(move || {
+            // A send fails only if the agent is ending anyway.
+            match Collector::start(options, own_metrics) {
+                Ok(collector) => {
+                    release_free_memory();
+                    let _ = report_start.send(Ok(()));
+                    let _ = report_end.send(collector.run(&own_stop, &closed));
+                }
+                Err(error) => drop(report_start.send(Err(error))),
+            }
+        })?;
+
+        let own_metrics = Arc::clone(metrics);
+        thread::Builder::new().name("namer".to_owned()).stack_size(NAMER_STACK_BYTES).spawn(
+            move || {
+                let mut namer = Namer::new(symbols, own_metrics);
+                for ClosedWindow { start_unix_nanos, duration_nanos, entries } in to_name {
+                    let window = NamedWindow {
+                        start_unix_nanos,
+                        duration_nanos,
+                        profile: namer.profile(&entries),
+                    };
+                    if named.blocking_send(window).is_err() {
+                        return;
+                    }
+                    release_free_memory();
+                }
+            },
+        )?;
+
+        started.await.context("the collector failed")??;
+        Ok(Self { stop, windows, outcome })
+    }
+
+    /// Ends the current window now, and makes it the last.
+    pub fn stop(&self) {
+        // An eventfd takes any number of small writes.
+        let _ = rustix::io::write(&self.stop, &1_u64.to_ne_bytes());
+    }
+
+    /// The next window, until the last has come or a thread has failed.
+    pub async fn next(&mut self) -> Option<NamedWindow> {
+        self.windows.recv().await
+    }
+
+    /// Why the windows ended.
+    pub async fn finish(self) -> Result<()> {
+        self.stop();
+        self.outcome.await.context("the collector failed")?
+    }
+}
+
+/// glibc keeps freed memory unless asked, and parsing BTF or debug information frees a lot.
+fn release_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: the call has no preconditions.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

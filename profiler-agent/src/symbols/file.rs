@@ -1,0 +1,165 @@
+//! The symbols of one binary, from the best source that it has.
+
+use std::cell::OnceCell;
+use std::fs::File;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use blazesym::symbolize::source::{self, Source};
+use blazesym::symbolize::{Input, Sym, Symbolizer};
+
+use super::{Debuginfod, original_name};
+use crate::code::elf::{Elf, Segment};
+use crate::code::{Binary, Pin, rules};
+use crate::metrics::Naming;
+
+/// A function, then those inlined into it, outermost first.
+pub type Names = Box<[Box<str>]>;
+
+const MAX_NAME_BYTES: usize = 4096;
+const MAX_INLINED: usize = 64;
+
+/// One place to look for a name.
+struct Lookup {
+    source: Source<'static>,
+    has_failed: bool,
+}
+
+pub struct FileSymbols {
+    name: String,
+    file: Option<File>,
+    segments: Vec<Segment>,
+    /// It keeps what it has parsed, so each binary has its own, to be dropped with it.
+    symbolizer: Symbolizer,
+    lookups: Vec<Lookup>,
+    debug_bytes: u64,
+    functions: OnceCell<Vec<Range<u64>>>,
+    /// The paths in `lookups` hold only while these live.
+    _pins: (Arc<Binary>, Option<Arc<Pin>>),
+}
+
+impl FileSymbols {
+    /// Debug information beyond `limit` is left unread, and the file's symbol table serves instead.
+    pub fn open(binary: &Arc<Binary>, limit: u64, debuginfod: Option<&mut Debuginfod>) -> Self {
+        let file = binary.pin.as_ref().and_then(|pin| pin.open().ok());
+        let elf = file.as_ref().and_then(Elf::parse);
+        let local = binary.debug_files.iter().find(|file| file.is_genuine()).map(|file| &file.pin);
+        let is_stripped =
+            local.is_none() && elf.as_ref().is_some_and(|elf| elf.section(".debug_info").is_none());
+        let fetched = debuginfod
+            .filter(|_| is_stripped)
+            .and_then(|server| server.fetch(&elf.as_ref()?.build_id()?));
+
+        let (mut lookups, mut debug_bytes) = (Vec::new(), 0);
+        for pin in local.or(fetched.as_deref()).into_iter().chain(&binary.pin) {
+            let size = pin
+                .open()
+                .ok()
+                .and_then(|file| Some(Elf::parse(&file)?.debug_bytes()))
+                .unwrap_or(0);
+            if size > limit {
+                tracing::info!(
+                    "{:?} has more debug information than --debug-memory, so its inlined frames are not shown",
+                    binary.name
+                );
+            } else if size > 0 && debug_bytes == 0 {
+                debug_bytes = size;
+                lookups.push(Lookup::new(pin.path(), true));
+            }
+            lookups.push(Lookup::new(pin.path(), false));
+        }
+        Self {
+            name: binary.name.clone(),
+            segments: elf.map(|elf| elf.segments()).unwrap_or_default(),
+            file,
+            symbolizer: Symbolizer::builder().enable_auto_reload(false).build(),
+            lookups,
+            debug_bytes,
+            functions: OnceCell::new(),
+            _pins: (Arc::clone(binary), fetched),
+        }
+    }
+
+    pub fn debug_bytes(&self) -> u64 {
+        self.debug_bytes
+    }
+
+    pub fn nameless(binary: &Binary) -> Names {
+        Box::new([format!("[{}]", binary.name).into()])
+    }
+
+    pub fn names(&mut self, offset: u64) -> (Names, Naming) {
+        let address = self.segments.iter().find_map(|segment| segment.address_of(offset));
+        for index in 0..self.lookups.len() {
+            let (Some(address), Lookup { source, has_failed: false }) =
+                (address, &self.lookups[index])
+            else {
+                continue;
+            };
+            match self.symbolizer.symbolize_single(source, Input::VirtOffset(address)) {
+                Ok(found) => {
+                    if let Some(symbol) =
+                        found.as_sym().filter(|symbol| self.covers(symbol, offset))
+                    {
+                        return (names_of(symbol), Naming::Named);
+                    }
+                }
+                Err(error) => {
+                    tracing::debug!("cannot read symbols of {:?}: {error:#}", self.name);
+                    self.lookups[index].has_failed = true;
+                }
+            }
+        }
+        // Naming a function by its start keeps all of its samples in one frame.
+        let name = match self.function_start(offset) {
+            Some(start) => format!("[{}+{start:#x}]", self.name),
+            None => format!("[{}]", self.name),
+        };
+        let is_sound = address.is_some() && self.lookups.iter().all(|lookup| !lookup.has_failed);
+        (Box::new([name.into()]), if is_sound { Naming::NoSymbol } else { Naming::BadFile })
+    }
+
+    /// A symbol without a size reaches to the next one, and so across functions that have none.
+    fn covers(&self, symbol: &Sym, offset: u64) -> bool {
+        let start = offset.wrapping_sub(symbol.offset as u64);
+        !symbol.name.is_empty()
+            && (symbol.size.is_some_and(|size| size > 0)
+                || self.function_start(offset).is_none_or(|own| own <= start))
+    }
+
+    fn function_start(&self, offset: u64) -> Option<u64> {
+        let read = || {
+            self.file
+                .as_ref()
+                .and_then(Elf::parse)
+                .map(|elf| rules::functions(&elf))
+                .unwrap_or_default()
+        };
+        let functions = self.functions.get_or_init(read);
+        let before = functions.partition_point(|function| function.start <= offset);
+        functions[..before]
+            .last()
+            .filter(|function| function.contains(&offset))
+            .map(|function| function.start)
+    }
+}
+
+impl Lookup {
+    fn new(path: PathBuf, debug_syms: bool) -> Self {
+        Self {
+            source: Source::Elf(source::Elf { debug_syms, ..source::Elf::new(path) }),
+            has_failed: false,
+        }
+    }
+}
+
+fn names_of(symbol: &Sym) -> Names {
+    let inlined = symbol.inlined.iter().take(MAX_INLINED).map(|function| &function.name);
+    let names = [&symbol.name]
+        .into_iter()
+        .chain(inlined)
+        .map(|name| original_name(name))
+        .filter(|name| !name.is_empty());
+    names.map(|name| name[..name.floor_char_boundary(MAX_NAME_BYTES)].into()).collect()
+}

@@ -1,0 +1,129 @@
+//! Names user addresses, holding few files open and remembering the answers.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use lru::LruCache;
+use profiler_unwind::{FileKey, Frame};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+
+use super::Debuginfod;
+use super::file::{FileSymbols, Names};
+use crate::code::Binary;
+use crate::metrics::{Metrics, Naming};
+use crate::window::Stack;
+
+const MAX_OPEN_FILES: usize = 32;
+/// A file that has had no new address for this long is closed, which frees its debug information.
+const IDLE: Duration = Duration::from_mins(1);
+/// The most bytes of names remembered between windows.
+const MAX_NAME_BYTES: usize = 16 << 20;
+
+pub struct UserSymbols {
+    names: LruCache<Frame, Names, FxBuildHasher>,
+    name_bytes: usize,
+    open: LruCache<FileKey, (FileSymbols, Instant), FxBuildHasher>,
+    debug_bytes: u64,
+    debuginfod: Option<Debuginfod>,
+    anonymous: Names,
+    unknown: Names,
+    metrics: Arc<Metrics>,
+}
+
+impl UserSymbols {
+    pub fn new(debug_bytes: u64, debuginfod: Option<Debuginfod>, metrics: Arc<Metrics>) -> Self {
+        Self {
+            names: LruCache::unbounded_with_hasher(FxBuildHasher),
+            name_bytes: 0,
+            open: LruCache::unbounded_with_hasher(FxBuildHasher),
+            debug_bytes,
+            debuginfod,
+            anonymous: Box::new(["[anonymous]".into()]),
+            unknown: Box::new(["[unknown]".into()]),
+            metrics,
+        }
+    }
+
+    /// Finds the names of all the stacks' frames, a file at a time.
+    pub fn look_up<'a>(&mut self, stacks: impl Iterator<Item = &'a Stack>) {
+        let mut seen = FxHashSet::default();
+        let mut missing: FxHashMap<FileKey, (&Arc<Binary>, FxHashSet<u64>)> = FxHashMap::default();
+        for stack in stacks.filter(|stack| seen.insert(std::ptr::from_ref(*stack))) {
+            for frame in stack.trace.user.iter().filter(|frame| self.names.get(frame).is_none()) {
+                if let Some(binary) = stack.binary(frame.file) {
+                    missing
+                        .entry(frame.file)
+                        .or_insert((binary, FxHashSet::default()))
+                        .1
+                        .insert(frame.offset);
+                } else if frame.file != FileKey::ANONYMOUS {
+                    self.metrics.count_address(Naming::NoFile);
+                }
+            }
+        }
+        for (file, (binary, offsets)) in missing {
+            // A parser that panics on a malformed file must not end the agent.
+            let found = panic::catch_unwind(AssertUnwindSafe(|| self.look_up_in(binary, &offsets)));
+            let nameless = |&offset| (offset, FileSymbols::nameless(binary), Naming::BadFile);
+            for (offset, names, naming) in
+                found.unwrap_or_else(|_| offsets.iter().map(nameless).collect())
+            {
+                self.metrics.count_address(naming);
+                self.name_bytes += size_of_names(&names);
+                self.names.put(Frame { file, offset }, names);
+            }
+        }
+    }
+
+    fn look_up_in(
+        &mut self,
+        binary: &Arc<Binary>,
+        offsets: &FxHashSet<u64>,
+    ) -> Vec<(u64, Names, Naming)> {
+        let known = self.open.pop(&binary.key).map(|(symbols, _)| symbols);
+        let mut symbols = known.unwrap_or_else(|| {
+            FileSymbols::open(binary, self.debug_bytes, self.debuginfod.as_mut())
+        });
+        let held = |open: &LruCache<_, (FileSymbols, _), _>| {
+            open.iter().map(|(_, (file, _))| file.debug_bytes()).sum::<u64>()
+        };
+        while self.open.len() >= MAX_OPEN_FILES
+            || held(&self.open) + symbols.debug_bytes() > self.debug_bytes
+        {
+            if self.open.pop_lru().is_none() {
+                break;
+            }
+        }
+        let found = offsets.iter().map(|&offset| {
+            let (names, naming) = symbols.names(offset);
+            (offset, names, naming)
+        });
+        let found = found.collect();
+        self.open.put(binary.key, (symbols, Instant::now()));
+        found
+    }
+
+    /// The function at a frame that was looked up, then those inlined into it.
+    pub fn names(&self, frame: Frame) -> &Names {
+        let fallback =
+            if frame.file == FileKey::ANONYMOUS { &self.anonymous } else { &self.unknown };
+        self.names.peek(&frame).unwrap_or(fallback)
+    }
+
+    pub fn tidy(&mut self) {
+        while self.name_bytes > MAX_NAME_BYTES
+            && let Some((_, names)) = self.names.pop_lru()
+        {
+            self.name_bytes -= size_of_names(&names);
+        }
+        while self.open.peek_lru().is_some_and(|(_, (_, used))| used.elapsed() > IDLE) {
+            self.open.pop_lru();
+        }
+    }
+}
+
+/// With an allowance for the cache's own entry.
+fn size_of_names(names: &Names) -> usize {
+    96 + names.iter().map(|name| 32 + name.len()).sum::<usize>()
+}

@@ -1,0 +1,171 @@
+//! Time accounting, free of I/O: clocks give each window's totals, and samples only divide them.
+
+mod ledger;
+mod schedule;
+mod share;
+mod stack;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use profiler_common::clock::{State, Totals};
+use profiler_common::identity::{Comm, ProcessId, Subject, Text};
+use rustc_hash::FxHashMap;
+
+pub use self::ledger::Ledger;
+pub use self::schedule::{Boundary, Schedule};
+use self::share::Shares;
+pub use self::share::{Divider, Evidence};
+pub use self::stack::{Cause, Stack, Stacks};
+use crate::label::ProcessNames;
+
+/// The name of the pool that takes a process's tasks beyond the limit.
+const OTHER_TASKS: Comm = Text(*b"[other]\0\0\0\0\0\0\0\0\0");
+
+/// Threads of one process that have one name.
+#[derive(Default)]
+struct Pool {
+    totals: Totals,
+    shares: [Shares; 4],
+}
+
+/// A window that still takes time and samples.
+struct Open {
+    start: u64,
+    processes: FxHashMap<ProcessId, FxHashMap<Comm, Pool>>,
+}
+
+/// The open windows, oldest first. The last one has no end yet.
+pub struct Windows {
+    open: VecDeque<Open>,
+    max_tasks: usize,
+}
+
+/// Time of one kind of thread, in one state and with one cause.
+pub struct Entry {
+    pub process: Arc<ProcessNames>,
+    pub task: Comm,
+    pub state: State,
+    /// Absent if there is no sample to explain the time.
+    pub cause: Option<Cause>,
+    pub nanoseconds: u64,
+}
+
+pub struct ClosedWindow {
+    pub start_unix_nanos: i64,
+    pub duration_nanos: u64,
+    pub entries: Vec<Entry>,
+}
+
+impl Windows {
+    pub fn new(start: u64, max_tasks: usize) -> Self {
+        let mut windows = Self { open: VecDeque::new(), max_tasks };
+        windows.open_at(start);
+        windows
+    }
+
+    /// Ends the newest window at `start`, which nothing recorded so far lies beyond.
+    pub fn open_at(&mut self, start: u64) {
+        self.open.push_back(Open { start, processes: FxHashMap::default() });
+    }
+
+    /// Ends the window before the newest sooner, at a time that has yet to come.
+    pub fn move_newest_start(&mut self, start: u64) {
+        if let Some(newest) = self.open.back_mut() {
+            newest.start = start;
+        }
+    }
+
+    fn starts(&self) -> impl Iterator<Item = u64> {
+        self.open.iter().map(|window| window.start)
+    }
+
+    /// The subject's pool in the window that holds `time`, or else in the oldest.
+    fn pool(&mut self, time: u64, subject: &Subject) -> &mut Pool {
+        let index = self.open.iter().rposition(|window| window.start <= time).unwrap_or(0);
+        let tasks = self.open[index].processes.entry(subject.process).or_default();
+        let fits = tasks.len() < self.max_tasks || tasks.contains_key(&subject.comm);
+        tasks.entry(if fits { subject.comm } else { OTHER_TASKS }).or_default()
+    }
+
+    /// Adds an on-CPU sample.
+    pub fn add_sample(&mut self, subject: &Subject, at: u64, cause: Cause, weight: u64) {
+        self.pool(at, subject).shares[State::Running as usize].add(
+            Evidence::Estimated,
+            cause,
+            weight,
+        );
+    }
+
+    /// Adds the part of a wait that each open window spans, times `scale`. Closed windows have had theirs.
+    pub fn add_wait(
+        &mut self,
+        subject: &Subject,
+        state: State,
+        span: std::ops::Range<u64>,
+        cause: &Cause,
+        (evidence, scale): (Evidence, f64),
+    ) {
+        for index in 0..self.open.len() {
+            let start = span.start.max(self.open[index].start);
+            let end = self.open.get(index + 1).map_or(span.end, |next| span.end.min(next.start));
+            if start < end {
+                #[allow(
+                    clippy::cast_possible_truncation,
+                    clippy::cast_sign_loss,
+                    reason = "a positive weight"
+                )]
+                let weight = ((end - start) as f64 * scale) as u64;
+                self.pool(start, subject).shares[state as usize].add(
+                    evidence,
+                    cause.clone(),
+                    weight,
+                );
+            }
+        }
+    }
+
+    /// Removes the oldest window, and divides its totals among its samples.
+    pub fn close(
+        &mut self,
+        divider: &mut Divider,
+        mut names: impl FnMut(ProcessId) -> Option<Arc<ProcessNames>>,
+    ) -> Vec<Entry> {
+        // Processes with the same names are pooled too, so that short-lived ones share their few samples.
+        let mut pools: FxHashMap<(Arc<ProcessNames>, Comm), Pool> = FxHashMap::default();
+        for (process, tasks) in
+            self.open.pop_front().into_iter().flat_map(|window| window.processes)
+        {
+            let Some(names) = names(process) else { continue };
+            for (task, pool) in tasks {
+                let merged = pools.entry((Arc::clone(&names), task)).or_default();
+                for (state, shares) in pool.shares.into_iter().enumerate() {
+                    merged.totals[state] += pool.totals[state];
+                    merged.shares[state].merge(shares);
+                }
+            }
+        }
+        let mut entries = Vec::new();
+        for ((process, task), pool) in pools {
+            for (state, shares) in State::ALL.into_iter().zip(pool.shares) {
+                let parts = divider.divide(
+                    (Arc::clone(&process), task, state),
+                    pool.totals[state as usize],
+                    shares,
+                );
+                entries.extend(parts.into_iter().map(|(cause, nanoseconds)| Entry {
+                    process: Arc::clone(&process),
+                    task,
+                    state,
+                    cause,
+                    nanoseconds,
+                }));
+            }
+        }
+        divider.end_window();
+        entries
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,178 @@
+use bytemuck::Zeroable;
+use profiler_common::clock::Clock;
+use profiler_common::record::{Reading, kind};
+use profiler_unwind::End;
+use proptest::prelude::*;
+
+use super::*;
+use crate::kernel::records::Trace;
+
+const WINDOW: u64 = 1_000;
+
+fn subject(name: &str) -> Subject {
+    let mut subject = Subject::zeroed();
+    subject.comm.0[..name.len()].copy_from_slice(name.as_bytes());
+    subject
+}
+
+fn reading(kind: u64, name: &str, clock: Clock, at: u64) -> Reading {
+    Reading { kind, subject: subject(name), clock, at, ..Reading::zeroed() }
+}
+
+/// A cause whose stack is the one address `mark`.
+fn cause(mark: u64) -> Cause {
+    let trace = Trace { kernel: vec![mark], user: Vec::new(), end: End::Root };
+    Cause { stack: Stacks::default().intern(trace, |_| None), reason: None, waker: None }
+}
+
+fn asleep() -> Clock {
+    Clock { state: State::Sleeping as u64, since: 1, totals: [0, 0, 1, 0], ..Clock::default() }
+}
+
+struct Rig {
+    windows: Windows,
+    ledger: Ledger,
+    divider: Divider,
+    end: u64,
+}
+
+impl Rig {
+    fn new(max_tasks: usize) -> Self {
+        let mut windows = Windows::new(0, max_tasks);
+        windows.open_at(WINDOW);
+        Self { windows, ledger: Ledger::default(), divider: Divider::default(), end: WINDOW }
+    }
+
+    fn entries(&mut self, name: &str, clock: Clock) -> Vec<Entry> {
+        let listed = reading(kind::LISTED, name, clock, clock.since.max(self.end));
+        self.ledger.credit(&mut self.windows, &listed, self.end);
+        self.end += WINDOW;
+        self.windows.open_at(self.end);
+        let names = Arc::new(ProcessNames { process: "app".into(), service: "app".into() });
+        self.windows.close(&mut self.divider, |_| Some(Arc::clone(&names)))
+    }
+
+    /// Closes a window, and gives its time by task and stack. Zero stands for no stack.
+    fn close(&mut self, name: &str, clock: Clock) -> Vec<(String, u64, u64)> {
+        let mut sums = std::collections::BTreeMap::new();
+        for entry in self.entries(name, clock) {
+            let task = String::from_utf8_lossy(entry.task.bytes()).into_owned();
+            let mark = entry.cause.map_or(0, |cause| cause.stack.trace.kernel[0]);
+            *sums.entry((task, mark)).or_insert(0) += entry.nanoseconds;
+        }
+        sums.into_iter().map(|((task, mark), time)| (task, mark, time)).collect()
+    }
+}
+
+fn rows(rows: &[(&str, u64, u64)]) -> Vec<(String, u64, u64)> {
+    rows.iter().map(|&(task, mark, time)| (task.to_owned(), mark, time)).collect()
+}
+
+#[test]
+fn samples_divide_the_clocks_total_whatever_their_weights() {
+    let mut rig = Rig::new(10);
+    rig.windows.add_sample(&subject("a"), 10, cause(1), 7);
+    rig.windows.add_sample(&subject("a"), 20, cause(2), 21);
+    assert_eq!(rig.close("a", Clock::default()), rows(&[("a", 1, 250), ("a", 2, 750)]));
+}
+
+#[test]
+fn time_without_a_sample_reuses_the_latest_stacks_or_is_unsampled() {
+    let mut rig = Rig::new(10);
+    assert_eq!(rig.close("a", Clock::default()), rows(&[("a", 0, 1_000)]));
+    rig.windows.add_sample(&subject("a"), 1_500, cause(1), 7);
+    rig.close("a", Clock::default());
+    assert_eq!(rig.close("a", Clock::default()), rows(&[("a", 1, 1_000)]));
+}
+
+#[test]
+fn measured_waits_keep_their_duration_and_estimates_share_the_rest() {
+    let mut rig = Rig::new(10);
+    rig.windows.add_wait(&subject("a"), State::Sleeping, 0..600, &cause(1), (Evidence::Exact, 1.0));
+    rig.windows.add_wait(
+        &subject("a"),
+        State::Sleeping,
+        700..710,
+        &cause(2),
+        (Evidence::Estimated, 90.0),
+    );
+    assert_eq!(rig.close("a", asleep()), rows(&[("a", 1, 600), ("a", 2, 400)]));
+}
+
+#[test]
+fn a_wait_that_ends_late_counts_only_in_windows_that_are_still_open() {
+    let mut rig = Rig::new(10);
+    rig.close("a", asleep());
+    rig.windows.add_wait(
+        &subject("a"),
+        State::Sleeping,
+        0..1_300,
+        &cause(1),
+        (Evidence::Exact, 1.0),
+    );
+    rig.windows.add_wait(
+        &subject("a"),
+        State::Sleeping,
+        1_300..2_400,
+        &cause(2),
+        (Evidence::Exact, 1.0),
+    );
+    assert_eq!(rig.close("a", asleep()), rows(&[("a", 1, 300), ("a", 2, 700)]));
+}
+
+#[test]
+fn a_rename_splits_a_threads_time_even_past_the_boundary() {
+    let mut rig = Rig::new(10);
+    rig.ledger.credit(&mut rig.windows, &reading(kind::CHECKPOINT, "old", asleep(), 1_200), 1_200);
+    assert_eq!(rig.close("new", asleep()), rows(&[("old", 0, 1_000)]));
+    assert_eq!(rig.close("new", asleep()), rows(&[("new", 0, 800), ("old", 0, 200)]));
+}
+
+#[test]
+fn tasks_beyond_the_limit_are_summed_as_other() {
+    let mut rig = Rig::new(1);
+    for (name, at) in [("a", 100), ("b", 300)] {
+        rig.ledger.credit(&mut rig.windows, &reading(kind::CHECKPOINT, name, asleep(), at), at);
+    }
+    assert_eq!(rig.close("c", asleep()), rows(&[("[other]", 0, 900), ("a", 0, 100)]));
+}
+
+proptest! {
+    #![proptest_config(crate::seeded_cases())]
+
+    /// The expected totals come from a timeline that holds the state of every nanosecond.
+    #[test]
+    fn every_window_gets_the_time_of_each_state_however_late_it_is_read(
+        stretches in prop::collection::vec((1..700_usize, 0..4_usize), 12..40),
+        lateness in 0..WINDOW - 1,
+    ) {
+        let states = stretches.iter().flat_map(|&(length, state)| std::iter::repeat_n(state, length));
+        let timeline: Vec<usize> = states.collect();
+        let (mut rig, mut boundary) = (Rig::new(10), WINDOW);
+        let mut clock = Clock { state: timeline[0] as u64, woken: u64::MAX, ..Clock::default() };
+        for (now, pair) in (1..).zip(timeline.windows(2)) {
+            if pair[0] != pair[1] {
+                clock.switch(now, State::ALL[pair[1]], boundary);
+            }
+            if now == boundary + lateness {
+                let (mut expected, mut found) = ([0; 4], [0; 4]);
+                let end = usize::try_from(boundary).unwrap();
+                for &state in &timeline[end - 1_000..end] {
+                    expected[state] += 1;
+                }
+                for entry in rig.entries("a", clock) {
+                    found[entry.state as usize] += entry.nanoseconds;
+                }
+                prop_assert_eq!(found, expected);
+                boundary += WINDOW;
+            }
+        }
+    }
+
+    #[test]
+    fn a_torn_clock_still_gives_a_window_its_length(totals: [u64; 4], since: u64, state in 0..4_u64) {
+        let clock = Clock { since, state, totals, ..Clock::default() };
+        let entries = Rig::new(10).entries("a", clock);
+        prop_assert_eq!(entries.iter().map(|entry| entry.nanoseconds).sum::<u64>(), WINDOW);
+    }
+}

@@ -1,0 +1,97 @@
+//! What the agent tells the kernel programs, and the counters they keep for it.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::record::WatchCalls;
+
+/// Pages in one slab of rule memory. Slabs are allocated as they are needed.
+pub const SLAB_PAGES: u32 = 1024;
+/// The most slabs there can be.
+pub const MAX_SLABS: u32 = 512;
+/// The most files whose rules the kernel can know at once.
+pub const MAX_FILES: u32 = 8192;
+/// The most processes with a raised off-CPU threshold.
+pub const MAX_THRESHOLDS: u32 = 4096;
+/// The most PIDs that one pass over the tasks can adopt or release.
+pub const MAX_WANTED: u32 = 4096;
+
+/// Fixed when the programs load, so the verifier drops the branches that they rule out.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Settings {
+    /// The sampling period, which is also the lowest off-CPU threshold.
+    pub period: u64,
+    /// The most user frames in a stack.
+    pub max_frames: u64,
+    /// The size of the ring buffer.
+    pub ring_bytes: u64,
+    /// The bits that a user address can have.
+    pub address_mask: u64,
+    /// The size of a page, as a power of two.
+    pub page_shift: u64,
+    /// Nonzero to take off-CPU stacks at switch-out, for want of a resume hook.
+    pub stacks_at_switch_out: u64,
+    /// The system calls whose descriptor lists go with a sample.
+    pub watch_calls: WatchCalls,
+}
+
+/// Changes while the programs run.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Control {
+    /// The end of the current window.
+    pub boundary: u64,
+    /// A listing includes registers and kernel stack for waits that began at this time or later.
+    pub detail_from: u64,
+    /// The kernel's address of the agent's PID namespace.
+    pub pid_namespace: u64,
+    /// How deeply that namespace is nested.
+    pub pid_level: u32,
+    /// If nonzero, a child of this PID comes into scope when it execs.
+    pub launcher: u32,
+    /// Nonzero to adopt every task.
+    pub whole_machine: u64,
+}
+
+/// What a pass over the tasks does with a PID.
+pub mod wanted {
+    /// Bring the process and its descendants into scope.
+    pub const TREE: u32 = 1;
+    /// Bring the process into scope.
+    pub const MEMBER: u32 = 2;
+    /// Take the process out of scope, unless it is there by descent.
+    pub const RELEASE: u32 = 3;
+}
+
+/// The answer of the `inspect` program, which runs in the agent's own context.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Inspection {
+    /// The key of the file mapped at the address asked about, or zero if the lookup failed.
+    pub file: u64,
+    /// For [`Control::pid_namespace`].
+    pub pid_namespace: u64,
+    /// For [`Control::pid_level`].
+    pub pid_level: u64,
+    /// The kernel's clock, which a time namespace does not shift.
+    pub now: u64,
+}
+
+/// Something that the kernel programs could not record. The value indexes a per-CPU counter.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[repr(u32)]
+pub enum Loss {
+    /// A sample did not fit the ring buffer. Totals are unaffected.
+    Sample,
+    /// A stack copy did not fit, so its sample is truncated.
+    StackCopy,
+    /// A thread's last reading did not fit, so its time since the last window is missing.
+    Reading,
+    /// There was no memory for a thread's clock, so the thread is not profiled.
+    Thread,
+}
+
+impl Loss {
+    /// Every kind, in the order of the counters.
+    pub const ALL: [Self; 4] = [Self::Sample, Self::StackCopy, Self::Reading, Self::Thread];
+}

@@ -1,0 +1,209 @@
+//! What the kernel programs send. Every record starts with its [`kind`].
+
+use bytemuck::{Pod, Zeroable};
+use profiler_unwind::{Cursor, FileKey, Frame};
+
+use crate::clock::Clock;
+use crate::identity::{Comm, Origin, ProcessId, Subject};
+
+/// The most user frames in a stack.
+pub const MAX_FRAMES: usize = 1024;
+/// The most kernel frames in a stack.
+pub const MAX_KERNEL_FRAMES: usize = 127;
+/// The unit in which a stack is copied.
+pub const COPY_BLOCK: usize = 4096;
+/// Blocks in a stack copy.
+pub const COPY_BLOCKS: usize = 8;
+
+/// The first word of a record.
+pub mod kind {
+    /// A [`Sample`](super::Sample) of a running thread.
+    pub const ON_CPU: u64 = 1;
+    /// A [`Sample`](super::Sample) of a wait that has ended.
+    pub const OFF_CPU: u64 = 2;
+    /// A [`Sample`](super::Sample) of a wait that is starting. Its weights come with [`WAIT_ENDED`].
+    pub const WAIT_STARTED: u64 = 3;
+    /// A [`Sample`](super::Sample) without frames that completes a [`WAIT_STARTED`].
+    pub const WAIT_ENDED: u64 = 4;
+    /// A [`StackCopy`](super::StackCopy), for the thread's next sample.
+    pub const STACK_COPY: u64 = 5;
+    /// A [`Reading`](super::Reading) just before the thread's name or process changes.
+    pub const CHECKPOINT: u64 = 6;
+    /// The last [`Reading`](super::Reading) of a thread that exits or leaves the scope.
+    pub const DEPARTURE: u64 = 7;
+    /// A [`Reading`](super::Reading) in a listing of all threads.
+    pub const LISTED: u64 = 8;
+    /// The same, followed by a [`Parked`](super::Parked).
+    pub const LISTED_PARKED: u64 = 9;
+    /// An [`Exec`](super::Exec).
+    pub const EXEC: u64 = 10;
+    /// Some task changed its cgroup. The record is this word alone.
+    pub const CGROUP_CHANGED: u64 = 11;
+}
+
+/// The system call that a thread is in.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Syscall {
+    /// Its number, or -1 outside a system call.
+    pub number: i64,
+    /// Its first three arguments.
+    pub arguments: [u64; 3],
+}
+
+impl Syscall {
+    /// The address and length of the descriptors that this call watches for input, cut to [`Watched`].
+    #[inline(always)]
+    pub fn watch_list(&self, calls: &WatchCalls) -> Option<(u64, usize)> {
+        let [first, second, _] = self.arguments;
+        let (address, length) = if self.number == calls.poll[0] || self.number == calls.poll[1] {
+            (first, second.wrapping_mul(8))
+        } else if self.number == calls.select[0] || self.number == calls.select[1] {
+            (second, first.div_ceil(8))
+        } else {
+            return None;
+        };
+        Some((address, usize::try_from(length).ok()?.min(size_of::<Watched>())))
+    }
+}
+
+/// This architecture's numbers of the calls that wait for several descriptors.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct WatchCalls {
+    /// `poll` and `ppoll`.
+    pub poll: [i64; 2],
+    /// `select` and `pselect6`.
+    pub select: [i64; 2],
+}
+
+/// How many bytes to read of the stack block at `address`, so as to stop short of the arguments and
+/// environment that lie above `stack_top`.
+#[inline(always)]
+pub fn block_length(address: u64, stack_top: u64) -> usize {
+    usize::try_from(stack_top.wrapping_sub(address)).map_or(COPY_BLOCK, |room| room.min(COPY_BLOCK))
+}
+
+/// The first bytes of the descriptor list that a `poll` or a `select` was given.
+pub type Watched = [u8; 64];
+
+/// A stretch off the CPU: blocked from `start` to `woken`, then runnable until `end`.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Wait {
+    /// The switch-out.
+    pub start: u64,
+    /// The wake-up. It equals `start` for a preempted thread.
+    pub woken: u64,
+    /// The switch-in.
+    pub end: u64,
+    /// The [`State`](crate::clock::State) at `start`.
+    pub state: u64,
+    /// The time that the blocked part stands for, or zero if that part was not chosen.
+    pub blocked_weight: u64,
+    /// The same for the runnable part.
+    pub runnable_weight: u64,
+    /// How much of the runnable part the thread's cgroup was throttled for.
+    pub throttled: u64,
+    /// The process that ended the blocked part, if it is in scope.
+    pub waker: ProcessId,
+    /// The name of the thread that did.
+    pub waker_comm: Comm,
+}
+
+/// A stack. Its kernel addresses follow it, then its user [`Frame`]s, each
+/// innermost first.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Sample {
+    /// See [`kind`].
+    pub kind: u64,
+    /// Whose stack it is.
+    pub subject: Subject,
+    /// When it was taken.
+    pub at: u64,
+    /// The wait, unless the sample is on-CPU.
+    pub wait: Wait,
+    /// What the thread waited in.
+    pub syscall: Syscall,
+    /// What it waited for, in a `poll` or a `select`.
+    pub watched: Watched,
+    /// Nonzero if the kernel counts the wait as one for I/O.
+    pub in_iowait: u32,
+    /// The [`End`](profiler_unwind::End) of the user stack.
+    pub end: u32,
+    /// The number of kernel frames.
+    pub kernel_frames: u32,
+    /// The number of user frames.
+    pub user_frames: u32,
+}
+
+/// The rest of a stack that the kernel had no rules for, for the agent to unwind.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct StackCopy {
+    /// See [`kind`].
+    pub kind: u64,
+    /// Whose stack it is.
+    pub subject: Subject,
+    /// The time of the sample that it belongs to.
+    pub at: u64,
+    /// Where the walk stopped.
+    pub cursor: Cursor,
+    /// The frame that it stopped at. Its file is [`FileKey::ANONYMOUS`] if the kernel could not tell.
+    pub frame: Frame,
+    /// The address of the first block.
+    pub base: u64,
+    /// How many bytes of each block were read.
+    pub lengths: [u32; COPY_BLOCKS],
+    /// The stack.
+    pub blocks: [[u8; COPY_BLOCK]; COPY_BLOCKS],
+}
+
+/// A thread's clock, with the names that its time so far belongs to.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Reading {
+    /// See [`kind`].
+    pub kind: u64,
+    /// Whose clock it is.
+    pub subject: Subject,
+    /// Its process's origin.
+    pub origin: Origin,
+    /// When it was read.
+    pub at: u64,
+    /// The clock.
+    pub clock: Clock,
+}
+
+/// What the agent needs to unwind a thread that is off the CPU. Its kernel addresses follow it.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Parked {
+    /// Its user registers. `pc` is zero if it has no user stack.
+    pub cursor: Cursor,
+    /// Where the main thread's stack ends and the arguments and environment begin.
+    pub stack_top: u64,
+    /// What it waits in.
+    pub syscall: Syscall,
+    /// As in [`Sample`].
+    pub in_iowait: u32,
+    /// Nonzero if its cgroup is throttled now.
+    pub throttled: u32,
+    /// The number of kernel frames.
+    pub kernel_frames: u64,
+}
+
+/// A process has started a new program.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Exec {
+    /// See [`kind`].
+    pub kind: u64,
+    /// The thread, under its new names.
+    pub subject: Subject,
+    /// The new process's origin.
+    pub origin: Origin,
+    /// The executable.
+    pub file: FileKey,
+}

@@ -1,0 +1,145 @@
+//! Passes over all tasks, run by the agent: one changes the scope, and one reads the clocks.
+
+use core::ffi::c_void;
+use core::hint::black_box;
+use core::ptr;
+
+use aya_ebpf::bindings::seq_file;
+use aya_ebpf::helpers::generated::{bpf_get_task_stack, bpf_seq_write};
+use bytemuck::Zeroable;
+use profiler_common::clock::State;
+use profiler_common::control::{Control, wanted};
+use profiler_common::identity::ProcessId;
+use profiler_common::record::{MAX_KERNEL_FRAMES, kind};
+
+use crate::programs::kernel::{Flow, field, offset, repeat};
+use crate::programs::stack::{Scratch, User};
+use crate::programs::task::{Task, is_throttled, parent_of, pid_of};
+use crate::programs::thread::Thread;
+use crate::programs::{maps, registers};
+
+/// The most ancestors of a running process that are searched for a `--pid`.
+const MAX_ANCESTORS: u32 = 256;
+
+/// `bpf_iter__task`
+#[repr(C)]
+pub struct Context {
+    /// `bpf_iter_meta`, whose first field is the output.
+    meta: &'static *mut seq_file,
+    task: Task,
+}
+
+impl Context {
+    /// The task, which is absent in the pass's last call.
+    #[inline(always)]
+    fn task(&self) -> Option<Task> {
+        // SAFETY: the field is a plain pointer. It is read once, so that the verifier ties the test
+        // below to every later use.
+        let task = unsafe { ptr::read_volatile(&raw const self.task) };
+        (!task.0.is_null()).then_some(task)
+    }
+
+    /// If the output is full, the kernel discards what this task wrote and runs the program again.
+    #[inline(always)]
+    fn write<T>(&self, value: &T, length: usize) {
+        // SAFETY: callers pass at most the value's size.
+        unsafe { bpf_seq_write(*self.meta, ptr::from_ref(value).cast::<c_void>(), length as u32) };
+    }
+}
+
+/// Adopts and releases what the agent wants. It writes a byte for each task that it changes.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task")]
+pub extern "C" fn change_scope(context: &Context) -> i32 {
+    if let (Some(task), Some(control)) = (context.task(), maps::control())
+        && change(task, control).is_some()
+    {
+        context.write(&1_u8, 1);
+    }
+    0
+}
+
+#[inline(always)]
+fn change(task: Task, control: &Control) -> Option<()> {
+    let pid = pid_of(task.address(), control);
+    if let Some(thread) = Thread::of(task) {
+        let leaves = maps::wanted(pid) == wanted::RELEASE && thread.subject.by_descent == 0;
+        return leaves.then(|| thread.dismiss());
+    }
+    if pid == 0 || task.has_exited() {
+        return None;
+    }
+    let by_descent = control.whole_machine != 0 || descends_from_wanted(task)?;
+    if !by_descent && maps::wanted(pid) != wanted::MEMBER {
+        return None;
+    }
+    let thread = Thread::admit(task, task.observed_state(), control, |thread| {
+        thread.subject.by_descent = by_descent.into();
+        thread.subject.process = task.process(control);
+        thread.origin.parent = ProcessId::zeroed();
+        task.read_executable_name(&mut thread.origin);
+    })?;
+    // The hooks missed a switch that came before the record was live.
+    let state = task.observed_state();
+    if thread.clock.since == thread.subject.thread.born {
+        thread.clock.state = state as u64;
+    }
+    Some(())
+}
+
+#[inline(always)]
+fn descends_from_wanted(task: Task) -> Option<bool> {
+    extern "C" fn climb(_: u32, ancestor: &mut &mut u64) -> Flow {
+        let pid = maps::control().map_or(0, |control| pid_of(**ancestor, control));
+        if pid != 0 && maps::wanted(pid) != wanted::TREE {
+            **ancestor = parent_of(**ancestor);
+            return Flow::Continue;
+        }
+        **ancestor = u64::from(pid != 0);
+        Flow::Break
+    }
+    let ancestor = &mut Scratch::of(User::Agent)?.record.words[0];
+    *ancestor = task.address();
+    repeat(MAX_ANCESTORS, ancestor, climb);
+    Some(*ancestor == 1)
+}
+
+/// Writes a reading for each thread in scope, and for one that waits, what it takes to unwind it.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task")]
+pub extern "C" fn list_threads(context: &Context) -> i32 {
+    list(context);
+    0
+}
+
+#[inline(always)]
+fn list(context: &Context) -> Option<()> {
+    let task = context.task()?;
+    let thread = Thread::of(task)?;
+    let Scratch { registers, reading, parked, record, .. } = Scratch::of(User::Agent)?;
+    thread.read(kind::LISTED, reading);
+    if reading.clock.state() == State::Running || reading.clock.since < maps::control()?.detail_from
+    {
+        context.write(reading, size_of_val(reading));
+        return None;
+    }
+
+    reading.kind = kind::LISTED_PARKED;
+    registers::read(task, registers, &mut parked.cursor, &mut parked.syscall);
+    let mm = task.mm();
+    if mm == 0 {
+        parked.cursor.pc = 0;
+    }
+    parked.stack_top = field(mm, offset!(mm_start_stack));
+    parked.in_iowait = task.in_iowait().into();
+    parked.throttled = is_throttled(task.run_queue().0).into();
+    let (words, room) = (record.words.as_mut_ptr().cast(), 8 * MAX_KERNEL_FRAMES);
+    // SAFETY: `words` has room for the kernel frames.
+    let bytes = unsafe { bpf_get_task_stack(task.0, words, room as u32, 0) };
+    let bytes = black_box(bytes.max(0).cast_unsigned() as usize).min(room);
+    parked.kernel_frames = bytes as u64 / 8;
+    context.write(reading, size_of_val(reading));
+    context.write(parked, size_of_val(parked));
+    context.write(&record.words, bytes);
+    None
+}

@@ -1,0 +1,107 @@
+//! Follows threads through clone, exec and rename. Their exit is their last switch.
+
+use aya_ebpf::macros::{btf_tracepoint, raw_tracepoint};
+use aya_ebpf::programs::{BtfTracePointContext, RawTracePointContext};
+use aya_log_ebpf::warn;
+use bytemuck::Zeroable;
+use profiler_common::clock::State;
+use profiler_common::identity::ProcessId;
+use profiler_common::record::{Exec, kind};
+
+use super::task_argument;
+use crate::programs::kernel::read_text;
+use crate::programs::stack::mapping::key_of;
+use crate::programs::task::{Task, parent_of, pid_of, tid_of};
+use crate::programs::thread::Thread;
+use crate::programs::{maps, ring};
+
+const CLONE_THREAD: u64 = 0x1_0000;
+
+/// A new task inherits the scope before it first runs.
+#[btf_tracepoint(function = "task_newtask")]
+pub fn task_newtask(context: BtfTracePointContext) -> Option<()> {
+    let parent = Thread::of(Task::current())?;
+    let control = maps::control()?;
+    let (task, flags) = (task_argument(&context, 0), context.arg::<u64>(1));
+    let admitted = Thread::admit(task, State::Runnable, control, |child| {
+        child.subject.by_descent = parent.subject.by_descent;
+        child.subject.process = parent.subject.process;
+        child.origin = parent.origin;
+        if flags & CLONE_THREAD == 0 {
+            child.subject.process = task.process(control);
+            child.origin.parent = parent.subject.process;
+        }
+    });
+    if admitted.is_none() {
+        warn!(
+            &context,
+            "no memory to follow a new thread of process {}", parent.subject.process.pid
+        );
+    }
+    None
+}
+
+#[btf_tracepoint(function = "sched_process_exec")]
+pub fn sched_process_exec(_: BtfTracePointContext) -> Option<()> {
+    let (task, control) = (Task::current(), maps::control()?);
+    let describe = |thread: &mut Thread| {
+        thread.subject.process = task.process(control);
+        // A thread that execs takes over the main thread's id.
+        thread.subject.tid = tid_of(task.address(), control);
+        task.read_comm(&mut thread.subject.comm);
+        task.read_executable_name(&mut thread.origin);
+    };
+    let thread = if let Some(thread) = Thread::of(task) {
+        thread.report(kind::CHECKPOINT);
+        thread.origin.parent = thread.subject.process;
+        describe(thread);
+        thread
+    } else if control.launcher != 0
+        && pid_of(parent_of(task.address()), control) == control.launcher
+    {
+        Thread::admit(task, State::Running, control, |thread| {
+            thread.subject.by_descent = 1;
+            thread.origin.parent = ProcessId::zeroed();
+            describe(thread);
+        })?
+    } else {
+        return None;
+    };
+
+    let file = key_of(task.executable());
+    // An unknown program may be gone in a moment, so the agent has to open it now.
+    let urgent = maps::table(file.0).is_none();
+    if !ring::is_fuller_than(6) {
+        ring::send(|exec: &mut Exec| {
+            (exec.kind, exec.file) = (kind::EXEC, file);
+            exec.subject = thread.subject;
+            exec.origin = thread.origin;
+            urgent
+        });
+    }
+    None
+}
+
+#[btf_tracepoint(function = "task_rename")]
+pub fn task_rename(context: BtfTracePointContext) -> Option<()> {
+    let task = task_argument(&context, 0);
+    let thread = Thread::of(task)?;
+    // An exec renames the thread too, and its own hook changes name and process together.
+    if !task.in_execve() {
+        thread.report(kind::CHECKPOINT);
+        read_text(&mut thread.subject.comm, context.arg(1));
+    }
+    None
+}
+
+/// The agent then reads the membership of its cgroups again.
+#[raw_tracepoint]
+pub fn cgroup_attach_task(_: RawTracePointContext) -> u32 {
+    if !ring::is_fuller_than(6) {
+        ring::send(|record: &mut u64| {
+            *record = kind::CGROUP_CHANGED;
+            true
+        });
+    }
+    0
+}

@@ -1,0 +1,98 @@
+//! Safe forms of the helpers, and the constants that the agent sets at load time.
+
+use core::ffi::c_void;
+use core::mem::MaybeUninit;
+use core::ptr;
+
+use aya_ebpf::helpers::generated as helper;
+use bytemuck::Pod;
+use profiler_common::control::Settings;
+use profiler_common::identity::Text;
+use profiler_common::layout::Layout;
+
+#[unsafe(no_mangle)]
+pub static SETTINGS: MaybeUninit<Settings> = MaybeUninit::zeroed();
+#[unsafe(no_mangle)]
+pub static LAYOUT: MaybeUninit<Layout> = MaybeUninit::zeroed();
+
+/// A field of [`Settings`].
+macro_rules! setting {
+    ($($field:tt)+) => {
+        // SAFETY: the constant is initialised. The volatile read keeps the compiler from folding in
+        // the zero that the agent overwrites.
+        unsafe { (&raw const (*$crate::programs::kernel::SETTINGS.as_ptr()).$($field)+).read_volatile() }
+    };
+}
+
+/// A field of [`Layout`].
+macro_rules! offset {
+    ($($field:tt)+) => {
+        // SAFETY: as in `setting`.
+        unsafe { (&raw const (*$crate::programs::kernel::LAYOUT.as_ptr()).$($field)+).read_volatile() }
+    };
+}
+
+pub(super) use {offset, setting};
+
+#[inline(always)]
+pub fn now() -> u64 {
+    // SAFETY: the helper has no arguments.
+    unsafe { helper::bpf_ktime_get_ns() }
+}
+
+#[inline(always)]
+pub fn random() -> u32 {
+    // SAFETY: the helper has no arguments.
+    unsafe { helper::bpf_get_prandom_u32() }
+}
+
+/// Copies kernel memory. An address that cannot be read gives zeros.
+#[inline(always)]
+pub fn read_into<T: Pod>(into: &mut T, address: u64) {
+    let (into, size) = (ptr::from_mut(into).cast(), size_of::<T>() as u32);
+    // SAFETY: any bytes are a valid `Pod`.
+    unsafe { helper::bpf_probe_read_kernel(into, size, address as *const c_void) };
+}
+
+/// The field at `offset` of the kernel struct at `base`, or zero.
+#[inline(always)]
+pub fn field<T: Pod>(base: u64, offset: u32) -> T {
+    let mut value = T::zeroed();
+    read_into(&mut value, base.wrapping_add(offset.into()));
+    value
+}
+
+/// Copies a C string of the kernel's, padded with NULs.
+#[inline(always)]
+pub fn read_text<const N: usize>(into: &mut Text<N>, address: u64) {
+    into.0 = [0; N];
+    // SAFETY: the helper writes at most `N` bytes.
+    unsafe {
+        helper::bpf_probe_read_kernel_str(into.0.as_mut_ptr().cast(), N as u32, address as _);
+    }
+}
+
+/// Copies memory of the current process, and says whether that worked. It never faults a page in.
+#[inline(always)]
+pub fn read_user(into: &mut [u8], address: u64) -> bool {
+    // SAFETY: the helper writes at most the slice's length.
+    unsafe {
+        helper::bpf_probe_read_user(into.as_mut_ptr().cast(), into.len() as u32, address as _) == 0
+    }
+}
+
+/// What a loop's body returns.
+#[repr(u64)]
+pub enum Flow {
+    Continue = 0,
+    Break = 1,
+}
+
+/// Calls `body` up to `times` times. The verifier checks it once, so its state belongs in a map.
+#[inline(always)]
+pub fn repeat<T>(times: u32, state: &mut T, body: extern "C" fn(u32, &mut &mut T) -> Flow) {
+    // The helper's argument must point into the stack.
+    let mut state = state;
+    // SAFETY: the helper passes `body` an index and the last pointer, which is a `&mut &mut T`.
+    unsafe { helper::bpf_loop(times, body as *mut c_void, (&raw mut state).cast(), 0) };
+}

@@ -1,0 +1,71 @@
+//! The maps, but for the threads' storage and the ring.
+
+use aya_ebpf::btf_maps::{Array, ArrayOfMaps, HashMap, PerCpuArray};
+use aya_ebpf::macros::btf_map;
+use profiler_common::control::{
+    Control, Inspection, Loss, MAX_FILES, MAX_SLABS, MAX_THRESHOLDS, MAX_WANTED, SLAB_PAGES,
+};
+use profiler_common::identity::ProcessId;
+use profiler_unwind::table::{Page, Table};
+
+#[btf_map]
+static CONTROL: Array<Control, 1> = Array::new();
+
+#[btf_map]
+pub static INSPECTION: Array<Inspection, 1> = Array::new();
+
+/// What the next pass over the tasks does with each PID.
+#[btf_map]
+static WANTED: HashMap<u32, u32, { MAX_WANTED as usize }> = HashMap::new();
+
+/// Off-CPU thresholds above the sampling period, by PID.
+#[btf_map]
+static THRESHOLDS: HashMap<u32, u64, { MAX_THRESHOLDS as usize }> = HashMap::new();
+
+/// The rules of each file, by its key.
+#[btf_map]
+static TABLES: HashMap<u64, Table, { MAX_FILES as usize }> = HashMap::new();
+
+#[btf_map]
+static SLABS: ArrayOfMaps<Array<Page, { SLAB_PAGES as usize }>, { MAX_SLABS as usize }> =
+    ArrayOfMaps::new();
+
+#[btf_map]
+static LOSSES: PerCpuArray<u64, { Loss::ALL.len() }> = PerCpuArray::new();
+
+#[inline(always)]
+pub fn control() -> Option<&'static Control> {
+    CONTROL.get(0)
+}
+
+#[inline(always)]
+pub fn wanted(pid: u32) -> u32 {
+    // SAFETY: the value is copied at once, and the agent does not change the map during a pass.
+    unsafe { WANTED.get(pid) }.copied().unwrap_or(0)
+}
+
+/// The process's raised threshold, or zero.
+#[inline(always)]
+pub fn threshold(process: &ProcessId) -> u64 {
+    // SAFETY: the value is copied at once, and any threshold gives unbiased weights.
+    unsafe { THRESHOLDS.get(process.pid) }.copied().unwrap_or(0)
+}
+
+#[inline(always)]
+pub fn table(file: u64) -> Option<Table> {
+    // SAFETY: the value is copied at once.
+    unsafe { TABLES.get(file) }.copied()
+}
+
+#[inline(always)]
+pub fn page(number: u32) -> Option<&'static Page> {
+    SLABS.get_value(number / SLAB_PAGES, &(number % SLAB_PAGES))
+}
+
+#[inline(always)]
+pub fn count(loss: Loss) {
+    if let Some(counter) = LOSSES.get_ptr_mut(loss as u32) {
+        // SAFETY: the counter is this CPU's. An interrupt in between costs one count at worst.
+        unsafe { *counter += 1 };
+    }
+}

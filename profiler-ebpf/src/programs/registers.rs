@@ -1,0 +1,69 @@
+//! Turns a task's saved user registers into the start of a walk.
+
+use profiler_common::record::Syscall;
+use profiler_unwind::{Cursor, Saved};
+
+use super::kernel::{field, read_into};
+use super::task::Task;
+
+#[cfg(bpf_target_arch = "aarch64")]
+pub use aarch64::*;
+#[cfg(bpf_target_arch = "x86_64")]
+pub use x86_64::*;
+
+#[cfg(bpf_target_arch = "x86_64")]
+mod x86_64 {
+    use super::{Cursor, Saved, Syscall, Task, field, read_into};
+
+    pub type Native = profiler_unwind::x86_64::X86_64;
+    /// `pt_regs`
+    pub type Registers = [u64; 21];
+
+    #[inline(always)]
+    pub fn read(task: Task, buffer: &mut Registers, cursor: &mut Cursor, syscall: &mut Syscall) {
+        read_into(buffer, task.registers());
+        // One by one, in DWARF order: an array built on the stack would take a quarter of it.
+        let order = [10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0];
+        for (register, index) in cursor.general.iter_mut().zip(order) {
+            *register = buffer[index];
+        }
+        cursor.pc = buffer[16];
+        cursor.sp = buffer[19];
+        cursor.fp = Saved::value(buffer[4]);
+        cursor.extra = Saved::value(buffer[5]);
+        cursor.arrival = Cursor::INNERMOST;
+        syscall.number = buffer[15].cast_signed();
+        syscall.arguments = [buffer[14], buffer[13], buffer[12]];
+    }
+
+    #[inline(always)]
+    pub fn in_syscall(task: Task) -> bool {
+        field::<i64>(task.registers(), 15 * 8) >= 0
+    }
+}
+
+#[cfg(bpf_target_arch = "aarch64")]
+mod aarch64 {
+    use super::{Cursor, Saved, Syscall, Task, field, read_into};
+
+    pub type Native = profiler_unwind::aarch64::Aarch64;
+    /// `pt_regs`, up to the system call's number.
+    pub type Registers = [u64; 36];
+
+    #[inline(always)]
+    pub fn read(task: Task, buffer: &mut Registers, cursor: &mut Cursor, syscall: &mut Syscall) {
+        read_into(buffer, task.registers());
+        cursor.pc = buffer[32];
+        cursor.sp = buffer[31];
+        cursor.fp = Saved::value(buffer[29]);
+        cursor.extra = Saved::value(buffer[30]);
+        cursor.arrival = Cursor::INNERMOST;
+        syscall.number = (buffer[35] as i32).into();
+        syscall.arguments = [buffer[34], buffer[1], buffer[2]];
+    }
+
+    #[inline(always)]
+    pub fn in_syscall(task: Task) -> bool {
+        field::<i32>(task.registers(), 35 * 8) >= 0
+    }
+}

@@ -1,0 +1,120 @@
+//! Takes the current thread's stacks and sends them as a sample.
+
+mod copy;
+pub mod mapping;
+mod walk;
+
+use core::ffi::c_void;
+use core::hint::black_box;
+
+use aya_ebpf::btf_maps::PerCpuArray;
+use aya_ebpf::helpers::generated::bpf_get_stack;
+use aya_ebpf::macros::btf_map;
+use profiler_common::record::{
+    MAX_FRAMES, MAX_KERNEL_FRAMES, Parked, Reading, Sample, Watched, kind,
+};
+use profiler_unwind::{Cursor, End};
+
+use self::mapping::Finder;
+use super::kernel::{self, setting};
+use super::registers::{self, Registers};
+use super::ring;
+use super::task::Task;
+use super::thread::Thread;
+
+const WORDS: usize = MAX_KERNEL_FRAMES + 2 * MAX_FRAMES;
+
+/// A sample as it is sent.
+#[repr(C)]
+pub struct Record {
+    pub sample: Sample,
+    pub words: [u64; WORDS],
+}
+
+/// Room to work in, as a program's own stack has 512 bytes.
+#[repr(C)]
+pub struct Scratch {
+    pub registers: Registers,
+    pub cursor: Cursor,
+    pub finder: Finder,
+    pub reading: Reading,
+    pub parked: Parked,
+    pub record: Record,
+}
+
+/// A sample can interrupt the other programs, so each kind has scratch space of its own.
+#[derive(Clone, Copy)]
+#[repr(u32)]
+pub enum User {
+    OnCpu,
+    OffCpu,
+    Agent,
+}
+
+#[btf_map]
+static SCRATCH: PerCpuArray<Scratch, 3> = PerCpuArray::new();
+
+impl Scratch {
+    #[inline(always)]
+    pub fn of(user: User) -> Option<&'static mut Self> {
+        // SAFETY: only one program of each kind runs on a CPU at a time.
+        SCRATCH.get_ptr_mut(user as u32).map(|scratch| unsafe { &mut *scratch })
+    }
+
+    /// Starts a sample without frames.
+    #[inline(always)]
+    pub fn begin(&mut self, kind: u64, thread: &Thread) {
+        let sample = &mut self.record.sample;
+        sample.kind = kind;
+        sample.subject = thread.subject;
+        sample.at = kernel::now();
+        sample.wait = thread.waiting.chosen;
+        sample.end = End::Root as u32;
+        (sample.kernel_frames, sample.user_frames) = (0, 0);
+    }
+
+    #[inline(always)]
+    pub fn send(&mut self) {
+        let sample = &self.record.sample;
+        let words = sample.kernel_frames as usize + 2 * sample.user_frames as usize;
+        ring::send_sample(&mut self.record, size_of::<Sample>() + 8 * words);
+    }
+}
+
+/// Samples the current thread, whose record `thread` is.
+#[inline(always)]
+pub fn sample(context: *mut c_void, user: User, kind: u64, thread: &Thread) {
+    let Some(scratch) = Scratch::of(user) else { return };
+    scratch.begin(kind, thread);
+    let task = Task::current();
+    let Record { sample, words } = &mut scratch.record;
+
+    // SAFETY: `words` has room for the kernel frames.
+    let bytes = unsafe {
+        bpf_get_stack(context, words.as_mut_ptr().cast(), 8 * MAX_KERNEL_FRAMES as u32, 0)
+    };
+    sample.kernel_frames = (bytes.max(0).cast_unsigned() / 8) as u32;
+
+    registers::read(task, &mut scratch.registers, &mut scratch.cursor, &mut sample.syscall);
+    if kind != kind::ON_CPU {
+        sample.in_iowait = task.in_iowait().into();
+        if let Some((address, length)) = sample.syscall.watch_list(&setting!(watch_calls)) {
+            let length = black_box(length).min(size_of::<Watched>());
+            kernel::read_user(&mut sample.watched[..length], address);
+        }
+    }
+
+    // Kernel threads, io_uring workers and exiting threads have no user stack.
+    let mm = task.mm();
+    if mm != 0 && scratch.cursor.pc != 0 {
+        walk::walk(scratch, mm);
+        let sample = &mut scratch.record.sample;
+        if sample.end == End::RulesMissing as u32 {
+            copy::send(scratch);
+        } else if sample.user_frames == 0 && task.in_execve() {
+            // The old program is gone and the new one has not started.
+            sample.end = End::Root as u32;
+        }
+    }
+    scratch.send();
+}

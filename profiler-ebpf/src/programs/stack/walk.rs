@@ -1,0 +1,90 @@
+//! Runs the shared unwinder on the current thread.
+
+use core::hint::black_box;
+
+use profiler_unwind::{End, FileKey, Frame, Memory, Rule, Target, advance};
+
+use super::mapping::Finder;
+use super::{Record, Scratch, WORDS};
+use crate::programs::kernel::{Flow, read_user, repeat, setting};
+use crate::programs::maps;
+use crate::programs::registers::Native;
+
+/// The current process's memory.
+pub struct UserMemory;
+
+impl Memory for UserMemory {
+    #[inline(always)]
+    fn word(&mut self, address: u64) -> Result<u64, End> {
+        let mut word = 0;
+        let read = read_user(bytemuck::bytes_of_mut(&mut word), address);
+        if read { Ok(word) } else { Err(End::Unreadable) }
+    }
+}
+
+struct Current<'a> {
+    finder: &'a mut Finder,
+    record: &'a mut Record,
+}
+
+impl Memory for Current<'_> {
+    #[inline(always)]
+    fn word(&mut self, address: u64) -> Result<u64, End> {
+        UserMemory.word(address)
+    }
+}
+
+impl Target for Current<'_> {
+    #[inline(always)]
+    fn locate(&mut self, address: u64) -> Result<(Frame, Rule), End> {
+        let frame = self.finder.frame(address)?;
+        if frame.file == FileKey::ANONYMOUS {
+            return Ok((frame, Rule::NONE));
+        }
+        let table = maps::table(frame.file.0).ok_or(End::RulesMissing)?;
+        let rule =
+            table.rule(frame.offset, |page, offset| u32::try_from(search(page, offset)).ok());
+        Ok((frame, rule))
+    }
+
+    #[inline(always)]
+    fn push(&mut self, frame: Frame) -> Result<(), End> {
+        let Record { sample, words } = &mut *self.record;
+        let index = black_box(sample.kernel_frames as usize + 2 * sample.user_frames as usize);
+        if u64::from(sample.user_frames) >= setting!(max_frames) || index > WORDS - 2 {
+            return Err(End::TooDeep);
+        }
+        (words[index], words[index + 1]) = (frame.file.0, frame.offset);
+        sample.user_frames += 1;
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn address_mask(&self) -> u64 {
+        setting!(address_mask)
+    }
+}
+
+/// The value that a page has for `offset`, or more than fits 32 bits if there is no such page.
+#[inline(never)]
+fn search(page: u32, offset: u32) -> u64 {
+    maps::page(page).map_or(u64::MAX, |page| page.find(offset).into())
+}
+
+/// Appends the user frames to the sample, and says in it how the walk ended.
+#[inline(always)]
+pub fn walk(scratch: &mut Scratch, mm: u64) {
+    scratch.finder.enter(mm);
+    repeat(setting!(max_frames) as u32 + 1, scratch, step);
+}
+
+extern "C" fn step(_: u32, scratch: &mut &mut Scratch) -> Flow {
+    let Scratch { cursor, finder, record, .. } = &mut **scratch;
+    match advance::<Native>(cursor, &mut Current { finder, record }) {
+        Ok(()) => Flow::Continue,
+        Err(end) => {
+            record.sample.end = end as u32;
+            Flow::Break
+        }
+    }
+}

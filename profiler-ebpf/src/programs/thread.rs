@@ -1,0 +1,120 @@
+//! What is kept for each thread. A thread is in scope exactly if it has a live record.
+
+use core::ptr;
+
+use aya_ebpf::bindings::bpf_map_type::BPF_MAP_TYPE_TASK_STORAGE;
+use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_LOCAL_STORAGE_GET_F_CREATE};
+use aya_ebpf::helpers::generated::bpf_task_storage_get;
+use aya_ebpf::macros::btf_map;
+use bytemuck::Zeroable;
+use profiler_common::clock::{Clock, State};
+use profiler_common::control::{Control, Loss};
+use profiler_common::identity::{Origin, Subject, ThreadId};
+use profiler_common::record::{Reading, kind};
+
+use super::task::{Task, tid_of};
+use super::wait::Waiting;
+use super::{kernel, maps, ring};
+
+#[repr(C)]
+pub struct Thread {
+    live: u64,
+    pub clock: Clock,
+    pub waiting: Waiting,
+    pub subject: Subject,
+    pub origin: Origin,
+}
+
+/// A map whose values hang off the tasks: no hashing, no size limit, and freed with the task. aya has
+/// no such type, so this spells out the BTF that describes it.
+#[repr(C)]
+struct TaskStorage {
+    r#type: *const [i32; BPF_MAP_TYPE_TASK_STORAGE as usize],
+    key: *const i32,
+    value: *const Thread,
+    map_flags: *const [i32; BPF_F_NO_PREALLOC as usize],
+}
+
+// SAFETY: the fields exist for their types alone, and are never read.
+unsafe impl Sync for TaskStorage {}
+
+#[btf_map]
+static THREADS: TaskStorage = TaskStorage {
+    r#type: ptr::null(),
+    key: ptr::null(),
+    value: ptr::null(),
+    map_flags: ptr::null(),
+};
+
+#[inline(always)]
+fn storage(task: Task, flags: u32) -> Option<&'static mut Thread> {
+    let map = ptr::from_ref(&THREADS).cast_mut().cast();
+    // SAFETY: the value lives as long as the task. Other CPUs may hold it too, but each field has one
+    // writer at a time, and the agent makes up for a torn read of the clock.
+    unsafe {
+        bpf_task_storage_get(map, task.0, ptr::null_mut(), flags.into()).cast::<Thread>().as_mut()
+    }
+}
+
+impl Thread {
+    /// The task's record, if it is in scope.
+    #[inline(always)]
+    pub fn of(task: Task) -> Option<&'static mut Self> {
+        storage(task, 0).filter(|thread| thread.live != 0)
+    }
+
+    /// Brings a task into scope. `describe` sets its process and origin.
+    #[inline(always)]
+    pub fn admit(
+        task: Task,
+        state: State,
+        control: &Control,
+        describe: impl FnOnce(&mut Self),
+    ) -> Option<&'static mut Self> {
+        let Some(thread) = storage(task, BPF_LOCAL_STORAGE_GET_F_CREATE) else {
+            maps::count(Loss::Thread);
+            return None;
+        };
+        let (now, tid) = (kernel::now(), tid_of(task.address(), control));
+        thread.clock = Clock { since: now, state: state as u64, ..Clock::zeroed() };
+        thread.waiting.reset();
+        thread.subject.thread = ThreadId { born: now, first_tid: tid.into() };
+        thread.subject.tid = tid;
+        task.read_comm(&mut thread.subject.comm);
+        describe(thread);
+        // A barrier for the compiler: the hooks must not see a half-written record.
+        core::hint::black_box(&mut *thread);
+        thread.live = 1;
+        Some(thread)
+    }
+
+    #[inline(always)]
+    pub fn read(&self, kind: u64, into: &mut Reading) {
+        into.kind = kind;
+        into.subject = self.subject;
+        into.origin = self.origin;
+        into.clock = self.clock;
+        // After the clock, so that it is never earlier than the last switch.
+        into.at = kernel::now();
+    }
+
+    /// Tells the agent the time so far, under the names that the thread has now.
+    #[inline(always)]
+    pub fn report(&self, kind: u64) {
+        let sent = ring::send(|reading| {
+            self.read(kind, reading);
+            false
+        });
+        if !sent {
+            maps::count(Loss::Reading);
+        }
+    }
+
+    /// Takes the thread out of scope. The record stays, as freeing it under the scheduler's lock can
+    /// deadlock older kernels.
+    #[inline(always)]
+    pub fn dismiss(&mut self) {
+        self.live = 0;
+        self.report(kind::DEPARTURE);
+    }
+}

@@ -1,0 +1,142 @@
+//! Follows a thread's current wait, and decides whether it deserves a stack.
+
+use bytemuck::Zeroable;
+use profiler_common::clock::State;
+use profiler_common::identity::{Comm, ProcessId};
+use profiler_common::record::Wait;
+use profiler_common::sampler::Sampler;
+
+use super::kernel::{field, offset, random, setting};
+use super::maps;
+use super::task::{Task, is_throttled};
+use super::thread::Thread;
+
+/// One, in the fixed-point factor of a stack taken at switch-out.
+const UNIT: u64 = 1 << 10;
+/// The least likely such a stack is, as one in so many.
+const MAX_ODDS: u64 = 1 << 14;
+
+#[repr(C)]
+pub struct Waiting {
+    /// Nonzero while `chosen` has yet to be sent.
+    pub is_due: u64,
+    blocked: Sampler,
+    runnable: Sampler,
+    /// The cgroup's queue that the thread joined, and its throttled time then.
+    queue: u64,
+    throttled_before: u64,
+    /// A moving average of the thread's waits, when stacks are taken at switch-out.
+    typical: u64,
+    /// How many waits the stack taken at switch-out stands for, or zero if none was.
+    factor: u64,
+    /// The wake-up that `waker` and `waker_comm` describe.
+    waker_at: u64,
+    waker: ProcessId,
+    waker_comm: Comm,
+    pub chosen: Wait,
+}
+
+impl Waiting {
+    #[inline(always)]
+    pub fn reset(&mut self) {
+        let period = setting!(period);
+        let seed = u64::from(random()) << 32 | u64::from(random());
+        self.is_due = 0;
+        self.blocked = Sampler::new(period, seed);
+        self.runnable = Sampler::new(period, seed.rotate_left(17));
+        self.queue = 0;
+        self.typical = period;
+        self.factor = 0;
+    }
+
+    /// Notes that the thread now waits for a CPU.
+    #[inline(always)]
+    pub fn join_queue(&mut self, task: Task) {
+        (self.queue, self.throttled_before) = task.run_queue();
+    }
+
+    /// Whether a wake-up after `blocked` nanoseconds will be sent, and so needs its waker.
+    #[inline(always)]
+    pub fn needs_waker(&self, blocked: u64) -> bool {
+        if setting!(stacks_at_switch_out) == 0 {
+            self.blocked.would_keep(blocked, setting!(period))
+        } else {
+            self.factor != 0
+        }
+    }
+
+    #[inline(always)]
+    pub fn set_waker(&mut self, at: u64, process: &ProcessId, comm: &Comm) {
+        self.waker_at = at;
+        self.waker = *process;
+        self.waker_comm = *comm;
+    }
+
+    /// At switch-out the duration is unknown, so the chance of a stack follows the thread's typical
+    /// wait instead, and the stack then stands for as many waits as its odds were.
+    #[inline(always)]
+    pub fn choose_blindly(&mut self, process: &ProcessId) -> bool {
+        let threshold = maps::threshold(process).max(setting!(period));
+        let odds = (threshold * UNIT / (self.typical | 1)).clamp(UNIT, MAX_ODDS * UNIT);
+        let chosen = (u64::from(random()) * odds) >> 32 < UNIT;
+        self.factor = if chosen { odds } else { 0 };
+        chosen
+    }
+
+    /// The weights of a wait's blocked and runnable parts.
+    #[inline(always)]
+    fn weigh(&mut self, blocked: u64, runnable: u64, process: &ProcessId) -> (u64, u64) {
+        let period = setting!(period);
+        if setting!(stacks_at_switch_out) != 0 {
+            self.typical = self.typical - self.typical / 64 + (blocked + runnable) / 64;
+            let factor = core::mem::take(&mut self.factor);
+            let scale = |time: u64| time / UNIT * factor + time % UNIT * factor / UNIT;
+            return (scale(blocked), scale(runnable));
+        }
+        let weights = (self.blocked.weigh(blocked, period), self.runnable.weigh(runnable, period));
+        if weights.0 | weights.1 == 0 {
+            return weights;
+        }
+        let threshold = maps::threshold(process);
+        (self.blocked.thin(weights.0, threshold), self.runnable.thin(weights.1, threshold))
+    }
+
+    /// How much of `runnable` the thread's queue spent throttled.
+    #[inline(always)]
+    fn throttled(&self, runnable: u64) -> u64 {
+        if self.queue == 0 {
+            0
+        } else if is_throttled(self.queue) {
+            runnable
+        } else {
+            let total = field::<u64>(self.queue, offset!(cfs_rq_throttled_time));
+            total.saturating_sub(self.throttled_before).min(runnable)
+        }
+    }
+}
+
+/// Ends the thread's wait at `now`, and marks it as due if it deserves a stack.
+#[inline(never)]
+pub fn end(thread: &mut Thread, now: u64, boundary: u64) {
+    let Thread { clock, waiting, subject, .. } = thread;
+    clock.ensure_woken();
+    let (start, state, end) = (clock.since, clock.state, now.max(clock.since));
+    let woken = clock.runnable_from(end);
+    clock.switch(end, State::Running, boundary);
+
+    let (blocked_weight, runnable_weight) =
+        waiting.weigh(woken - start, end - woken, &subject.process);
+    waiting.is_due = blocked_weight | runnable_weight;
+    if waiting.is_due == 0 {
+        return;
+    }
+    let chosen = &mut waiting.chosen;
+    (chosen.start, chosen.woken, chosen.end, chosen.state) = (start, woken, end, state);
+    (chosen.blocked_weight, chosen.runnable_weight) = (blocked_weight, runnable_weight);
+    if waiting.waker_at == woken {
+        (chosen.waker, chosen.waker_comm) = (waiting.waker, waiting.waker_comm);
+    } else {
+        chosen.waker = ProcessId::zeroed();
+    }
+    waiting.chosen.throttled = waiting.throttled(end - woken);
+}

@@ -1,0 +1,34 @@
+//! A place in code, in terms that hold for every process that maps the same file.
+
+use bytemuck::{Pod, Zeroable};
+
+/// Identifies one version of one file. Rewriting or replacing the file gives it a new key.
+#[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct FileKey(pub u64);
+
+impl FileKey {
+    /// Code that no file backs, such as a JIT compiler's output.
+    pub const ANONYMOUS: Self = Self(0);
+    /// The kernel's vDSO.
+    pub const VDSO: Self = Self(1);
+
+    /// Folds one more fact about a file into its key. The result is never a reserved key.
+    #[must_use]
+    #[inline(always)]
+    pub const fn mix(self, fact: u64) -> Self {
+        let product = (self.0 ^ fact).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        Self((product ^ (product >> 32)) | 1 << 63)
+    }
+}
+
+/// One frame of a stack.
+#[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Frame {
+    /// The file that holds the code.
+    pub file: FileKey,
+    /// The offset in that file, or the address of anonymous code. In a caller's frame it points into
+    /// the call instruction, not after it.
+    pub offset: u64,
+}
