@@ -44,7 +44,7 @@ impl Pipeline {
         truncation::survive()?;
         let stop = Arc::new(eventfd(0, EventfdFlags::CLOEXEC)?);
         let (closed, to_name) = mpsc::sync_channel::<ClosedWindow>(BACKLOG);
-        let (named, windows) = async_mpsc::channel(1);
+        let (output, windows) = async_mpsc::channel(1);
         let ((report_start, started), (report_end, outcome)) =
             (oneshot::channel(), oneshot::channel());
 
@@ -71,7 +71,7 @@ impl Pipeline {
                         duration_nanos,
                         profile: namer.profile(&entries),
                     };
-                    if named.blocking_send(window).is_err() {
+                    if output.blocking_send(window).is_err() {
                         return;
                     }
                     release_free_memory();

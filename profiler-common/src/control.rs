@@ -31,6 +31,8 @@ pub struct Settings {
     pub page_shift: u64,
     /// Nonzero to take off-CPU stacks at switch-out, for want of a resume hook.
     pub stacks_at_switch_out: u64,
+    /// Nonzero to report that a task has changed its cgroup.
+    pub watch_cgroups: u64,
     /// The system calls whose descriptor lists go with a sample.
     pub watch_calls: WatchCalls,
 }

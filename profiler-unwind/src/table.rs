@@ -38,13 +38,19 @@ impl Page {
     pub fn find(&self, offset: u32) -> u32 {
         let mut index = 0;
         for shift in (0..PAGE_ROWS.ilog2()).rev() {
-            let probe = self.0[(index | 1 << shift) % PAGE_ROWS].offset;
+            let probe = self.row(index + (1 << shift)).offset;
             // The comparison is a sign bit that the compiler cannot see through. As a branch, it would
             // make the verifier follow each of the 256 outcomes.
             let difference = black_box((probe as usize).wrapping_sub(offset as usize + 1));
-            index |= difference >> (usize::BITS - 1) << shift;
+            index += difference >> (usize::BITS - 1) << shift;
         }
-        self.0[index % PAGE_ROWS].value
+        self.row(index).value
+    }
+
+    /// The compiler knows that `index` is in range and would drop the mask, which older verifiers need.
+    #[inline(always)]
+    fn row(&self, index: usize) -> &Row {
+        &self.0[black_box(index) % PAGE_ROWS]
     }
 }
 

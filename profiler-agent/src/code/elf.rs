@@ -47,6 +47,15 @@ pub struct Extent {
     pub size: u64,
 }
 
+/// How a section is compressed.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Packing {
+    Plain,
+    Zlib,
+    Zstd,
+    Xz,
+}
+
 /// A 64-bit little-endian ELF file. Damaged section headers leave it without sections.
 pub struct Elf<'a, S: Source = File> {
     source: &'a S,
@@ -152,20 +161,32 @@ impl<'a, S: Source> Elf<'a, S> {
         Some((name.to_vec(), u32::from_le_bytes(*bytes.last_chunk()?)))
     }
 
-    /// The size of the debug information once it is unpacked.
-    pub fn debug_bytes(&self) -> u64 {
-        let debug = self
-            .named_sections()
-            .filter(|(name, _)| name.starts_with(b".debug_") || name.starts_with(b".zdebug_"));
-        let sizes = debug.map(|(_, section)| {
-            if section.sh_flags(LE) & u64::from(elf::SHF_COMPRESSED) == 0 {
-                return section.sh_size(LE);
+    /// Each section that has contents: its name, its bytes, and how they are packed.
+    pub fn contents(&self) -> impl Iterator<Item = (&[u8], Extent, Packing)> {
+        self.named_sections().map(|(name, section)| {
+            let extent = extent_of(section);
+            let after = |header: usize| Extent {
+                offset: extent.offset.saturating_add(header as u64),
+                size: extent.size.saturating_sub(header as u64),
+                ..extent
+            };
+            if section.sh_flags(LE) & u64::from(elf::SHF_COMPRESSED) != 0 {
+                type Header = CompressionHeader64<LittleEndian>;
+                let header = table::<Header>(self.source, extent.offset, 1).unwrap_or_default();
+                let is_zstd = header.iter().any(|it| it.ch_type.get(LE) == elf::ELFCOMPRESS_ZSTD);
+                (
+                    name,
+                    after(size_of::<Header>()),
+                    if is_zstd { Packing::Zstd } else { Packing::Zlib },
+                )
+            } else if name.starts_with(b".zdebug_") {
+                (name, after(b"ZLIB".len() + 8), Packing::Zlib)
+            } else if name == b".gnu_debugdata" {
+                (name, extent, Packing::Xz)
+            } else {
+                (name, extent, Packing::Plain)
             }
-            let header =
-                table::<CompressionHeader64<LittleEndian>>(self.source, section.sh_offset(LE), 1);
-            header.and_then(|header| Some(header.first()?.ch_size.get(LE))).unwrap_or(0)
-        });
-        sizes.fold(0, u64::saturating_add)
+        })
     }
 }
 

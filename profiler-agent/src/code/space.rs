@@ -44,6 +44,8 @@ pub struct AddressSpace {
     /// A thread that lived when the mappings were read. The main thread may not have.
     tid: u32,
     regions: Vec<Region>,
+    /// How many there are of any kind.
+    mappings: usize,
 }
 
 impl AddressSpace {
@@ -59,9 +61,10 @@ impl AddressSpace {
     /// Paths need not be UTF-8, which rules out the usual parsers.
     fn parse(tid: u32, maps: impl BufRead) -> io::Result<Self> {
         let mut files = FxHashMap::default();
-        let mut regions = Vec::new();
+        let (mut regions, mut mappings) = (Vec::new(), 0);
         for line in maps.split(b'\n') {
             let line = line?;
+            mappings += 1;
             let fields: Vec<&[u8]> = line.splitn(6, |&byte| byte == b' ').collect();
             let [range, [_, _, b'x', _], offset, device, inode, ref path @ ..] = fields[..] else {
                 continue;
@@ -90,7 +93,11 @@ impl AddressSpace {
             };
             regions.push(Region { range: start..end, offset, backing });
         }
-        Ok(Self { tid, regions })
+        Ok(Self { tid, regions, mappings })
+    }
+
+    pub fn mappings(&self) -> usize {
+        self.mappings
     }
 
     /// Whether the thread through which files are opened is still there.
@@ -151,7 +158,7 @@ impl AddressSpace {
             let opened = catalog.open(&self.link(region), &file.path, self.tid);
             opened
                 .inspect_err(|error| {
-                    tracing::debug!("cannot open {:?}: {error}", file.path.as_os_str())
+                    tracing::debug!("cannot open {:?}: {error}", file.path.as_os_str());
                 })
                 .ok()
         };

@@ -10,8 +10,8 @@ use rustc_hash::FxHashSet;
 
 use crate::kernel::Kernel;
 
-/// How often cgroups are read without cause. A process can be cloned straight into one, unannounced.
-const POLL: Duration = Duration::from_secs(1);
+/// How often cgroups are read without cause, in case the kernel's notice of a change was lost.
+const POLL: Duration = Duration::from_secs(10);
 /// The least time between two readings.
 const PAUSE: Duration = Duration::from_millis(50);
 
@@ -76,19 +76,14 @@ fn cgroup_folder(path: &Path) -> Result<PathBuf> {
 /// Keeps the kernel's scope in step with the members of the cgroups.
 pub(super) struct Membership {
     cgroups: Vec<PathBuf>,
-    members: FxHashSet<u32>,
     read_at: Instant,
     has_changed: bool,
 }
 
 impl Membership {
     pub fn apply(scope: Scope, kernel: &mut Kernel) -> Result<Self> {
-        let mut membership = Self {
-            cgroups: Vec::new(),
-            members: FxHashSet::default(),
-            read_at: Instant::now(),
-            has_changed: true,
-        };
+        let mut membership =
+            Self { cgroups: Vec::new(), read_at: Instant::now(), has_changed: true };
         match scope {
             Scope::WholeMachine => {
                 kernel.steer(|control| control.whole_machine = 1)?;
@@ -119,18 +114,17 @@ impl Membership {
 
     fn reconcile(&mut self, kernel: &mut Kernel) -> Result<()> {
         self.read_at = Instant::now();
-        if self.cgroups.is_empty()
-            || (!std::mem::take(&mut self.has_changed) && self.read_members() == self.members)
-        {
+        self.has_changed = false;
+        if self.cgroups.is_empty() {
             return Ok(());
         }
         // In this order, a process that is listed and is no member has left; it cannot be a new child.
         let listing = kernel.list_threads(u64::MAX)?;
         let followed: FxHashSet<u32> =
             listing.iter().map(|listed| listed.reading.subject.process.pid).collect();
-        self.members = self.read_members();
-        let joined = self.members.difference(&followed).map(|&pid| (pid, wanted::MEMBER));
-        let left = followed.difference(&self.members).map(|&pid| (pid, wanted::RELEASE));
+        let members = self.read_members();
+        let joined = members.difference(&followed).map(|&pid| (pid, wanted::MEMBER));
+        let left = followed.difference(&members).map(|&pid| (pid, wanted::RELEASE));
         kernel.change_scope(&joined.chain(left).collect::<Vec<_>>())
     }
 

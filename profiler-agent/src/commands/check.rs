@@ -24,7 +24,7 @@ impl Check {
             match kernel::load(survey, &self.kernel.options(true)) {
                 Ok(loaded) => findings.extend(describe(&loaded)),
                 Err(error) => {
-                    findings.push(Finding::new("programs", Verdict::Fatal, format!("{error:#}")))
+                    findings.push(Finding::new("programs", Verdict::Fatal, format!("{error:#}")));
                 }
             }
         }

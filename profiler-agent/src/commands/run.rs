@@ -158,7 +158,7 @@ fn parse_labels(text: &str) -> Result<FixedLabels, String> {
         match (part.split_once('='), pairs.last_mut()) {
             (Some((name, value)), None) => pairs.push((name.to_owned(), value.to_owned())),
             (Some((name, value)), _) if labels::is_plain_name(name) => {
-                pairs.push((name.to_owned(), value.to_owned()))
+                pairs.push((name.to_owned(), value.to_owned()));
             }
             (_, Some((_, value))) => value.extend([",", part]),
             (None, None) => return Err("expected NAME=VALUE, such as env=prod".to_owned()),

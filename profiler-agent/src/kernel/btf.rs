@@ -55,6 +55,7 @@ impl KernelTypes {
             upid_size: self.structure("upid")?.size().try_into()?,
             upid_ns: self.offset("upid", &["ns"])?,
             mm_exe_file: mm("exe_file")?,
+            mm_exec_vm: mm("exec_vm")?,
             mm_start_stack: mm("start_stack")?,
             mm_vdso: mm("context.vdso")?,
             mm_maple_root: mm("mm_mt.ma_root").unwrap_or(ABSENT),

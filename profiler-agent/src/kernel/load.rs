@@ -128,6 +128,7 @@ fn load_with(
         address_mask: address_mask(),
         page_shift: rustix::param::page_size().ilog2().into(),
         stacks_at_switch_out: (resume_hook == ResumeHook::None).into(),
+        watch_cgroups: options.watch_cgroups.into(),
         watch_calls: WATCH_CALLS,
     };
     let layout = types.layout()?;

@@ -100,13 +100,16 @@ impl WaitReason {
     }
 
     /// The reason that a kernel stack shows, innermost frame first.
-    pub fn of_kernel_frames<'a>(mut names: impl Iterator<Item = &'a str>) -> Self {
+    pub fn of_kernel_frames<'a>(mut names: impl Iterator<Item = &'a str> + Clone) -> Self {
         let of_name = |name: &str| {
             let known = KERNEL_FRAMES
                 .iter()
                 .find(|(_, parts)| parts.iter().any(|part| name.contains(part)));
             known.map(|(reason, _)| *reason)
         };
-        names.find_map(of_name).unwrap_or(Self::Other)
+        // A lock of the kernel's own is the reason only if no outer frame says what it guards.
+        let is_lock = |name: &str| name.contains("mutex_lock") || name.starts_with("rwsem_");
+        let fallback = if names.clone().any(is_lock) { Self::Lock } else { Self::Other };
+        names.find_map(of_name).unwrap_or(fallback)
     }
 }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use blazesym::symbolize::source::{self, Source};
 use blazesym::symbolize::{Input, Sym, Symbolizer};
 
+use super::weight::Weight;
 use super::{Debuginfod, original_name};
 use crate::code::elf::{Elf, Segment};
 use crate::code::{Binary, Pin, rules};
@@ -53,20 +54,26 @@ impl FileSymbols {
 
         let (mut lookups, mut debug_bytes) = (Vec::new(), 0);
         for pin in local.or(fetched.as_deref()).into_iter().chain(&binary.pin) {
-            let size = pin
-                .open()
-                .ok()
-                .and_then(|file| Some(Elf::parse(&file)?.debug_bytes()))
-                .unwrap_or(0);
-            if size > limit {
-                tracing::info!(
-                    "{:?} has more debug information than --debug-memory, so its inlined frames are not shown",
+            let weight =
+                pin.open().ok().and_then(|file| Some(Weight::of(&Elf::parse(&file)?, limit)));
+            let Some(Weight { symbols, debug }) = weight else { continue };
+            if symbols > limit {
+                tracing::warn!(
+                    "the symbols of {:?} exceed --debug-memory, so it has no names",
                     binary.name
                 );
-            } else if size > 0 && debug_bytes == 0 {
-                debug_bytes = size;
+                continue;
+            }
+            if debug > limit {
+                tracing::info!(
+                    "the debug information of {:?} exceeds --debug-memory, so it shows no inlined frames",
+                    binary.name
+                );
+            } else if debug > 0 && lookups.is_empty() {
+                debug_bytes += debug;
                 lookups.push(Lookup::new(pin.path(), true));
             }
+            debug_bytes += symbols;
             lookups.push(Lookup::new(pin.path(), false));
         }
         Self {

@@ -1,6 +1,10 @@
 //! Names kernel addresses.
 
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::ops::Range;
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use blazesym::MaybeDefault;
 use blazesym::symbolize::source::{Kernel, Source};
@@ -8,14 +12,21 @@ use blazesym::symbolize::{Input, Symbolizer};
 use lru::LruCache;
 
 use super::original_name;
+use crate::label::WaitReason;
 
 const UNKNOWN: &str = "[kernel]";
+/// Kernel symbols have no sizes, so an address further than this from one is taken to have none.
+const MAX_FUNCTION_BYTES: usize = 1 << 16;
+const RELOAD: Duration = Duration::from_mins(5);
 const REMEMBERED: usize = 1 << 15;
 
 pub struct KernelSymbols {
     symbolizer: Symbolizer,
     source: Source<'static>,
     names: LruCache<u64, Rc<str>, rustc_hash::FxBuildHasher>,
+    primitives: Range<u64>,
+    read_at: Instant,
+    is_incomplete: bool,
 }
 
 impl KernelSymbols {
@@ -34,39 +45,73 @@ impl KernelSymbols {
                 .build(),
             source: Source::Kernel(source),
             names: LruCache::unbounded_with_hasher(rustc_hash::FxBuildHasher),
+            primitives: sleeping_primitives().unwrap_or_default(),
+            read_at: Instant::now(),
+            is_incomplete: false,
         }
     }
 
-    /// The names of a stack, innermost first. That of a wait ends where the thread entered the scheduler.
-    pub fn names(&mut self, addresses: &[u64], on_cpu: bool) -> Vec<Rc<str>> {
-        // All but an interrupted instruction are return addresses.
+    /// The names of a running thread's stack, innermost first.
+    pub fn running(&mut self, addresses: &[u64]) -> Vec<Rc<str>> {
+        // All but the interrupted instruction are return addresses.
         let calls = addresses
             .iter()
             .enumerate()
             .map(|(index, address)| address.wrapping_sub(u64::from(index > 0)));
-        let mut names: Vec<Rc<str>> = calls.map(|address| self.name(address)).collect();
-        if !on_cpu && let Some(last) = names.iter().rposition(|name| is_switching(name)) {
-            names.drain(..=last);
+        calls.map(|address| self.name(address)).collect()
+    }
+
+    /// The same for a wait, and the reason that the stack shows.
+    ///
+    /// The kernel leaves its sleeping primitives, such as `schedule_timeout`, out of the stack of a thread
+    /// that is not running. They are left out here too, so that a wait looks the same whether it was seen
+    /// while open or as it ended.
+    pub fn waiting(&mut self, addresses: &[u64]) -> (Vec<Rc<str>>, WaitReason) {
+        let mut frames: Vec<_> =
+            addresses.iter().map(|address| (address, self.name(address.wrapping_sub(1)))).collect();
+        if let Some(last) = frames.iter().rposition(|(_, name)| is_switching(name)) {
+            frames.drain(..=last);
         }
-        names
+        let reason = WaitReason::of_kernel_frames(frames.iter().map(|(_, name)| &**name));
+        frames.retain(|(address, _)| !self.primitives.contains(address));
+        (frames.into_iter().map(|(_, name)| name).collect(), reason)
     }
 
     fn name(&mut self, address: u64) -> Rc<str> {
+        if let Some(name) = self.names.get(&address) {
+            return Rc::clone(name);
+        }
+        let found = self.symbolizer.symbolize_single(&self.source, Input::AbsAddr(address));
+        let found = found.inspect_err(|error| tracing::debug!("no kernel symbol: {error:#}")).ok();
+        let symbol = found.as_ref().and_then(|found| found.as_sym());
+        let symbol = symbol.filter(|symbol| symbol.offset < MAX_FUNCTION_BYTES);
+        self.is_incomplete |= symbol.is_none();
+        let name = Rc::from(symbol.map_or(UNKNOWN, |symbol| original_name(&symbol.name)));
         if self.names.len() >= REMEMBERED {
             self.names.pop_lru();
         }
-        let look_up = || {
-            let found = self.symbolizer.symbolize_single(&self.source, Input::AbsAddr(address));
-            let found =
-                found.inspect_err(|error| tracing::debug!("no kernel symbol: {error:#}")).ok();
-            found
-                .as_ref()
-                .and_then(|found| found.as_sym())
-                .map_or(UNKNOWN, |symbol| original_name(&symbol.name))
-                .into()
-        };
-        Rc::clone(self.names.get_or_insert(address, look_up))
+        self.names.put(address, Rc::clone(&name));
+        name
     }
+
+    /// An address without a name may lie in a module that was loaded after the symbols were read.
+    pub fn tidy(&mut self) {
+        if self.is_incomplete && self.read_at.elapsed() > RELOAD {
+            *self = Self::new();
+        }
+    }
+}
+
+/// Where the functions that the kernel marks `__sched` lie.
+fn sleeping_primitives() -> Option<Range<u64>> {
+    let mut lines = BufReader::with_capacity(1 << 16, File::open("/proc/kallsyms").ok()?)
+        .lines()
+        .map_while(Result::ok);
+    let mut address_of = |name: &str| {
+        let line = lines.find(|line| line.ends_with(name))?;
+        u64::from_str_radix(line.split(' ').next()?, 16).ok()
+    };
+    Some(address_of(" __sched_text_start")?..address_of(" __sched_text_end")?)
 }
 
 /// The scheduler's core and the profiler's own hook, which end every wait's stack and say nothing.

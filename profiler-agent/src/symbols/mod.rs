@@ -4,6 +4,7 @@ mod debuginfod;
 mod file;
 mod kernel;
 mod user;
+mod weight;
 
 use std::sync::Arc;
 
@@ -63,6 +64,7 @@ impl Namer {
             profile.add(series, stack, entry.nanoseconds);
         }
         self.user.tidy();
+        self.kernel.tidy();
         profile
     }
 
@@ -90,7 +92,11 @@ impl Namer {
         on_cpu: bool,
         profile: &mut Profile,
     ) -> (StackId, WaitReason) {
-        let kernel = self.kernel.names(&stack.trace.kernel, on_cpu);
+        let (kernel, reason) = if on_cpu {
+            (self.kernel.running(&stack.trace.kernel), WaitReason::Other)
+        } else {
+            self.kernel.waiting(&stack.trace.kernel)
+        };
         let user = stack.trace.user.iter().rev().flat_map(|&frame| self.user.names(frame));
         let mut frames: Vec<(&str, FrameKind)> =
             user.map(|name| (&**name, FrameKind::Native)).collect();
@@ -109,13 +115,15 @@ impl Namer {
             .into_iter()
             .chain(frames.into_iter().skip(excess));
         let frames: Vec<_> = frames.map(|(name, kind)| profile.frame(name, kind)).collect();
-        (profile.stack(frames), WaitReason::of_kernel_frames(kernel.iter().map(|name| &**name)))
+        (profile.stack(frames), reason)
     }
 }
 
-/// A function's name without what a compiler adds to its copies and parts, as in `parse.isra.0`.
+/// A function's name without what a compiler adds to its copies and parts, as in `parse.isra.0`, and
+/// without the prefix of glibc's internal aliases.
 fn original_name(name: &str) -> &str {
     const SUFFIXES: [&str; 6] = ["isra", "constprop", "part", "cold", "llvm", "lto_priv"];
+    let name = name.strip_prefix("__GI_").unwrap_or(name);
     let name = name.split(" [clone .").next().unwrap_or(name);
     let mut dots = name.match_indices('.').map(|(at, _)| at);
     let suffix = dots.find(|&at| {

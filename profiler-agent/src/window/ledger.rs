@@ -18,16 +18,19 @@ struct Account {
 #[derive(Default)]
 pub struct Ledger {
     accounts: FxHashMap<ThreadId, Account>,
+    /// A thread that was born before this time and has no account had one, which was forgotten.
+    horizon: u64,
 }
 
 impl Ledger {
     /// Credits the thread's time up to `until`, under the names in the reading.
     pub fn credit(&mut self, windows: &mut Windows, reading: &Reading, until: u64) {
         let thread = reading.subject.thread;
-        let account = self.accounts.entry(thread).or_insert(Account {
-            watermark: thread.born,
-            credited: Totals::default(),
-            named: 0,
+        let account = self.accounts.entry(thread).or_insert_with(|| {
+            let watermark = thread.born.max(self.horizon);
+            let totals = reading.clock.totals_at(reading.at).unwrap_or_default();
+            let credited = fit(totals, Totals::default(), watermark - thread.born);
+            Account { watermark, credited, named: 0 }
         });
         let stops: Vec<u64> =
             windows.starts().filter(|&start| start < until).chain([until]).collect();
@@ -64,6 +67,7 @@ impl Ledger {
     /// as a listing taken before the exit may be credited after it.
     pub fn forget_before(&mut self, time: u64) {
         self.accounts.retain(|_, account| account.watermark >= time);
+        self.horizon = time;
     }
 }
 

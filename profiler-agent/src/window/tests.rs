@@ -129,6 +129,16 @@ fn a_rename_splits_a_threads_time_even_past_the_boundary() {
 }
 
 #[test]
+fn a_forgotten_thread_is_not_credited_its_whole_life_again() {
+    let mut rig = Rig::new(10);
+    rig.close("a", asleep());
+    rig.close("a", asleep());
+    rig.ledger = Ledger::default();
+    rig.ledger.forget_before(2 * WINDOW);
+    assert_eq!(rig.close("a", asleep()), rows(&[("a", 0, 1_000)]));
+}
+
+#[test]
 fn tasks_beyond_the_limit_are_summed_as_other() {
     let mut rig = Rig::new(1);
     for (name, at) in [("a", 100), ("b", 300)] {

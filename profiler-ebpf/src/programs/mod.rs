@@ -10,6 +10,14 @@
     unexpected_cfgs,
     reason = "the build sets `bpf_target_arch`, as for every aya-ebpf program"
 )]
+#![allow(
+    clippy::mut_mut,
+    reason = "`bpf_loop` passes its body a pointer to the stack, which holds the state's"
+)]
+#![allow(
+    clippy::needless_pass_by_value,
+    reason = "aya's macros pass a program its context by value"
+)]
 
 mod hooks;
 mod kernel;

@@ -58,7 +58,7 @@ impl EhFrame {
 /// For a file without section headers. The data then runs to its terminator, within its segment.
 fn by_program_header(elf: &Elf<impl Source>) -> Option<Extent> {
     let header = elf.program_extent(PT_GNU_EH_FRAME)?;
-    let bytes = elf.read(Extent { size: header.size.min(32), ..header }, 32)?;
+    let bytes = elf.read(header, MAX_BYTES)?;
     let bases = BaseAddresses::default().set_eh_frame_hdr(header.address);
     let parsed = EhFrameHdr::new(&bytes, LittleEndian).parse(&bases, 8).ok()?;
     let Pointer::Direct(address) = parsed.eh_frame_ptr() else { return None };

@@ -3,6 +3,11 @@
 mod aarch64;
 mod builder;
 mod eh_frame;
+#[cfg(test)]
+#[cfg(target_arch = "x86_64")]
+mod replay;
+#[cfg(test)]
+mod tests;
 mod x86_64;
 
 use std::ops::Range;

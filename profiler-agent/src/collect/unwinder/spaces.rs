@@ -16,7 +16,8 @@ use crate::kernel::KernelClock;
 const LOOKS: [u64; 3] = [2_000_000, 10_000_000, 50_000_000];
 /// How long mappings that agree with the kernel's finding are taken to be current.
 const FRESH: u64 = 100_000_000;
-/// A process's mappings are read for no more than one part in this many of the time.
+/// A process with more mappings than this has them read for at most one part in [`DUTY`] of the time.
+const MANY_MAPPINGS: usize = 2_000;
 const DUTY: u64 = 10;
 
 struct Snapshot {
@@ -25,6 +26,8 @@ struct Snapshot {
     at: u64,
     /// How long it took.
     cost: u64,
+    /// The kernel's count of code pages just before, if a stack copy was the occasion.
+    code_pages: Option<u64>,
     /// Whether it has been of use since the last tidying.
     used: bool,
 }
@@ -41,14 +44,19 @@ impl Spaces {
         Self { clock, snapshots: FxHashMap::default(), looks: Default::default() }
     }
 
-    fn read(&mut self, subject: &Subject) -> Option<Rc<AddressSpace>> {
+    fn read(&mut self, subject: &Subject, code_pages: Option<u64>) -> Option<Rc<AddressSpace>> {
         let at = self.clock.now();
         // A thread may have exited while its process lives, and so may the main thread.
         let read =
             AddressSpace::read(subject.tid).or_else(|_| AddressSpace::read(subject.process.pid));
         let space = Rc::new(read.ok()?);
-        let snapshot =
-            Snapshot { space: Rc::clone(&space), at, cost: self.clock.now() - at, used: true };
+        let snapshot = Snapshot {
+            space: Rc::clone(&space),
+            at,
+            cost: self.clock.now() - at,
+            code_pages,
+            used: true,
+        };
         self.snapshots.insert(subject.process, snapshot);
         Some(space)
     }
@@ -58,7 +66,7 @@ impl Spaces {
         let snapshot = self.snapshots.get(&subject.process);
         let known =
             snapshot.filter(|snapshot| snapshot.at >= time && snapshot.space.can_open_files());
-        known.map(|snapshot| Rc::clone(&snapshot.space)).or_else(|| self.read(subject))
+        known.map(|snapshot| Rc::clone(&snapshot.space)).or_else(|| self.read(subject, None))
     }
 
     /// Mappings that have the file that the kernel found where the kernel found it. That rules out those
@@ -77,14 +85,16 @@ impl Spaces {
         if let Some(snapshot) = self.snapshots.get_mut(&copy.subject.process) {
             snapshot.used = true;
             earlier = agrees(&snapshot.space, catalog).then(|| Rc::clone(&snapshot.space));
-            let is_fresh = earlier.is_some() && snapshot.at + FRESH >= copy.at;
-            let is_costly = snapshot.cost > FRESH / DUTY / DUTY
+            let is_fresh = earlier.is_some()
+                && snapshot.code_pages == Some(copy.code_pages)
+                && snapshot.at + FRESH >= copy.at;
+            let is_costly = snapshot.space.mappings() > MANY_MAPPINGS
                 && self.clock.now() < snapshot.at + snapshot.cost * DUTY;
             if is_fresh || is_costly {
                 return earlier;
             }
         }
-        let Some(space) = self.read(&copy.subject) else { return earlier };
+        let Some(space) = self.read(&copy.subject, Some(copy.code_pages)) else { return earlier };
         if agrees(&space, catalog) {
             space.open_files(catalog);
             return Some(space);
@@ -113,7 +123,7 @@ impl Spaces {
     }
 
     fn look(&mut self, subject: &Subject, catalog: &mut Catalog) -> bool {
-        self.read(subject).map(|space| space.open_files(catalog)).is_some()
+        self.read(subject, None).map(|space| space.open_files(catalog)).is_some()
     }
 
     /// Nanoseconds until [`Spaces::look_again`] has something to do.

@@ -9,20 +9,24 @@ use profiler_common::identity::ProcessId;
 use profiler_common::record::{Exec, kind};
 
 use super::task_argument;
-use crate::programs::kernel::read_text;
+use crate::programs::kernel::{read_text, setting};
 use crate::programs::stack::mapping::key_of;
 use crate::programs::task::{Task, parent_of, pid_of, tid_of};
 use crate::programs::thread::Thread;
 use crate::programs::{maps, ring};
 
 const CLONE_THREAD: u64 = 0x1_0000;
+const CLONE_INTO_CGROUP: u64 = 0x2_0000_0000;
 
 /// A new task inherits the scope before it first runs.
 #[btf_tracepoint(function = "task_newtask")]
 pub fn task_newtask(context: BtfTracePointContext) -> Option<()> {
+    let (task, flags) = (task_argument(&context, 0), context.arg::<u64>(1));
+    if setting!(watch_cgroups) != 0 && flags & CLONE_INTO_CGROUP != 0 {
+        report_cgroup_change();
+    }
     let parent = Thread::of(Task::current())?;
     let control = maps::control()?;
-    let (task, flags) = (task_argument(&context, 0), context.arg::<u64>(1));
     let admitted = Thread::admit(task, State::Runnable, control, |child| {
         child.subject.by_descent = parent.subject.by_descent;
         child.subject.process = parent.subject.process;
@@ -94,14 +98,17 @@ pub fn task_rename(context: BtfTracePointContext) -> Option<()> {
     None
 }
 
-/// The agent then reads the membership of its cgroups again.
 #[raw_tracepoint]
 pub fn cgroup_attach_task(_: RawTracePointContext) -> u32 {
-    if !ring::is_fuller_than(6) {
-        ring::send(|record: &mut u64| {
-            *record = kind::CGROUP_CHANGED;
-            true
-        });
-    }
+    report_cgroup_change();
     0
+}
+
+/// The agent then reads the membership of its cgroups again.
+#[inline(always)]
+fn report_cgroup_change() {
+    ring::send(|record: &mut u64| {
+        *record = kind::CGROUP_CHANGED;
+        true
+    });
 }
