@@ -56,8 +56,6 @@ impl Uploader {
         // A wrong address or a missing token is no fault of the batch.
         Err(match status {
             StatusCode::BAD_REQUEST
-            | StatusCode::CONFLICT
-            | StatusCode::GONE
             | StatusCode::UNSUPPORTED_MEDIA_TYPE
             | StatusCode::PAYLOAD_TOO_LARGE
             | StatusCode::UNPROCESSABLE_ENTITY => Failure::Refused(reason),
