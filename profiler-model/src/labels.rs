@@ -36,6 +36,12 @@ pub const VERTEX_ID: &str = "vertex_id";
 pub const OPERATOR: &str = "operator";
 /// A vertex's parallel instance, counted from 0.
 pub const SUBTASK: &str = "subtask";
+/// What a thread is for, unless it runs a job's tasks: `helper`, `gc` or `jit`.
+pub const ROLE: &str = "role";
+/// Spark's job group.
+pub const JOB_GROUP: &str = "job_group";
+/// The id of a Spark SQL execution.
+pub const SQL_EXECUTION_ID: &str = "sql_execution_id";
 
 /// The value that stands for all those beyond a cardinality limit.
 pub const OTHER: &str = "[other]";
