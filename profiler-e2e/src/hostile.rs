@@ -8,7 +8,7 @@ use crate::{Elf, Scratch, formats};
 
 /// The kernel names the thread after the file, of which it keeps 15 bytes.
 const THREAD: &[u8] = b"T;\"<script>\n\xff'Z";
-const FUNCTION: &[u8] = b"F;\"'<script>alert(1)</script>]]>&\n 9\xffZ";
+const FUNCTION: &[u8] = b"F;\"'<script>alert(1)</script>]]>&\n 9Z";
 
 /// It burns for half a second.
 pub fn workload(scratch: &Scratch) -> Command {

@@ -81,6 +81,10 @@ impl Build {
             .arg(arch.rust_target())
             .arg("--config")
             .arg(format!("target.{}.linker='{}'", arch.rust_target(), arch.gcc()))
+            // The profile applies to the standard library too, which unoptimized is too slow to
+            // emulate. The Rust workload stays as it is on the host, with all of its frames.
+            .args(["--config", "profile.dev.opt-level=1"])
+            .args(["--config", "profile.dev.package.profiler-e2e.opt-level=0"])
             // Build scripts watch RUSTC_BOOTSTRAP, so a shared folder would be rebuilt each time.
             .arg("--target-dir")
             .arg(paths::target().join(arch.name()))

@@ -53,7 +53,7 @@ type Damage = fn(&mut Elf);
 
 /// Each leaves the program able to run.
 const DAMAGE: [(&str, Damage); 6] = [
-    ("truncated", |elf| elf.bytes.truncate(elf.loaded_length())),
+    ("cut-short", |elf| elf.bytes.truncate(elf.loaded_length())),
     ("far-sections", |elf| elf.bytes[0x28..0x30].fill(0x7f)),
     ("many-sections", |elf| elf.bytes[0x3c..0x40].fill(0xfe)),
     ("bad-symbols", |elf| scramble(elf, ".symtab")),
@@ -90,7 +90,7 @@ fn a_malformed_elf_file_costs_only_its_own_names() {
         assert!(seconds > burned * 0.9, "{name} has {seconds} s of {burned} s:\n{profile}");
     }
     // The unwind rules are in the loaded part, so the loss of the rest costs no frames.
-    for name in ["truncated", "far-sections", "many-sections"] {
+    for name in ["cut-short", "far-sections", "many-sections"] {
         profile.with("process", name).assert_share(0.7, "unwinds through the C library", |stack| {
             stack.frames[0] != "[truncated]" && stack.user_frames().len() >= 5
         });

@@ -1,7 +1,9 @@
 //! Frames read as the programmer wrote them.
 
+use std::process::Command;
+
 use profiler_e2e::programs::{order_service, workload};
-use profiler_e2e::{Process, Record, Recording, Scratch};
+use profiler_e2e::{Elf, Process, Record, Recording, Scratch};
 
 #[test]
 fn inlined_functions_are_frames_of_their_own() {
@@ -38,12 +40,21 @@ fn rust_names_are_demangled_and_lose_their_hash() {
 }
 
 #[test]
+fn a_function_name_with_broken_utf8_keeps_what_is_readable() {
+    let scratch = Scratch::new();
+    Elf::burning_in(b"before\xffafter", 0).write(&scratch.path("app"));
+    let recording = Record::new(&scratch, "").command(Command::new(scratch.path("app")).arg("500"));
+    recording.assert_burned_in(&["_start", "main", "outer", "before\u{fffd}after"]);
+}
+
+#[test]
 fn kernel_frames_have_names_and_follow_the_user_frames() {
     let recording = Record::new(&Scratch::new(), "--type off_cpu").command(&workload("naps 3"));
     let asleep = recording.profile.under("long_nap").with("state", "sleeping");
-    asleep.assert_share(0.99, "goes from user space into do_nanosleep", |stack| {
+    asleep.assert_share(0.99, "goes from user space into the system call", |stack| {
         let kernel_frames = &stack.frames[stack.user_frames().len()..];
-        stack.has_calls(&["main", "long_nap", "do_nanosleep_[k]"])
+        stack.has_calls(&["main", "long_nap"])
+            && kernel_frames.iter().any(|frame| frame.contains("sys_clock_nanosleep"))
             && kernel_frames.iter().all(|frame| frame.ends_with("_[k]"))
     });
     asleep.assert_share(1.0, "is free of the profiler's own frames", |stack| {

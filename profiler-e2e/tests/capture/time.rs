@@ -32,6 +32,21 @@ fn each_window_holds_all_the_time_of_every_thread_and_the_stack_of_one_that_neve
     assert!(all.is_sorted_by(|a, b| a.interval.end == b.interval.start), "windows leave a gap");
 }
 
+#[test]
+fn a_wait_has_the_same_stack_whether_it_is_seen_while_open_or_as_it_ends() {
+    let scratch = Scratch::new();
+    let collector = Collector::start();
+    let naps = Process::working(&mut workload("naps 10000"));
+    let agent = Agent::start(&scratch, collector.url(), &[&naps], "");
+    // Most windows end in the middle of a long nap.
+    let profile = Window::merge(&collector.next_windows(5));
+    agent.stop();
+
+    let asleep = profile.under("long_nap").with("state", "sleeping");
+    let first = asleep.stacks().first().expect("a long nap");
+    assert!(asleep.stacks().iter().all(|it| it.frames == first.frames), "they differ:\n{asleep}");
+}
+
 fn assert_naps_have_their_stacks_and_total(flags: &str) {
     let scratch = Scratch::new();
     let record = Record::new(&scratch, &format!("--type full {flags}"));

@@ -46,18 +46,6 @@ fn a_port_in_use_is_named_with_the_flag_that_changes_it() {
 }
 
 #[test]
-fn two_agents_cannot_share_a_state_folder() {
-    let scratch = Scratch::new();
-    let collector = Collector::start();
-    let waiting = Process::ready(&mut workload("burn 0"));
-    let first = Agent::start(&scratch, collector.url(), &[&waiting], "");
-
-    Outcome::of(&mut Agent::command(&scratch, collector.url(), &[&waiting], ""))
-        .assert_refusal(&["--state-dir"]);
-    first.stop();
-}
-
-#[test]
 fn bad_flags_of_run_are_named() {
     let scratch = Scratch::new();
     let collector = Collector::start();

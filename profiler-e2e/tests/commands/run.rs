@@ -66,3 +66,20 @@ fn a_batch_that_the_server_refuses_is_counted_and_not_sent_again() {
     let bodies: Vec<_> = bodies.try_iter().collect();
     assert!(bodies.is_sorted_by(|a, b| a != b), "a refused batch was sent again");
 }
+
+#[test]
+fn an_agent_does_not_sample_until_the_one_that_holds_its_state_folder_has_gone() {
+    let scratch = Scratch::new();
+    let (earlier, later) = (Collector::start(), Collector::start());
+    let waiting = Process::ready(&mut workload("burn 0"));
+    let first = Agent::start(&scratch, earlier.url(), &[&waiting], "");
+    let mut second = Process::start(&mut Agent::command(&scratch, later.url(), &[&waiting], ""));
+    second.await_log("--state-dir");
+    first.await_windows(2);
+    assert_ne!(http::get(&format!("{}/readyz", second.await_url()), &[]).status, 200);
+
+    first.stop();
+    later.next_profile().assert_calls(&["_start", "main", "leaf"], 1.0);
+    let handed_over = earlier.windows().last().unwrap().interval.end;
+    assert!(later.windows()[0].interval.start >= handed_over, "both counted the same time");
+}

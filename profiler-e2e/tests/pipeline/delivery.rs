@@ -1,5 +1,6 @@
 //! Every window arrives, and once.
 
+use profiler_e2e::http::{Mock, Response};
 use profiler_e2e::programs::workload;
 use profiler_e2e::{Agent, Process, Scratch, Server, assert_near, unix_now, wait_until};
 
@@ -30,4 +31,20 @@ fn windows_from_while_the_server_was_down_arrive_when_it_is_back() {
             assert_near(&what, window.with("task", task).seconds(), 1.0, 0.01);
         }
     }
+}
+
+#[test]
+fn a_successor_sends_the_windows_that_a_killed_agent_left() {
+    let scratch = Scratch::new();
+    let unavailable = Mock::start(|_, _| Response::empty(503));
+    let waiting = Process::ready(&mut workload("burn 0"));
+    let killed = Agent::start(&scratch, &unavailable.url, &[&waiting], "");
+    let from = unix_now().as_secs() + 1;
+    // The first is partial, and the last may not be on the disk yet.
+    killed.await_windows(5);
+    drop(killed);
+
+    let server = Server::start(&scratch);
+    Agent::start(&scratch, &server.url, &[&waiting], "").stop();
+    assert_near("the time left behind", server.between(from, from + 2).seconds(), 2.0, 0.02);
 }

@@ -1,0 +1,110 @@
+package workload;
+
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.LongAdder;
+import org.apache.flink.api.common.functions.OpenContext;
+import org.apache.flink.api.common.functions.RichMapFunction;
+
+/** Functions that compute, and the CPU time that each subtask of them has measured. */
+final class Costs {
+    /** Records below this come at full speed and cost little, so that the chain gets compiled. */
+    static final long WARM_UP = 100_000;
+
+    private static final Map<String, LongAdder> USED = new ConcurrentHashMap<>();
+
+    private Costs() {}
+
+    static boolean areWarm() {
+        return USED.values().stream().allMatch(used -> used.sum() > 0);
+    }
+
+    static void reset() {
+        USED.values().forEach(LongAdder::reset);
+    }
+
+    /** Prints lines such as "Profile/0 1500000", for subtask 0 of the function `Profile`. */
+    static void report() {
+        USED.forEach((name, used) -> Work.report(name, used.sum()));
+    }
+
+    abstract static class Measured extends RichMapFunction<Long, Long> {
+        private static final long serialVersionUID = 1;
+
+        private transient LongAdder used;
+
+        @Override
+        public void open(OpenContext context) {
+            int subtask = getRuntimeContext().getTaskInfo().getIndexOfThisSubtask();
+            used = USED.computeIfAbsent(getClass().getSimpleName() + "/" + subtask, name -> new LongAdder());
+        }
+
+        final Long compute(Long record, long parts) {
+            boolean warm = record >= WARM_UP;
+            long start = Work.cpuTime();
+            Work.sink = Work.mix(record, parts * (warm ? 40_000 : 40));
+            used.add(warm ? Work.cpuTime() - start : 0);
+            return record;
+        }
+    }
+
+    static final class Profile extends Measured {
+        private static final long serialVersionUID = 1;
+
+        @Override
+        public Long map(Long record) {
+            return compute(record, 1);
+        }
+    }
+
+    static final class History extends Measured {
+        private static final long serialVersionUID = 1;
+
+        @Override
+        public Long map(Long record) {
+            return compute(record, 3);
+        }
+    }
+
+    static final class Left extends Measured {
+        private static final long serialVersionUID = 1;
+
+        @Override
+        public Long map(Long record) {
+            return compute(record, 1);
+        }
+    }
+
+    static final class Right extends Measured {
+        private static final long serialVersionUID = 1;
+
+        @Override
+        public Long map(Long record) {
+            return compute(record, 3);
+        }
+    }
+
+    /** One class for two operators. Only the method below `map` shows which of them runs. */
+    static final class Twin extends Measured {
+        private static final long serialVersionUID = 1;
+
+        private final boolean isFirst;
+
+        Twin(boolean isFirst) {
+            this.isFirst = isFirst;
+        }
+
+        @Override
+        public Long map(Long record) {
+            return isFirst ? first(record) : second(record);
+        }
+
+        private Long first(Long record) {
+            return compute(record, 1);
+        }
+
+        private Long second(Long record) {
+            return compute(record, 3);
+        }
+    }
+}

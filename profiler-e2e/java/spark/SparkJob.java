@@ -1,0 +1,86 @@
+package workload;
+
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.ConcurrentSkipListMap;
+import java.util.concurrent.atomic.AtomicLong;
+import org.apache.spark.TaskContext;
+import org.apache.spark.api.java.JavaSparkContext;
+import org.apache.spark.sql.SparkSession;
+import org.apache.spark.sql.api.java.UDF1;
+import org.apache.spark.sql.types.DataTypes;
+
+/**
+ * The application "Nightly report": rounds of 20 concurrent stages with tasks of 10 ms, and then a
+ * query. Its argument is the number of rounds. For each stage it prints a line
+ * "stage ID FUNCTION JOB_GROUP SQL_EXECUTION_ID", with "-" for what is not set.
+ */
+public final class SparkJob {
+    private static final int TASKS_OF_A_STAGE = 4;
+
+    private static final Map<Integer, String> STAGES = new ConcurrentSkipListMap<>();
+    private static final AtomicLong BURNED = new AtomicLong();
+
+    private SparkJob() {}
+
+    public static void main(String[] arguments) {
+        Work.orExit(() -> run(Integer.parseInt(arguments[0])));
+        System.exit(0);
+    }
+
+    private static void run(int rounds) throws Exception {
+        SparkSession session = SparkSession.builder()
+                .appName("Nightly report")
+                .master("local[2]")
+                .config("spark.driver.host", "127.0.0.1")
+                .config("spark.driver.bindAddress", "127.0.0.1")
+                .config("spark.ui.enabled", "false")
+                .config("spark.log.level", "WARN")
+                .config("spark.scheduler.mode", "FAIR")
+                .getOrCreate();
+        JavaSparkContext context = JavaSparkContext.fromSparkContext(session.sparkContext());
+        context.parallelize(List.of(1, 2), 2).count();
+        UDF1<Long, Long> function = id -> note("inQuery", Steps.inQuery());
+        session.udf().register("in_query", function, DataTypes.LongType);
+        Work.awaitGo();
+
+        List<Thread> submitters = new ArrayList<>();
+        for (int step = 0; step < Steps.COUNT; step++) {
+            int own = step;
+            submitters.add(Work.start("submitter", () -> submit(context, own, rounds)));
+        }
+        for (Thread submitter : submitters) {
+            submitter.join();
+        }
+        session.sql("select sum(in_query(id)) from range(0, 40, 1, 4)").collectAsList();
+
+        STAGES.forEach((id, description) -> System.out.println("stage " + id + " " + description));
+        Work.report("burned", BURNED.get());
+    }
+
+    /** With a pool each, stages share the executor's threads instead of queueing. */
+    private static void submit(JavaSparkContext context, int step, int rounds) {
+        context.setLocalProperty("spark.scheduler.pool", "pool-" + step);
+        if (step % 2 == 0) {
+            context.setJobGroup("group-" + step, "Even steps have a group");
+        }
+        for (int round = 0; round < rounds; round++) {
+            context.parallelize(Collections.nCopies(TASKS_OF_A_STAGE, step), TASKS_OF_A_STAGE)
+                    .foreach(own -> note("step" + own, Steps.run(own)));
+        }
+    }
+
+    private static long note(String function, long burned) {
+        TaskContext task = TaskContext.get();
+        String group = property(task, "spark.jobGroup.id");
+        STAGES.put(task.stageId(), function + " " + group + " " + property(task, "spark.sql.execution.id"));
+        return BURNED.addAndGet(burned);
+    }
+
+    private static String property(TaskContext task, String name) {
+        String value = task.getLocalProperty(name);
+        return value == null ? "-" : value;
+    }
+}
