@@ -52,6 +52,12 @@ pub fn as_root(program: impl AsRef<OsStr>) -> Result<Command> {
     Ok(command)
 }
 
+/// `NAME=value` for each variable that is set here and should reach a test under sudo or in a guest.
+pub fn debugging_variables() -> impl Iterator<Item = String> {
+    let assignment = |name| Some(format!("{name}={}", std::env::var(name).ok()?));
+    ["PROFILER_LOG", "RUST_BACKTRACE"].into_iter().filter_map(assignment)
+}
+
 /// Has the kernel send the program SIGTERM if xtask dies without a chance to stop it.
 pub fn end_with_this_process(command: &mut Command) {
     let request = || Ok(rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?);

@@ -8,7 +8,7 @@ use clap::ValueEnum;
 
 use crate::arch::Arch;
 use crate::cargo::{self, Build};
-use crate::command::{Run, announce, as_root};
+use crate::command::{Run, announce, as_root, debugging_variables};
 use crate::guest::{self, Guest};
 use crate::setup::{self, packages};
 
@@ -81,7 +81,10 @@ impl Suite {
         let arguments: Vec<_> = [ONE_AT_A_TIME].into_iter().chain(filter).collect();
         match self.kind() {
             Kind::Unit => run_unit_tests(build, filter),
-            Kind::Host => as_root(build.end_to_end_test(&self.name())?)?.args(arguments).run(),
+            Kind::Host => {
+                let test = build.end_to_end_test(&self.name())?;
+                as_root("env")?.args(debugging_variables()).arg(test).args(arguments).run()
+            }
             Kind::Guest(guest) if guest.arch == Arch::host()? => guest.test(build, &arguments),
             Kind::Guest(guest) => {
                 guest.test(&Build::for_foreign(guest.arch, guest.tests)?, &arguments)

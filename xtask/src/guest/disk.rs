@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use super::Guest;
 use crate::arch::Arch;
 use crate::cargo::Build;
-use crate::command::Run;
+use crate::command::{Run, debugging_variables};
 use crate::paths;
 
 const LIBRARIES: [&str; 4] = ["libc.so.6", "libm.so.6", "libgcc_s.so.1", "libstdc++.so.6"];
@@ -41,6 +41,9 @@ pub fn make(
 
     let arguments = arguments.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" ");
     let mut script = String::from("#!/bin/sh\nstatus=0\n");
+    for assignment in debugging_variables() {
+        writeln!(script, "export {}", quote(&assignment))?;
+    }
     for name in guest.tests {
         let test = build.end_to_end_test(name)?;
         root.mirror(test)?;
