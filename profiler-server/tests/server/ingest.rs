@@ -178,3 +178,15 @@ fn new_series_beyond_the_limit_lose_their_finest_labels_and_keep_their_time() {
     send("noisy", &[("n", "later", 256)]);
     assert_eq!(server.total(&[("task", "later")]), 256);
 }
+
+#[test]
+fn endless_spark_executions_make_a_bounded_number_of_series() {
+    let server = Server::start(&["--max-new-series", "2"]);
+    server.send(&(0..50).map(|n| n.to_string()).fold(Window::at(0), |window, id| {
+        window.with(ON, &[("job_group", &id), ("sql_execution_id", &id)], &["f"], 1)
+    }));
+    // Twice the limit keep their labels, and the other 46 share one series.
+    assert_eq!(server.session().number("SELECT count(*) FROM series"), 5);
+    assert_eq!(server.total(&[("query", "{job_group='[other]',sql_execution_id='[other]'}")]), 46);
+    assert_eq!(server.total(&[]), 50);
+}

@@ -3,7 +3,10 @@
 use foldhash::HashMap;
 use profiler_model::{
     Labels,
-    labels::{JOB, JOB_ID, OPERATOR, OTHER, SUBTASK, TASK, VERTEX, VERTEX_ID, WOKEN_BY},
+    labels::{
+        JOB, JOB_GROUP, JOB_ID, OPERATOR, OTHER, SQL_EXECUTION_ID, SUBTASK, TASK, VERTEX,
+        VERTEX_ID, WOKEN_BY,
+    },
 };
 use sqlx::PgConnection;
 
@@ -11,8 +14,10 @@ use crate::storage::Result;
 
 /// The labels that new series give up: the first group beyond the limit, and the second too beyond twice the
 /// limit. None of them is part of an owner, and all come from names that the profiled program chooses.
-pub const FINEST_LABELS: [&[&str]; 2] =
-    [&[TASK, WOKEN_BY], &[JOB, JOB_ID, VERTEX, VERTEX_ID, OPERATOR, SUBTASK]];
+pub const FINEST_LABELS: [&[&str]; 2] = [
+    &[TASK, WOKEN_BY],
+    &[JOB, JOB_ID, VERTEX, VERTEX_ID, OPERATOR, SUBTASK, JOB_GROUP, SQL_EXECUTION_ID],
+];
 
 pub fn coarsen(labels: &mut Labels, names: &[&str]) {
     for name in names {
