@@ -7,8 +7,12 @@ use std::{
     time::Duration,
 };
 
-use clap::{Args, Parser, builder::BoolishValueParser, value_parser};
+use clap::{
+    Args, CommandFactory, FromArgMatches, Parser, builder::BoolishValueParser, value_parser,
+};
 use profiler_model::{BatchLimits, parse_duration};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::EnvFilter;
 
 use crate::{ingest, storage};
 
@@ -51,6 +55,7 @@ pub struct Config {
 
     /// What to log: error, warn, info or debug, or a filter such as `info,sqlx=debug`
     #[arg(long, env = "PROFILER_LOG", value_name = "FILTER", default_value = "info")]
+    #[arg(value_parser = parse_filter)]
     pub(crate) log: String,
 
     #[command(flatten)]
@@ -129,6 +134,17 @@ pub(crate) struct Limits {
 }
 
 impl Config {
+    /// Reads the command line and the environment, or exits with the reason. An empty variable counts as unset,
+    /// because that is how Compose files and Helm charts pass a value that nobody gave.
+    pub fn load() -> Self {
+        let mut command = Self::command().mut_args(|flag| {
+            let value = flag.get_env().and_then(std::env::var_os);
+            if value.is_some_and(|value| value.is_empty()) { flag.env(None) } else { flag }
+        });
+        Self::from_arg_matches(&command.get_matches_mut())
+            .unwrap_or_else(|error| error.format(&mut command).exit())
+    }
+
     pub(crate) fn storage(&self) -> storage::Settings {
         storage::Settings {
             retention: self.retention,
@@ -159,6 +175,14 @@ fn parse_address(text: &str) -> Result<SocketAddr, String> {
     addresses.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "the host has no address".to_owned())
 }
 
+/// `tracing` takes any bare word for a module's name, so a misspelt level would silence everything, errors too.
+fn parse_filter(text: &str) -> Result<String, &'static str> {
+    let is_clear = |part: &str| part.contains('=') || part.parse::<LevelFilter>().is_ok();
+    (text.split(',').all(is_clear) && EnvFilter::try_new(text).is_ok())
+        .then(|| text.to_owned())
+        .ok_or("write error, warn, info or debug, or a filter such as info,sqlx=debug")
+}
+
 fn parse_size(text: &str) -> Result<usize, &'static str> {
     let size = text
         .parse::<bytesize::ByteSize>()
@@ -169,8 +193,6 @@ fn parse_size(text: &str) -> Result<usize, &'static str> {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     #[test]

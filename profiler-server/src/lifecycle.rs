@@ -28,7 +28,7 @@ use crate::{
 /// How long requests in progress get to finish after a signal.
 const GRACE: Duration = Duration::from_secs(10);
 
-/// Serves until SIGTERM or SIGINT.
+/// Serves until SIGTERM, SIGINT or SIGHUP.
 pub fn run(config: &Config) -> anyhow::Result<()> {
     start_logging(&config.log)?;
     let runtime = tokio::runtime::Runtime::new().context("cannot start threads")?;
@@ -41,7 +41,7 @@ pub fn run(config: &Config) -> anyhow::Result<()> {
 fn start_logging(filter: &str) -> anyhow::Result<()> {
     // sqlx logs the value of a URL parameter that it does not know, which may be a misspelt `password`.
     let filter = EnvFilter::try_new(format!("sqlx=error,{filter},sqlx_postgres::options=off"))
-        .map_err(|error| anyhow!("--log takes error, warn, info or debug, or a filter: {error}"))?;
+        .context("cannot use --log")?;
     let logs = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_target(false)
@@ -125,11 +125,14 @@ impl Stop {
     fn on_signals() -> anyhow::Result<Self> {
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
+        // Without this, closing the terminal would leave the private Postgres running.
+        let hang_up = hang_up_is_fatal().then(|| signal(SignalKind::hangup())).transpose()?;
         let (sender, receiver) = watch::channel(false);
         tokio::spawn(async move {
             tokio::select! {
                 _ = terminate.recv() => {}
                 _ = interrupt.recv() => {}
+                Some(()) = async { hang_up?.recv().await } => {}
             }
             info!("stopping");
             sender.send_replace(true);
@@ -141,4 +144,12 @@ impl Stop {
         // The sender only ever ends after it has sent.
         let _ = self.0.wait_for(|&stop| stop).await;
     }
+}
+
+/// Under `nohup` SIGHUP is ignored, and a handler would undo that.
+fn hang_up_is_fatal() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    let ignored = ignored.and_then(|mask| u128::from_str_radix(mask.trim(), 16).ok());
+    ignored.is_some_and(|mask| mask & (1 << (SignalKind::hangup().as_raw_value() - 1)) == 0)
 }

@@ -13,6 +13,7 @@ fn bad_flags_are_explained() {
         |flags: &[&str]| failure(command().arg("--data-dir").arg(folder.path()).args(flags));
     assert_mentions(&refusal(&["--retention", "30"]), &["--retention", "need a unit"]);
     assert_mentions(&refusal(&["--max-upload-size", "big"]), &["--max-upload-size", "32MiB"]);
+    assert_mentions(&refusal(&["--log", "verbose"]), &["--log", "error, warn, info or debug"]);
     assert_mentions(&refusal(&["--listen", "7070"]), &["--listen", "127.0.0.1:7070"]);
     assert_mentions(&refusal(&["--listen", "0.0.0.0:0"]), &["--allow-anonymous"]);
     assert_mentions(

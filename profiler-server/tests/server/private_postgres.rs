@@ -1,8 +1,11 @@
 //! The private Postgres lives as long as its server, and its data longer.
 
 use std::{
-    fs::{self, Permissions},
-    os::unix::{fs::PermissionsExt, process::CommandExt},
+    fs::{self, DirBuilder, Permissions},
+    os::unix::{
+        fs::{DirBuilderExt, MetadataExt, PermissionsExt},
+        process::CommandExt,
+    },
     path::Path,
     process::Command,
     sync::Arc,
@@ -32,6 +35,61 @@ fn a_signal_stops_both_and_data_and_receipts_survive() {
         assert_eq!(server.send(&window), "duplicate");
         assert_eq!(server.folded(&[]), "main;work 700\n");
     }
+}
+
+#[test]
+fn a_hang_up_stops_both_unless_it_is_ignored() {
+    let start = |disposition: &str| {
+        let folder = Arc::new(TempDir::new().unwrap());
+        let data_dir = folder.path().join("data");
+        let mut env = Command::new("env");
+        env.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        env.arg(disposition).arg(command().get_program());
+        env.args(["--listen", "127.0.0.1:0", "--data-dir"]).arg(&data_dir);
+        Server::launch(&mut env, &data_dir, folder)
+    };
+    let mut in_terminal = start("--default-signal=HUP");
+    let postgres = in_terminal.postgres_pid();
+    assert_eq!(in_terminal.end(Signal::HUP).code(), Some(0));
+    assert!(!is_running(postgres));
+
+    let under_nohup = start("--ignore-signal=HUP");
+    under_nohup.signal(Signal::HUP);
+    assert_eq!(under_nohup.send(&Window::simple(0, 700)), "stored");
+    assert_eq!(under_nohup.total(&[]), 700);
+    assert!(!under_nohup.log().contains("stopping"));
+}
+
+#[test]
+fn the_folder_is_shared_with_an_agent_that_made_it_first() {
+    let folder = Arc::new(TempDir::new().unwrap());
+    let data_dir = folder.path().join("cluster-profiler");
+    let agent = data_dir.join("agent");
+    DirBuilder::new().recursive(true).mode(0o700).create(&agent).unwrap();
+    fs::write(agent.join("spooled"), "a batch").unwrap();
+
+    let mut server = Server::launch(command().arg("--data-dir").arg(&data_dir), &data_dir, folder);
+    server.send(&Window::simple(0, 700));
+    server.end(Signal::TERM);
+    assert_eq!(server.successor(&[]).total(&[]), 700);
+
+    assert_eq!(fs::read_to_string(agent.join("spooled")).unwrap(), "a batch");
+    for path in [&data_dir, &agent] {
+        let found = fs::metadata(path).unwrap();
+        assert_eq!((found.mode() & 0o777, found.uid()), (0o700, geteuid().as_raw()));
+    }
+}
+
+#[test]
+fn an_empty_environment_variable_counts_as_unset() {
+    let folder = Arc::new(TempDir::new().unwrap());
+    let data_dir = folder.path().join("data");
+    let mut command = command();
+    command.env("PROFILER_DATA_DIR", &data_dir);
+    command.env("PROFILER_DATABASE_URL", "").env("PROFILER_RETENTION", "");
+    let server = Server::launch(&mut command, &data_dir, folder);
+    assert_eq!(server.send(&Window::simple(0, 700)), "stored");
+    assert!(is_running(server.postgres_pid()));
 }
 
 #[test]
