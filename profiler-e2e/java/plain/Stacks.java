@@ -1,26 +1,32 @@
 package workload;
 
+import java.util.ArrayList;
+import java.util.List;
 import java.util.function.LongUnaryOperator;
 
 /**
- * Every kind of Java frame. Arguments: the milliseconds of CPU time for each scenario, and the
- * scenarios. They run in turn, each on a thread of its name, and report their time under that name.
+ * Every kind of Java frame. An argument is a scenario, or the milliseconds of CPU time for each
+ * that follows. They run in turn, each on a thread of its name, and report their time under it.
  */
 public final class Stacks {
     private Stacks() {}
 
     public static void main(String[] arguments) throws Exception {
-        long nanoseconds = Long.parseLong(arguments[0]) * Work.MILLISECOND;
-        LongUnaryOperator[] scenarios = new LongUnaryOperator[arguments.length];
-        for (int i = 1; i < arguments.length; i++) {
-            scenarios[i] = prepare(arguments[i]);
+        List<Work.Body> turns = new ArrayList<>();
+        long milliseconds = 0;
+        for (String argument : arguments) {
+            if (Character.isDigit(argument.charAt(0))) {
+                milliseconds = Long.parseLong(argument);
+            } else {
+                turns.add(turn(argument, prepare(argument), milliseconds * Work.MILLISECOND));
+            }
         }
         Work.awaitGo();
-        for (int i = 1; i < arguments.length; i++) {
-            String name = arguments[i];
-            LongUnaryOperator scenario = scenarios[i];
-            Work.start(name, () -> Work.report(name, scenario.applyAsLong(nanoseconds))).join();
-        }
+        turns.forEach(Work::orExit);
+    }
+
+    private static Work.Body turn(String name, LongUnaryOperator scenario, long nanoseconds) {
+        return () -> Work.start(name, () -> Work.report(name, scenario.applyAsLong(nanoseconds))).join();
     }
 
     private static LongUnaryOperator prepare(String scenario) throws Exception {

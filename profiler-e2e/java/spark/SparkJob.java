@@ -7,15 +7,16 @@ import java.util.Map;
 import java.util.concurrent.ConcurrentSkipListMap;
 import java.util.concurrent.atomic.AtomicLong;
 import org.apache.spark.TaskContext;
+import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.api.java.JavaSparkContext;
 import org.apache.spark.sql.SparkSession;
 import org.apache.spark.sql.api.java.UDF1;
 import org.apache.spark.sql.types.DataTypes;
 
 /**
- * The application "Nightly report": rounds of 20 concurrent stages with tasks of 10 ms, and then a
- * query. Its argument is the number of rounds. For each stage it prints a line
- * "stage ID FUNCTION JOB_GROUP SQL_EXECUTION_ID", with "-" for what is not set.
+ * The application "Nightly report": three rounds of 20 concurrent stages with tasks of 10 ms, and
+ * then a query. For each stage it prints "stage ID ROUND STEP JOB_GROUP SQL_EXECUTION_ID", with "-"
+ * for what is not set. ROUND and STEP are methods that no other stage runs together.
  */
 public final class SparkJob {
     private static final int TASKS_OF_A_STAGE = 4;
@@ -26,11 +27,11 @@ public final class SparkJob {
     private SparkJob() {}
 
     public static void main(String[] arguments) {
-        Work.orExit(() -> run(Integer.parseInt(arguments[0])));
+        Work.orExit(SparkJob::run);
         System.exit(0);
     }
 
-    private static void run(int rounds) throws Exception {
+    private static void run() throws Exception {
         SparkSession session = SparkSession.builder()
                 .appName("Nightly report")
                 .master("local[2]")
@@ -42,14 +43,14 @@ public final class SparkJob {
                 .getOrCreate();
         JavaSparkContext context = JavaSparkContext.fromSparkContext(session.sparkContext());
         context.parallelize(List.of(1, 2), 2).count();
-        UDF1<Long, Long> function = id -> note("inQuery", Steps.inQuery());
+        UDF1<Long, Long> function = id -> query();
         session.udf().register("in_query", function, DataTypes.LongType);
         Work.awaitGo();
 
         List<Thread> submitters = new ArrayList<>();
         for (int step = 0; step < Steps.COUNT; step++) {
             int own = step;
-            submitters.add(Work.start("submitter", () -> submit(context, own, rounds)));
+            submitters.add(Work.start("submitter", () -> submit(context, own)));
         }
         for (Thread submitter : submitters) {
             submitter.join();
@@ -61,21 +62,37 @@ public final class SparkJob {
     }
 
     /** With a pool each, stages share the executor's threads instead of queueing. */
-    private static void submit(JavaSparkContext context, int step, int rounds) {
+    private static void submit(JavaSparkContext context, int step) {
         context.setLocalProperty("spark.scheduler.pool", "pool-" + step);
         if (step % 2 == 0) {
             context.setJobGroup("group-" + step, "Even steps have a group");
         }
-        for (int round = 0; round < rounds; round++) {
-            context.parallelize(Collections.nCopies(TASKS_OF_A_STAGE, step), TASKS_OF_A_STAGE)
-                    .foreach(own -> note("step" + own, Steps.run(own)));
-        }
+        JavaRDD<Integer> tasks = context.parallelize(Collections.nCopies(TASKS_OF_A_STAGE, step), TASKS_OF_A_STAGE);
+        tasks.foreach(SparkJob::first);
+        tasks.foreach(SparkJob::second);
+        tasks.foreach(SparkJob::third);
     }
 
-    private static long note(String function, long burned) {
+    private static void first(int step) {
+        note("first step" + step, Steps.run(step));
+    }
+
+    private static void second(int step) {
+        note("second step" + step, Steps.run(step));
+    }
+
+    private static void third(int step) {
+        note("third step" + step, Steps.run(step));
+    }
+
+    private static long query() {
+        return note("query inQuery", Steps.inQuery());
+    }
+
+    private static long note(String methods, long burned) {
         TaskContext task = TaskContext.get();
         String group = property(task, "spark.jobGroup.id");
-        STAGES.put(task.stageId(), function + " " + group + " " + property(task, "spark.sql.execution.id"));
+        STAGES.put(task.stageId(), methods + " " + group + " " + property(task, "spark.sql.execution.id"));
         return BURNED.addAndGet(burned);
     }
 
