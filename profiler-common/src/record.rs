@@ -152,6 +152,8 @@ pub struct StackCopy {
     pub cursor: Cursor,
     /// The frame that it stopped at. Its file is [`FileKey::ANONYMOUS`] if the kernel could not tell.
     pub frame: Frame,
+    /// The start and the end of that frame's mapping.
+    pub mapping: [u64; 2],
     /// How many pages of code the process has mapped, which changes when it loads a library.
     pub code_pages: u64,
     /// The address of the first block.

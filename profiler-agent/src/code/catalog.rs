@@ -1,12 +1,15 @@
 //! The binaries that the agent knows, and which of them have their rules in the kernel.
 
+use std::ffi::OsStr;
 use std::hash::{BuildHasher, RandomState};
-use std::io;
+use std::ops::Range;
 use std::os::fd::BorrowedFd;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
 use anyhow::Result;
 use lru::LruCache;
@@ -17,7 +20,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::binary::open_regular;
 use super::rules::Builder;
-use super::{Binary, Pin, debug_file, space};
+use super::{Binary, Pin, debug_file};
 use crate::kernel::{Inspector, PageStore, StoredTable};
 use crate::metrics::{Lost, Metrics};
 
@@ -56,6 +59,8 @@ pub struct Catalog {
     digest: RandomState,
     remembered: FxHashMap<Frame, Rule>,
     debug_dirs: Vec<PathBuf>,
+    /// Whether the cause of a refusal has been logged. Later ones are only counted.
+    has_refused: bool,
     metrics: Arc<Metrics>,
 }
 
@@ -77,14 +82,30 @@ impl Catalog {
             digest: RandomState::new(),
             remembered: FxHashMap::default(),
             debug_dirs,
+            has_refused: false,
             metrics,
         })
     }
 
-    /// Opens `link`, which thread `tid` knows as `path`.
-    pub fn open(&mut self, link: &Path, path: &Path, tid: u32) -> io::Result<Arc<Binary>> {
-        let file = open_regular(link)?;
-        let pin = Pin::new(&file)?;
+    /// Opens the very file that thread `tid` maps at `range`, even if it was deleted or lies in another
+    /// mount namespace.
+    pub fn open(&mut self, tid: u32, range: &Range<u64>) -> io::Result<Arc<Binary>> {
+        let link =
+            PathBuf::from(format!("/proc/{tid}/map_files/{:x}-{:x}", range.start, range.end));
+        let path = fs::read_link(&link)?.into_os_string();
+        let path = path.as_bytes().strip_suffix(b" (deleted)").unwrap_or(path.as_bytes());
+        let path = Path::new(OsStr::from_bytes(path));
+        let name = path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned();
+        let opened = open_regular(&link).and_then(|file| Ok((Pin::new(&file)?, file)));
+        let (pin, file) = match opened {
+            Ok(opened) => opened,
+            Err(error) if !link.is_symlink() => return Err(error),
+            Err(error) => {
+                tracing::debug!("cannot open {:?}: {error}", path.as_os_str());
+                let key = FileKey::default().mix(self.digest.hash_one(path));
+                return Ok(Arc::new(Binary { key, name, pin: None, debug_files: Vec::new() }));
+            }
+        };
         let key = if let Some(key) = self.inspector.file_at(pin.address()) {
             key
         } else {
@@ -103,10 +124,28 @@ impl Catalog {
             return Ok(binary);
         }
         let debug_files = debug_file::find(&file, path, tid, &self.debug_dirs);
-        let binary =
-            Arc::new(Binary { key, name: space::file_name(path), pin: Some(pin), debug_files });
+        let binary = Arc::new(Binary { key, name, pin: Some(pin), debug_files });
         self.admit(&binary);
         Ok(binary)
+    }
+
+    /// Makes known the file that the kernel found at `range`, and says whether it was new.
+    pub fn meet(&mut self, key: FileKey, tid: u32, range: &Range<u64>) -> bool {
+        if key == FileKey::ANONYMOUS || self.get(key).is_some() {
+            return false;
+        }
+        if let Ok(binary) = self.open(tid, range)
+            && binary.pin.is_none()
+        {
+            // Known without rules, it at least stops the kernel from copying every stack.
+            self.admit(&Arc::new(Binary {
+                key,
+                name: binary.name.clone(),
+                pin: None,
+                debug_files: Vec::new(),
+            }));
+        }
+        self.entries.contains(&key)
     }
 
     /// Makes a binary known, or known again after its eviction.
@@ -186,7 +225,9 @@ impl Catalog {
                 continue;
             }
             let (rules, table) = self.store(rows).unwrap_or_else(|error| {
-                tracing::debug!("no rules for {key:?}: {error:#}");
+                if !std::mem::replace(&mut self.has_refused, true) {
+                    tracing::warn!("a file gets no unwind rules: {error:#}");
+                }
                 self.metrics.lose(Lost::RulesFull, 1);
                 (Rules::Refused(Instant::now()), Table::default())
             });

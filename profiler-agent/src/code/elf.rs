@@ -4,9 +4,12 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-use object::elf::{self, CompressionHeader64, FileHeader64, ProgramHeader64, SectionHeader64};
+use object::elf::{
+    self, CompressionHeader64, FileHeader64, ProgramHeader64, SectionHeader64, Sym64,
+};
 use object::read::elf::{FileHeader, NoteIterator, ProgramHeader, SectionHeader};
 use object::{LittleEndian, Pod};
 
@@ -159,6 +162,31 @@ impl<'a, S: Source> Elf<'a, S> {
         let bytes = self.read(self.section(".gnu_debuglink")?, 4096)?;
         let name = bytes.split(|&byte| byte == 0).next()?;
         Some((name.to_vec(), u32::from_le_bytes(*bytes.last_chunk()?)))
+    }
+
+    /// Offers `visit` each defined symbol: its name in any encoding, and its addresses.
+    pub fn visit_symbols(&self, limit: u64, mut visit: impl FnMut(&[u8], Range<u64>)) {
+        let is_table = |section: &&SectionHeader64<_>| {
+            matches!(section.sh_type(LE), elf::SHT_SYMTAB | elf::SHT_DYNSYM)
+        };
+        for section in self.sections.iter().filter(is_table).take(2) {
+            let read = |section| self.read(extent_of(section), limit).unwrap_or_default();
+            let names =
+                self.sections.get(section.sh_link(LE) as usize).map(read).unwrap_or_default();
+            let table = read(section);
+            let symbols: &[Sym64<LittleEndian>] =
+                object::pod::slice_from_all_bytes(&table).unwrap_or_default();
+            for symbol in symbols.iter().filter(|symbol| symbol.st_shndx.get(LE) != elf::SHN_UNDEF)
+            {
+                let tail = names.get(symbol.st_name.get(LE) as usize..).unwrap_or_default();
+                let name = tail[..tail.len().min(4096)]
+                    .split(|&byte| byte == 0)
+                    .next()
+                    .unwrap_or_default();
+                let start = symbol.st_value.get(LE);
+                visit(name, start..start.saturating_add(symbol.st_size.get(LE)));
+            }
+        }
     }
 
     /// Each section that has contents: its name, its bytes, and how they are packed.

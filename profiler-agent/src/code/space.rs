@@ -1,12 +1,9 @@
 //! A process's executable mappings at one moment, for the stacks that the agent unwinds itself.
 
 use std::cell::OnceCell;
-use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -19,11 +16,7 @@ use super::{Binary, Catalog};
 const MAX_EAGER_FILES: usize = 256;
 
 /// A mapped file, opened when it is first needed.
-#[derive(Debug)]
-struct MappedFile {
-    path: PathBuf,
-    binary: OnceCell<Option<Arc<Binary>>>,
-}
+type MappedFile = OnceCell<Option<Arc<Binary>>>;
 
 #[derive(Debug)]
 enum Backing {
@@ -79,17 +72,9 @@ impl AddressSpace {
             let backing = match (inode, path) {
                 (b"0", b"[vdso]") => Backing::Vdso,
                 (b"0", _) => Backing::Anonymous,
-                _ => {
-                    let path = path.strip_suffix(b" (deleted)").unwrap_or(path);
-                    let file =
-                        files.entry([device, inode, path].join(&b' ')).or_insert_with(|| {
-                            Rc::new(MappedFile {
-                                path: OsStr::from_bytes(path).into(),
-                                binary: OnceCell::new(),
-                            })
-                        });
-                    Backing::File(Rc::clone(file))
-                }
+                _ => Backing::File(Rc::clone(
+                    files.entry([device, inode, path].join(&b' ')).or_default(),
+                )),
             };
             regions.push(Region { range: start..end, offset, backing });
         }
@@ -118,7 +103,7 @@ impl AddressSpace {
         }
     }
 
-    /// The frame of an address. A file that cannot be opened is as good as unmapped.
+    /// The frame of an address. A file whose process is gone is as good as unmapped.
     pub fn frame(&self, address: u64, catalog: &mut Catalog) -> Result<Frame, End> {
         let region = self.region(address).ok_or(End::Unmapped)?;
         let offset = (address - region.range.start).wrapping_add(region.offset);
@@ -133,41 +118,15 @@ impl AddressSpace {
         })
     }
 
-    /// The name of the file at `address`, if the process still maps it and yet it cannot be opened.
-    pub fn unreadable_file(&self, address: u64, catalog: &mut Catalog) -> Option<String> {
-        let region = self.region(address)?;
-        let Backing::File(file) = &region.backing else { return None };
-        let refused = self.binary(region, catalog).is_none() && self.link(region).is_symlink();
-        refused.then(|| file_name(&file.path))
-    }
-
     fn region(&self, address: u64) -> Option<&Region> {
         let index = self.regions.partition_point(|region| region.range.end <= address);
         self.regions.get(index).filter(|region| region.range.contains(&address))
     }
 
-    /// Opens the very file that is mapped, even if it was deleted or lies in another mount namespace.
-    fn link(&self, region: &Region) -> PathBuf {
-        format!("/proc/{}/map_files/{:x}-{:x}", self.tid, region.range.start, region.range.end)
-            .into()
-    }
-
     fn binary<'a>(&self, region: &'a Region, catalog: &mut Catalog) -> Option<&'a Arc<Binary>> {
         let Backing::File(file) = &region.backing else { return None };
-        let open = || {
-            let opened = catalog.open(&self.link(region), &file.path, self.tid);
-            opened
-                .inspect_err(|error| {
-                    tracing::debug!("cannot open {:?}: {error}", file.path.as_os_str());
-                })
-                .ok()
-        };
-        file.binary.get_or_init(open).as_ref()
+        file.get_or_init(|| catalog.open(self.tid, &region.range).ok()).as_ref()
     }
-}
-
-pub(super) fn file_name(path: &std::path::Path) -> String {
-    path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
 }
 
 fn hexadecimal(digits: &[u8]) -> Option<u64> {
@@ -187,10 +146,9 @@ mod tests {
         let space = AddressSpace::parse(1, &maps[..]).unwrap();
         assert!(space.region(0x1fff).is_none() && space.region(0x3000).is_none());
         let region = space.region(0x2fff).unwrap();
-        let Backing::File(file) = &region.backing else { panic!("{region:?}") };
-        assert_eq!(
-            (region.offset, file.path.as_os_str().as_bytes()),
-            (0x1000, &b"/opt/my app/\xff"[..])
+        assert!(
+            region.offset == 0x1000 && matches!(region.backing, Backing::File(_)),
+            "{region:?}"
         );
         assert!(matches!(space.region(0x5000).unwrap().backing, Backing::Anonymous));
         assert_eq!(space.vdso(), Some(0x7000..0x9000));

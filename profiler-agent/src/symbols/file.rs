@@ -20,11 +20,14 @@ pub type Names = Box<[Box<str>]>;
 
 const MAX_NAME_BYTES: usize = 4096;
 const MAX_INLINED: usize = 64;
+const MAX_FAILURES: u32 = 16;
+const MAX_BROKEN_NAMES: usize = 1024;
 
 /// One place to look for a name.
 struct Lookup {
     source: Source<'static>,
-    has_failed: bool,
+    /// Errors since its last answer. A few may be due to single names, and more to the whole source.
+    failures: u32,
 }
 
 pub struct FileSymbols {
@@ -35,7 +38,9 @@ pub struct FileSymbols {
     symbolizer: Symbolizer,
     lookups: Vec<Lookup>,
     debug_bytes: u64,
+    limit: u64,
     functions: OnceCell<Vec<Range<u64>>>,
+    broken_names: OnceCell<Vec<(Range<u64>, String)>>,
     /// The paths in `lookups` hold only while these live.
     _pins: (Arc<Binary>, Option<Arc<Pin>>),
 }
@@ -83,7 +88,9 @@ impl FileSymbols {
             symbolizer: Symbolizer::builder().enable_auto_reload(false).build(),
             lookups,
             debug_bytes,
+            limit,
             functions: OnceCell::new(),
+            broken_names: OnceCell::new(),
             _pins: (Arc::clone(binary), fetched),
         }
     }
@@ -99,7 +106,7 @@ impl FileSymbols {
     pub fn names(&mut self, offset: u64) -> (Names, Naming) {
         let address = self.segments.iter().find_map(|segment| segment.address_of(offset));
         for index in 0..self.lookups.len() {
-            let (Some(address), Lookup { source, has_failed: false }) =
+            let (Some(address), Lookup { source, failures: ..MAX_FAILURES }) =
                 (address, &self.lookups[index])
             else {
                 continue;
@@ -109,22 +116,48 @@ impl FileSymbols {
                     if let Some(symbol) =
                         found.as_sym().filter(|symbol| self.covers(symbol, offset))
                     {
-                        return (names_of(symbol), Naming::Named);
+                        let names = names_of(symbol);
+                        self.lookups[index].failures = 0;
+                        return (names, Naming::Named);
                     }
                 }
                 Err(error) => {
                     tracing::debug!("cannot read symbols of {:?}: {error:#}", self.name);
-                    self.lookups[index].has_failed = true;
+                    self.lookups[index].failures += 1;
                 }
             }
+        }
+        let is_sound = address.is_some() && self.lookups.iter().all(|lookup| lookup.failures == 0);
+        if let Some(name) =
+            address.filter(|_| !is_sound).and_then(|address| self.broken_name(address))
+        {
+            let names: Names = Box::new([name.into()]);
+            self.lookups.iter_mut().for_each(|lookup| lookup.failures = 0);
+            return (names, Naming::Named);
         }
         // Naming a function by its start keeps all of its samples in one frame.
         let name = match self.function_start(offset) {
             Some(start) => format!("[{}+{start:#x}]", self.name),
             None => format!("[{}]", self.name),
         };
-        let is_sound = address.is_some() && self.lookups.iter().all(|lookup| !lookup.has_failed);
         (Box::new([name.into()]), if is_sound { Naming::NoSymbol } else { Naming::BadFile })
+    }
+
+    /// blazesym refuses a name that is not UTF-8.
+    fn broken_name(&self, address: u64) -> Option<&str> {
+        let read = || {
+            let mut found = Vec::new();
+            if let Some(elf) = self.file.as_ref().and_then(Elf::parse) {
+                elf.visit_symbols(self.limit, |name, range| {
+                    if str::from_utf8(name).is_err() && found.len() < MAX_BROKEN_NAMES {
+                        found.push((range, String::from_utf8_lossy(name).into_owned()));
+                    }
+                });
+            }
+            found
+        };
+        let mut broken = self.broken_names.get_or_init(read).iter();
+        broken.find(|(range, _)| range.contains(&address)).map(|(_, name)| name.as_str())
     }
 
     /// A symbol without a size reaches to the next one, and so across functions that have none.
@@ -156,7 +189,7 @@ impl Lookup {
     fn new(path: PathBuf, debug_syms: bool) -> Self {
         Self {
             source: Source::Elf(source::Elf { debug_syms, ..source::Elf::new(path) }),
-            has_failed: false,
+            failures: 0,
         }
     }
 }

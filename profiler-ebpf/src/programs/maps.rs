@@ -6,7 +6,7 @@ use profiler_common::control::{
     Control, Inspection, Loss, MAX_FILES, MAX_SLABS, MAX_THRESHOLDS, MAX_WANTED, SLAB_PAGES,
 };
 use profiler_common::identity::ProcessId;
-use profiler_unwind::table::{Page, Table};
+use profiler_unwind::table::{PAGE_ROWS, Page, Row, Table};
 
 #[btf_map]
 static CONTROL: Array<Control, 1> = Array::new();
@@ -26,9 +26,12 @@ static THRESHOLDS: HashMap<u32, u64, { MAX_THRESHOLDS as usize }> = HashMap::new
 #[btf_map]
 static TABLES: HashMap<u64, Table, { MAX_FILES as usize }> = HashMap::new();
 
+/// The agent makes slabs without BTF. Linux 6.1 takes those only if the value here is no struct.
 #[btf_map]
-static SLABS: ArrayOfMaps<Array<Page, { SLAB_PAGES as usize }>, { MAX_SLABS as usize }> =
-    ArrayOfMaps::new();
+static SLABS: ArrayOfMaps<
+    Array<[Row; PAGE_ROWS], { SLAB_PAGES as usize }>,
+    { MAX_SLABS as usize },
+> = ArrayOfMaps::new();
 
 #[btf_map]
 static LOSSES: PerCpuArray<u64, { Loss::ALL.len() }> = PerCpuArray::new();
@@ -59,7 +62,7 @@ pub fn table(file: u64) -> Option<Table> {
 
 #[inline(always)]
 pub fn page(number: u32) -> Option<&'static Page> {
-    SLABS.get_value(number / SLAB_PAGES, &(number % SLAB_PAGES))
+    SLABS.get_value(number / SLAB_PAGES, &(number % SLAB_PAGES)).map(bytemuck::cast_ref)
 }
 
 #[inline(always)]

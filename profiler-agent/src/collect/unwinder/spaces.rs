@@ -2,21 +2,21 @@
 
 use std::collections::VecDeque;
 use std::rc::Rc;
-use std::sync::Arc;
 
 use profiler_common::identity::{ProcessId, Subject};
 use profiler_common::record::StackCopy;
 use profiler_unwind::FileKey;
 use rustc_hash::FxHashMap;
 
-use crate::code::{AddressSpace, Binary, Catalog};
+use crate::code::{AddressSpace, Catalog};
 use crate::kernel::KernelClock;
 
 /// When, after its exec, a new program's mappings are read again: it takes a moment to map its libraries.
 const LOOKS: [u64; 3] = [2_000_000, 10_000_000, 50_000_000];
 /// How long mappings that agree with the kernel's finding are taken to be current.
 const FRESH: u64 = 100_000_000;
-/// A process with more mappings than this has them read for at most one part in [`DUTY`] of the time.
+/// A process with more mappings than this has them read for at most one part in [`DUTY`] of the time,
+/// or half of it while it loads new files.
 const MANY_MAPPINGS: usize = 2_000;
 const DUTY: u64 = 10;
 
@@ -76,6 +76,9 @@ impl Spaces {
         copy: &StackCopy,
         catalog: &mut Catalog,
     ) -> Option<Rc<AddressSpace>> {
+        let is_new =
+            catalog.meet(copy.frame.file, copy.subject.tid, &(copy.mapping[0]..copy.mapping[1]));
+        let duty = if is_new { 2 } else { DUTY };
         let address = copy.cursor.instruction();
         let agrees = |space: &AddressSpace, catalog: &mut Catalog| {
             let frame = space.frame(address, catalog);
@@ -89,7 +92,7 @@ impl Spaces {
                 && snapshot.code_pages == Some(copy.code_pages)
                 && snapshot.at + FRESH >= copy.at;
             let is_costly = snapshot.space.mappings() > MANY_MAPPINGS
-                && self.clock.now() < snapshot.at + snapshot.cost * DUTY;
+                && self.clock.now() < snapshot.at + snapshot.cost * duty;
             if is_fresh || is_costly {
                 return earlier;
             }
@@ -98,15 +101,6 @@ impl Spaces {
         if agrees(&space, catalog) {
             space.open_files(catalog);
             return Some(space);
-        }
-        if let Some(name) = space.unreadable_file(address, catalog) {
-            // Known without rules, it at least stops the kernel from copying every stack.
-            catalog.admit(&Arc::new(Binary {
-                key: copy.frame.file,
-                name,
-                pin: None,
-                debug_files: Vec::new(),
-            }));
         }
         earlier
     }

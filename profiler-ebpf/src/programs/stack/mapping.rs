@@ -22,8 +22,8 @@ pub struct Finder {
     /// [`FAILED`], [`HOLE`] or a `vm_area_struct`.
     outcome: u64,
     node: MapleNode,
-    start: u64,
-    end: u64,
+    pub start: u64,
+    pub end: u64,
     /// An address minus this is its offset in the file.
     bias: u64,
     file: FileKey,
