@@ -4,6 +4,9 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 pub const NANOS_PER_MILLI: i64 = 1_000_000;
 pub const NANOS_PER_SECOND: i64 = 1_000_000_000;
+pub const NANOS_PER_DAY: i64 = 86_400 * NANOS_PER_SECOND;
+/// How far ahead of the server's clock a batch may end.
+pub const MAX_SKEW: Duration = Duration::from_hours(1);
 
 pub fn now_unix_nanos() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, nanos)
@@ -16,6 +19,6 @@ pub fn nanos(duration: Duration) -> i64 {
 
 /// Days since 1970, in UTC.
 pub fn day(unix_nanos: i64) -> i32 {
-    i32::try_from(unix_nanos.div_euclid(86_400 * NANOS_PER_SECOND))
+    i32::try_from(unix_nanos.div_euclid(NANOS_PER_DAY))
         .expect("64-bit nanoseconds span 213,504 days")
 }

@@ -13,8 +13,6 @@ use crate::{
 
 /// Batches that are decoded and written at once. With the limits on one batch, it bounds memory.
 pub const WORKERS: u32 = 8;
-/// How far ahead of the server's clock a batch may end.
-const MAX_CLOCK_SKEW: Duration = Duration::from_hours(1);
 /// A database that stays silent for this long counts as unavailable.
 const WRITE_TIMEOUT: Duration = Duration::from_mins(2);
 
@@ -85,7 +83,7 @@ impl Ingest {
             (batch.start_unix_nanos, batch.range().until_unix_nanos, clock::now_unix_nanos());
         if start < self.storage.oldest_kept_unix_nanos() {
             Err(IngestError::Expired { start, retention: self.storage.retention() })
-        } else if end > now + clock::nanos(MAX_CLOCK_SKEW) {
+        } else if end > now + clock::nanos(clock::MAX_SKEW) {
             Err(IngestError::InTheFuture { end, now })
         } else {
             Ok(())

@@ -8,7 +8,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use profiler_model::{DecodeError, batch::Limit};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{ingest::IngestError, query::QueryError, storage::StorageError};
 
@@ -33,18 +33,23 @@ impl ApiError {
         self.status.is_server_error()
             || matches!(self.status, StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT)
     }
-}
 
-impl IntoResponse for ApiError {
-    fn into_response(self) -> Response {
+    /// The answer, in the JSON that `body` makes of the message.
+    pub fn respond(self, body: impl FnOnce(String) -> Value) -> Response {
         if self.status.is_server_error() {
             tracing::warn!("answering {}: {}", self.status.as_u16(), self.message);
         }
-        let mut response = (self.status, Json(json!({ "error": self.message }))).into_response();
+        let mut response = (self.status, Json(body(self.message))).into_response();
         if matches!(self.status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
             response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
         }
         response
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        self.respond(|message| json!({ "error": message }))
     }
 }
 

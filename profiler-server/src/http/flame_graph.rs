@@ -15,7 +15,7 @@ use profiler_model::{FlameGraph, Format, TypeSelection, format::SVG_SCRIPT};
 use sha2::{Digest, Sha256};
 
 use super::{ApiError, App, params::Params};
-use crate::query::{Query, QueryError};
+use crate::query::{Helpers, Query, QueryError};
 
 pub const ROUTE: &str = "/api/v1/flamegraph";
 
@@ -26,26 +26,15 @@ static SVG_POLICY: LazyLock<String> = LazyLock::new(|| {
 });
 
 pub async fn get(State(app): State<Arc<App>>, mut params: Params) -> Result<Response, ApiError> {
-    let query = params.query(&app.limits, TypeSelection::OnCpu)?;
+    let query = params.query(&app.limits, TypeSelection::OnCpu, Helpers::All)?;
     let group_by = params.group_by(&app.limits)?;
     let format: Format = params.parsed("format", str::parse)?.unwrap_or_default();
-    let max_nodes = params.parsed("max_nodes", |text| {
-        text.parse::<NonZeroUsize>()
-            .map_err(|_| format!("{text:?} is not a whole number above zero, such as 8192"))
-    })?;
+    let max_nodes = params.max_nodes()?;
     params.finish()?;
 
     let (title, max_bytes) = (title(&query), app.limits.max_graph_size);
     let view = move |mut graph: FlameGraph, covered| {
-        if let Some(max_nodes) = max_nodes.filter(|_| format != Format::Folded) {
-            graph.prune(max_nodes.get());
-        }
-        if graph.estimated_size(format) > max_bytes {
-            return Err(QueryError::TooLarge(format!(
-                "as {format}, the graph would take more than {max_bytes} bytes (--max-graph-size); narrow the query, \
-                 or set max_nodes with a format other than folded"
-            )));
-        }
+        fit(&mut graph, format, max_nodes, max_bytes)?;
         Ok(graph.render(format, &title, covered))
     };
     let body = (
@@ -62,6 +51,26 @@ pub async fn get(State(app): State<Arc<App>>, mut params: Params) -> Result<Resp
         }
         Format::Json | Format::Folded => body.into_response(),
     })
+}
+
+/// Prunes the graph as asked, and refuses one that is still too large to write out.
+pub fn fit(
+    graph: &mut FlameGraph,
+    format: Format,
+    max_nodes: Option<NonZeroUsize>,
+    max_bytes: usize,
+) -> Result<(), QueryError> {
+    if let Some(max_nodes) = max_nodes.filter(|_| format != Format::Folded) {
+        graph.prune(max_nodes.get());
+    }
+    if graph.estimated_size(format) <= max_bytes {
+        return Ok(());
+    }
+    let pruning = if format == Format::Folded { " with another format" } else { "" };
+    Err(QueryError::TooLarge(format!(
+        "as {format}, the graph would take more than {max_bytes} bytes (--max-graph-size); narrow the query, \
+         or set max_nodes{pruning}"
+    )))
 }
 
 fn title(query: &Query) -> String {

@@ -10,7 +10,7 @@ use profiler_model::TypeSelection;
 use serde_json::{Value, json};
 
 use super::{ApiError, App, params::Params};
-use crate::query::SeriesTotals;
+use crate::query::{Helpers, SeriesTotals};
 
 pub async fn names(State(app): State<Arc<App>>, params: Params) -> Result<Json<Value>, ApiError> {
     Ok(Json(json!({ "values": series(&app, params).await?.label_names() })))
@@ -28,7 +28,7 @@ pub async fn values(
 
 /// These routes are for finding out what exists, so without `type` they leave nothing out.
 async fn series(app: &App, mut params: Params) -> Result<SeriesTotals, ApiError> {
-    let query = params.query(&app.limits, TypeSelection::Full)?;
+    let query = params.query(&app.limits, TypeSelection::Full, Helpers::All)?;
     params.finish()?;
     Ok(app.engine.series_totals(&query).await?)
 }

@@ -3,8 +3,10 @@
 mod batches;
 mod error;
 mod flame_graph;
+mod flink;
 mod health;
 mod labels;
+mod operators;
 mod page;
 mod params;
 mod time;
@@ -55,6 +57,8 @@ pub fn router(storage: &Arc<Storage>, metrics: &Arc<Metrics>, limits: Limits) ->
         .route("/api/v1/timeline", get(timeline::get))
         .route("/api/v1/labels", get(labels::names))
         .route("/api/v1/labels/{name}/values", get(labels::values))
+        .route("/api/v1/operators", get(operators::get))
+        .route(flink::ROUTE, get(flink::get))
         .route("/healthz", get(health::alive))
         .route("/readyz", get(health::ready))
         .route("/metrics", get(health::metrics))
@@ -65,7 +69,11 @@ pub fn router(storage: &Arc<Storage>, metrics: &Arc<Metrics>, limits: Limits) ->
 }
 
 async fn no_such_route(uri: Uri) -> ApiError {
-    let routes = "/api/v1/ has flamegraph, timeline, labels, labels/{name}/values and batches";
+    let routes = format!(
+        "/api/v1/ has flamegraph, timeline, operators, labels, labels/{{name}}/values and batches, \
+         and Flink's route is {}",
+        flink::ROUTE
+    );
     ApiError::new(StatusCode::NOT_FOUND, format!("there is no route {}; {routes}", uri.path()))
 }
 

@@ -1,6 +1,6 @@
 //! Reads a request's parameters. One that no route asked for is a mistake, so a typo never widens a query.
 
-use std::{convert::Infallible, fmt::Display};
+use std::{convert::Infallible, fmt::Display, num::NonZeroUsize};
 
 use axum::{
     extract::FromRequestParts,
@@ -17,7 +17,7 @@ use super::{ApiError, time};
 use crate::{
     clock::{self, NANOS_PER_MILLI, NANOS_PER_SECOND},
     config::Limits,
-    query::Query,
+    query::{Helpers, Query},
 };
 
 /// Labels that are also parameters.
@@ -66,14 +66,33 @@ impl Params {
         text.map(parse).transpose().map_err(|problem| ApiError::parameter(name, problem))
     }
 
-    /// The parameters that every query takes.
+    /// The parameters that every query takes. The route gives the defaults that differ among routes.
     pub fn query(
         &mut self,
         limits: &Limits,
-        default_types: TypeSelection,
+        types: TypeSelection,
+        helpers: Helpers,
     ) -> Result<Query, ApiError> {
-        let selector = self.selector(limits.max_selector_size)?;
-        let types = self.parsed("type", str::parse)?.unwrap_or(default_types);
+        let selector = self.selector(limits)?;
+        self.query_of(selector, types, helpers)
+    }
+
+    /// The same, for a route that makes its own selector.
+    pub fn query_of(
+        &mut self,
+        selector: Selector,
+        types: TypeSelection,
+        helpers: Helpers,
+    ) -> Result<Query, ApiError> {
+        Ok(Query {
+            selector,
+            types: self.parsed("type", str::parse)?.unwrap_or(types),
+            range: self.range()?,
+            helpers: self.parsed("helpers", str::parse)?.unwrap_or(helpers),
+        })
+    }
+
+    pub fn range(&mut self) -> Result<TimeRange, ApiError> {
         // Whole milliseconds, as in answers.
         let now = clock::now_unix_nanos() / NANOS_PER_MILLI * NANOS_PER_MILLI;
         let from = self.parsed("from", |text| time::parse(text, now))?;
@@ -85,10 +104,11 @@ impl Params {
                 format_args!("{} must be before until, {}", Utc(from), Utc(until)),
             ));
         }
-        Ok(Query { selector, types, range: TimeRange::new(from, until) })
+        Ok(TimeRange::new(from, until))
     }
 
-    fn selector(&mut self, max_bytes: usize) -> Result<Selector, ApiError> {
+    pub fn selector(&mut self, limits: &Limits) -> Result<Selector, ApiError> {
+        let max_bytes = limits.max_selector_size;
         let parse = |text: &str| {
             if text.len() > max_bytes {
                 return Err(format!(
@@ -121,6 +141,13 @@ impl Params {
             Ok(names)
         };
         Ok(self.parsed("group_by", parse)?.unwrap_or_default())
+    }
+
+    pub fn max_nodes(&mut self) -> Result<Option<NonZeroUsize>, ApiError> {
+        self.parsed("max_nodes", |text| {
+            text.parse()
+                .map_err(|_| format!("{text:?} is not a whole number above zero, such as 8192"))
+        })
     }
 
     /// Refuses any parameter that was not asked for.

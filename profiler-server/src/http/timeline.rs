@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::{ApiError, App, params::Params};
 use crate::{
     clock::{self, NANOS_PER_MILLI},
-    query::{MAX_STEPS, Steps},
+    query::{Helpers, MAX_STEPS, Steps},
 };
 
 /// Times and the step are in milliseconds.
@@ -40,7 +40,7 @@ pub async fn get(
     State(app): State<Arc<App>>,
     mut params: Params,
 ) -> Result<Json<Timeline>, ApiError> {
-    let query = params.query(&app.limits, TypeSelection::OnCpu)?;
+    let query = params.query(&app.limits, TypeSelection::OnCpu, Helpers::All)?;
     let group_by = params.group_by(&app.limits)?;
     let steps = params
         .parsed("step", |text| parse_steps(text, query.range))?

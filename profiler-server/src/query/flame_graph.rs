@@ -1,10 +1,18 @@
 //! Merges samples on their ids, and looks the names up last.
 
 use foldhash::HashMap;
-use profiler_model::{FlameGraph, Profile, SeriesId, TimeRange};
+use profiler_model::{FlameGraph, Profile, SeriesId, TimeRange, TypeSelection};
 
-use super::{Engine, Query, QueryError, Result};
-use crate::storage::{SeriesKey, StackKey};
+use super::{Engine, Helpers, Query, QueryError, Result, Slot};
+use crate::storage::{SeriesKey, Snapshot, StackKey};
+
+/// Where in time a query's range lies.
+#[derive(Clone, Copy, Debug)]
+pub enum Period {
+    AsAsked,
+    /// Moved back until it ends with the latest window that the selector matches.
+    Latest,
+}
 
 impl Engine {
     /// Builds the graph and hands it to `view`, with the span of the windows in it, or the range asked for if there
@@ -16,49 +24,100 @@ impl Engine {
         view: impl FnOnce(FlameGraph, TimeRange) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let slot = self.admit()?;
+        self.in_time(async { draw(&slot, self.snapshot().await?, query, group_by, view).await })
+            .await
+    }
+
+    /// Like [`flame_graph`](Self::flame_graph), but gives nothing if the selector matches no series at any time.
+    /// The query's types and helpers affect neither that nor the period, so all graphs of one subject compare.
+    pub async fn flame_graph_if_known<T: Send + 'static>(
+        &self,
+        query: &Query,
+        period: Period,
+        view: impl FnOnce(FlameGraph, TimeRange) -> Result<T> + Send + 'static,
+    ) -> Result<Option<T>> {
+        let slot = self.admit()?;
         self.in_time(async {
-            let (profile, covered) = self.merged_profile(query, &group_by).await?;
-            let types = query.types;
-            slot.compute(move || view(FlameGraph::new(&profile, &types, &group_by), covered))
-                .await?
+            let mut snapshot = self.snapshot().await?;
+            let Some(range) = locate(&mut snapshot, query, period).await? else {
+                snapshot.finish().await?;
+                return Ok(None);
+            };
+            draw(&slot, snapshot, &Query { range, ..query.clone() }, Vec::new(), view)
+                .await
+                .map(Some)
         })
         .await
     }
+}
 
-    /// The profile's series keep only the labels in `group_by`.
-    async fn merged_profile(
-        &self,
-        query: &Query,
-        group_by: &[String],
-    ) -> Result<(Profile, TimeRange)> {
-        let (mut snapshot, selection) = self.select(query).await?;
-        let mut profile = Profile::new();
-        let groups: HashMap<SeriesKey, SeriesId> = (selection.series.iter())
-            .map(|(&key, series)| {
-                (key, profile.series(series.profile_type, series.labels.only(group_by)))
-            })
-            .collect();
-
-        let mut sums = HashMap::<(SeriesId, StackKey), u64>::default();
-        let add = |series, entries: &[(StackKey, u64)]| {
-            let group = groups[&series];
-            for &(stack, value) in entries {
-                let sum = sums.entry((group, stack)).or_default();
-                *sum = sum.saturating_add(value);
-            }
-        };
-        let covered = snapshot.scan_samples(&selection, add).await?;
-        let keys = sums.keys().map(|&(_, stack)| stack).collect();
-        let stacks = snapshot.load_stacks(&keys, &mut profile).await?;
-        snapshot.finish().await?;
-
-        for ((group, stack), value) in sums {
-            profile.add(group, stacks[&stack], value);
-        }
-        if i64::try_from(profile.total()).is_err() {
-            let reason = "the samples add up to more than 2^63 nanoseconds; narrow the selector or the time range";
-            return Err(QueryError::TooLarge(reason.to_owned()));
-        }
-        Ok((profile, covered.unwrap_or(query.range)))
+async fn locate(
+    snapshot: &mut Snapshot,
+    query: &Query,
+    period: Period,
+) -> Result<Option<TimeRange>> {
+    let history = Query {
+        selector: query.selector.clone(),
+        types: TypeSelection::Full,
+        range: TimeRange { from_unix_nanos: 0, ..query.range },
+        helpers: Helpers::All,
+    };
+    let selection = history.select(snapshot, |_| true).await?;
+    if selection.series.is_empty() {
+        return Ok(None);
     }
+    Ok(match period {
+        Period::AsAsked => Some(query.range),
+        Period::Latest => (snapshot.latest_window_start(&selection).await?)
+            .map(|start| TimeRange::new(start + 1 - query.range.duration_nanos(), start + 1)),
+    })
+}
+
+async fn draw<T: Send + 'static>(
+    slot: &Slot,
+    snapshot: Snapshot,
+    query: &Query,
+    group_by: Vec<String>,
+    view: impl FnOnce(FlameGraph, TimeRange) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let (profile, covered) = merged_profile(snapshot, query, &group_by).await?;
+    let types = query.types;
+    slot.compute(move || view(FlameGraph::new(&profile, &types, &group_by), covered)).await?
+}
+
+/// The profile's series keep only the labels in `group_by`.
+async fn merged_profile(
+    mut snapshot: Snapshot,
+    query: &Query,
+    group_by: &[String],
+) -> Result<(Profile, TimeRange)> {
+    let selection = query.select(&mut snapshot, |_| true).await?;
+    let mut profile = Profile::new();
+    let groups: HashMap<SeriesKey, SeriesId> = (selection.series.iter())
+        .map(|(&key, series)| {
+            (key, profile.series(series.profile_type, series.labels.only(group_by)))
+        })
+        .collect();
+
+    let mut sums = HashMap::<(SeriesId, StackKey), u64>::default();
+    let add = |series, entries: &[(StackKey, u64)]| {
+        let group = groups[&series];
+        for &(stack, value) in entries {
+            let sum = sums.entry((group, stack)).or_default();
+            *sum = sum.saturating_add(value);
+        }
+    };
+    let covered = snapshot.scan_samples(&selection, add).await?;
+    let keys = sums.keys().map(|&(_, stack)| stack).collect();
+    let stacks = snapshot.load_stacks(&keys, &mut profile).await?;
+    snapshot.finish().await?;
+
+    for ((group, stack), value) in sums {
+        profile.add(group, stacks[&stack], value);
+    }
+    if i64::try_from(profile.total()).is_err() {
+        let reason = "the samples add up to more than 2^63 nanoseconds; narrow the selector or the time range";
+        return Err(QueryError::TooLarge(reason.to_owned()));
+    }
+    Ok((profile, covered.unwrap_or(query.range)))
 }

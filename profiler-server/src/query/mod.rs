@@ -1,14 +1,18 @@
 //! The one query engine. Every route that reads samples is a view of it.
 
 mod flame_graph;
+mod helpers;
+pub mod operators;
 mod timeline;
 mod totals;
 
 use std::{sync::Arc, time::Duration};
 
-use profiler_model::{Selector, TimeRange, TypeSelection};
+use profiler_model::{Labels, Selector, TimeRange, TypeSelection};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+pub use flame_graph::Period;
+pub use helpers::Helpers;
 pub use timeline::{MAX_STEPS, Steps};
 pub use totals::SeriesTotals;
 
@@ -20,6 +24,19 @@ pub struct Query {
     pub selector: Selector,
     pub types: TypeSelection,
     pub range: TimeRange,
+    pub helpers: Helpers,
+}
+
+impl Query {
+    /// The series that match, and that `keep` also accepts.
+    async fn select(
+        &self,
+        snapshot: &mut Snapshot,
+        keep: impl Fn(&Labels) -> bool,
+    ) -> Result<Selection> {
+        let keep = |labels: &Labels| self.helpers.keeps(labels) && keep(labels);
+        Ok(snapshot.select(&self.selector, self.types.types(), self.range, keep).await?)
+    }
 }
 
 /// Why a query has no answer.
@@ -95,9 +112,7 @@ impl Engine {
         }
     }
 
-    async fn select(&self, query: &Query) -> Result<(Snapshot, Selection)> {
-        let mut snapshot = self.storage.snapshot(self.timeout).await?;
-        let selection = snapshot.select(&query.selector, query.types.types(), query.range).await?;
-        Ok((snapshot, selection))
+    async fn snapshot(&self) -> Result<Snapshot> {
+        Ok(self.storage.snapshot(self.timeout).await?)
     }
 }

@@ -82,7 +82,8 @@ impl Engine {
     ) -> Result<Timeline> {
         let _slot = self.admit()?;
         self.in_time(async {
-            let (mut snapshot, selection) = self.select(query).await?;
+            let mut snapshot = self.snapshot().await?;
+            let selection = query.select(&mut snapshot, |_| true).await?;
             let mut labels = IndexSet::new();
             let group_of: HashMap<_, usize> = (selection.series.iter())
                 .map(|(&key, series)| (key, labels.insert_full(series.labels.only(group_by)).0))

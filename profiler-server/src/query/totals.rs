@@ -3,41 +3,61 @@
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
-use profiler_model::Series;
+use profiler_model::{Labels, Series, TimeRange};
 
 use super::{Engine, Query, Result};
+use crate::storage::Snapshot;
 
-/// Each series that has samples, with their sum, in no order.
-pub struct SeriesTotals(pub Vec<(Series, u64)>);
+pub struct SeriesTotals {
+    /// Each series that has samples, with their sum, in no order.
+    pub series: Vec<(Series, u64)>,
+    /// The span of the windows that were counted, or the range asked for if there are none.
+    pub covered: TimeRange,
+}
 
 impl Engine {
     pub async fn series_totals(&self, query: &Query) -> Result<SeriesTotals> {
         let _slot = self.admit()?;
         self.in_time(async {
-            let (mut snapshot, selection) = self.select(query).await?;
-            let mut sums = HashMap::<_, u64>::default();
-            let add = |_, series, total| {
-                let sum = sums.entry(series).or_default();
-                *sum = sum.saturating_add(total);
-            };
-            snapshot.scan_totals(&selection, add).await?;
+            let mut snapshot = self.snapshot().await?;
+            let totals = SeriesTotals::read(&mut snapshot, query, |_| true).await?;
             snapshot.finish().await?;
-            let totals = selection
-                .series
-                .into_iter()
-                .filter_map(|(key, series)| Some((series, *sums.get(&key)?)));
-            Ok(SeriesTotals(totals.collect()))
+            Ok(totals)
         })
         .await
     }
 }
 
 impl SeriesTotals {
+    /// Sums the series that match, and that `keep` also accepts.
+    pub(super) async fn read(
+        snapshot: &mut Snapshot,
+        query: &Query,
+        keep: impl Fn(&Labels) -> bool,
+    ) -> Result<Self> {
+        let selection = query.select(snapshot, keep).await?;
+        let mut sums = HashMap::<_, u64>::default();
+        let add = |_, series, total| {
+            let sum = sums.entry(series).or_default();
+            *sum = sum.saturating_add(total);
+        };
+        let covered = snapshot.scan_totals(&selection, add).await?.unwrap_or(query.range);
+        let series = selection
+            .series
+            .into_iter()
+            .filter_map(|(key, series)| Some((series, *sums.get(&key)?)));
+        Ok(Self { series: series.collect(), covered })
+    }
+
     pub fn label_names(&self) -> BTreeSet<&str> {
-        self.0.iter().flat_map(|(series, _)| series.labels.iter()).map(|(name, _)| name).collect()
+        self.series
+            .iter()
+            .flat_map(|(series, _)| series.labels.iter())
+            .map(|(name, _)| name)
+            .collect()
     }
 
     pub fn label_values(&self, name: &str) -> BTreeSet<&str> {
-        self.0.iter().filter_map(|(series, _)| series.labels.get(name)).collect()
+        self.series.iter().filter_map(|(series, _)| series.labels.get(name)).collect()
     }
 }

@@ -6,12 +6,13 @@ use crate::support::{ON, Server, Window};
 fn each_mistake_names_its_parameter_and_what_it_takes() {
     let server = Server::start(&[]);
     let long = format!("{{a=\"{}\"}}", "x".repeat(8192));
-    for route in ["flamegraph", "timeline", "labels", "labels/task/values"] {
+    for route in ["flamegraph", "timeline", "operators", "labels", "labels/task/values"] {
         for (name, value, advice) in [
             ("query", "{task=worker}", "a value in quotes"),
             ("query", "{task=~\"(\"}", "regular expression"),
             ("query", &long, "--max-selector-size"),
             ("type", "cpu", "on_cpu, off_cpu or full"),
+            ("helpers", "none", "all, or active"),
             ("from", "yesterday", "RFC 3339"),
             ("from", "now-15", "need a unit"),
             ("from", "now+1h", "before until"),

@@ -48,3 +48,43 @@ fn each_row_links_to_its_three_graphs_and_names_stay_text() {
     assert_mentions(&off_cpu, &["total (20 ns"]);
     assert_mentions(&full, &["total (120 ns"]);
 }
+
+#[test]
+fn jobs_lead_to_vertices_operators_and_subtasks_whose_graphs_have_the_time_shown() {
+    let server = Server::start(&[]);
+    let chain = |more| format!("job=<i>Orders,job_id=0123456789,vertex=Chain,vertex_id=v1,{more}");
+    server.send(
+        &Window::at(0)
+            .spent(&chain("subtask=0,operator=Enrich"), &["enrich"], 300)
+            .spent(&chain("subtask=1,operator=Parse"), &["parse"], 100)
+            .spent(&chain("subtask=1,state=sleeping,wait=idle"), &["take"], 400)
+            .spent(&chain("subtask=1,role=helper,state=sleeping,wait=idle"), &["nap"], 9000)
+            .spent("job=<i>Orders,job_id=rerun,vertex=Later,vertex_id=v1", &["run"], 1)
+            .spent("operator=pool", &["work"], 7),
+    );
+    let page = server.get("/", &[]).ok().text();
+    assert!(!page.contains("<i>") && !page.contains("Subtask 1"));
+    assert_mentions(&page, &["<td>50%</td><td>50%</td><td>0%</td><td>1.50</td>"]);
+
+    let vertex_page = server.get(&links(&page, ">Chain (v1)<")[0], &[]).ok().text();
+    assert!(!vertex_page.contains("Later"));
+    for (page, name, time) in [
+        (&page, ">&lt;i&gt;Orders (01234567)<", "800 ns"),
+        (&page, ">Chain (v1)<", "800 ns"),
+        (&page, ">Enrich<", "300 ns"),
+        (&page, ">pool<", "7 ns"),
+        (&vertex_page, ">(no operator)<", "400 ns"),
+        (&vertex_page, ">Subtask 1<", "500 ns"),
+    ] {
+        let both = &links(page, name)[3];
+        assert_mentions(page, &[&format!("{}\">{time}<", both.replace('&', "&amp;"))]);
+        assert_mentions(&server.get(both, &[]).ok().text(), &[&format!("total ({time}")]);
+    }
+}
+
+#[test]
+fn a_parameter_that_the_page_would_ignore_is_refused() {
+    let answer = Server::start(&[]).get("/", &[("type", "on_cpu")]);
+    assert_eq!(answer.status, 400);
+    assert_mentions(&answer.text(), &["unknown parameter &quot;type&quot;"]);
+}

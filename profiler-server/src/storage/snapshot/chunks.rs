@@ -5,10 +5,17 @@ use profiler_model::TimeRange;
 use sqlx::{AssertSqlSafe, Row, postgres::PgRow};
 
 use super::{Selection, Snapshot};
-use crate::storage::{
-    Result, SeriesKey, StackKey,
-    chunk::{self, PayloadReader, SeriesTotal},
+use crate::{
+    clock::{self, NANOS_PER_DAY, NANOS_PER_SECOND},
+    storage::{
+        Result, SeriesKey, StackKey,
+        chunk::{self, PayloadReader, SeriesTotal},
+    },
 };
+
+/// The search for the latest window steps back by slices that double, from the first length to the last.
+const FIRST_SLICE_NANOS: i64 = 60 * NANOS_PER_SECOND;
+const LAST_SLICE_NANOS: i64 = NANOS_PER_DAY / 4;
 
 impl Snapshot {
     /// Calls `visit` with each selected series' total in each window. It reads no payload.
@@ -18,7 +25,7 @@ impl Snapshot {
         selection: &Selection,
         mut visit: impl FnMut(TimeRange, SeriesKey, u64),
     ) -> Result<Option<TimeRange>> {
-        self.scan(selection, "", |window, totals, _| {
+        self.scan(selection, selection.range, "", |window, totals, _| {
             for total in totals.iter().filter(|total| selection.series.contains_key(&total.series))
             {
                 visit(window, total.series, total.total);
@@ -35,7 +42,7 @@ impl Snapshot {
         mut visit: impl FnMut(SeriesKey, &[(StackKey, u64)]),
     ) -> Result<Option<TimeRange>> {
         let mut reader = PayloadReader::default();
-        self.scan(selection, ", payload", |_, totals, row| {
+        self.scan(selection, selection.range, ", payload", |_, totals, row| {
             reader.read(totals, row.try_get("payload")?, |series, entries| {
                 if selection.series.contains_key(&series) {
                     visit(series, entries);
@@ -45,10 +52,31 @@ impl Snapshot {
         .await
     }
 
+    /// The start of the latest window that holds a selected series. It reads no payload.
+    ///
+    /// A container can outlive its job by weeks, so the search begins with the day of the series' last use.
+    pub async fn latest_window_start(&mut self, selection: &Selection) -> Result<Option<i64>> {
+        let end_of_use = (i64::from(selection.last_used_day) + 1) * NANOS_PER_DAY
+            + clock::nanos(clock::MAX_SKEW);
+        let mut until = selection.range.until_unix_nanos.min(end_of_use);
+        let (mut length, mut latest) = (FIRST_SLICE_NANOS, None);
+        while latest.is_none() && until > selection.range.from_unix_nanos {
+            let from = selection.range.from_unix_nanos.max(until - length);
+            self.scan(selection, TimeRange::new(from, until), "", |window, _, _| {
+                latest = latest.max(Some(window.from_unix_nanos));
+                Ok(())
+            })
+            .await?;
+            (until, length) = (from, LAST_SLICE_NANOS.min(2 * length));
+        }
+        Ok(latest)
+    }
+
     /// Visits the chunks that start within the range and hold a selected series.
     async fn scan(
         &mut self,
         selection: &Selection,
+        range: TimeRange,
         more_columns: &'static str,
         mut visit: impl FnMut(TimeRange, &[SeriesTotal], &PgRow) -> Result<()>,
     ) -> Result<Option<TimeRange>> {
@@ -58,8 +86,8 @@ impl Snapshot {
         );
         let mut rows = sqlx::query(AssertSqlSafe(select))
             .bind(&selection.owners)
-            .bind(selection.range.from_unix_nanos)
-            .bind(selection.range.until_unix_nanos)
+            .bind(range.from_unix_nanos)
+            .bind(range.until_unix_nanos)
             .fetch(&mut *self.connection);
 
         let mut covered: Option<TimeRange> = None;

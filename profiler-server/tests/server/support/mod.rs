@@ -55,6 +55,14 @@ impl Window {
         self
     }
 
+    /// A sample whose labels are written `name=value,name=value`. It is on-CPU unless it has a `state` other than
+    /// `running`.
+    pub fn spent(self, labels: &str, frames: &[&str], value: u64) -> Self {
+        let labels: Vec<_> = labels.split(',').map(|pair| pair.split_once('=').unwrap()).collect();
+        let waits = labels.iter().any(|&(name, value)| name == "state" && value != "running");
+        self.with(if waits { OFF } else { ON }, &labels, frames, value)
+    }
+
     /// One on-CPU sample in `main;work`.
     pub fn simple(seconds: i64, value: u64) -> Self {
         Self::at(seconds).with(ON, &[("process", "app")], &["main", "work"], value)

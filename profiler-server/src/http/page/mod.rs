@@ -1,5 +1,7 @@
 //! `GET /`: a page without scripts that ranks what is profiled and links to the graphs.
 
+mod jobs;
+
 use std::{cmp::Reverse, collections::BTreeMap, fmt, sync::Arc};
 
 use axum::{
@@ -15,7 +17,7 @@ use profiler_model::{
 };
 
 use super::{ApiError, App, flame_graph, params::Params};
-use crate::query::{Query, SeriesTotals};
+use crate::query::{Helpers, Query, SeriesTotals};
 
 const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; base-uri 'none'";
@@ -47,8 +49,8 @@ pub async fn get(
 }
 
 async fn read(app: &App, mut params: Params) -> Result<(Query, SeriesTotals), ApiError> {
-    let query =
-        Query { types: TypeSelection::Full, ..params.query(&app.limits, TypeSelection::Full)? };
+    let (selector, range) = (params.selector(&app.limits)?, params.range()?);
+    let query = Query { selector, types: TypeSelection::Full, range, helpers: Helpers::All };
     params.finish()?;
     let totals = app.engine.series_totals(&query).await?;
     Ok((query, totals))
@@ -98,7 +100,9 @@ impl fmt::Display for Page<'_> {
             Err(error) => {
                 writeln!(f, r#"<p class="error" role="alert">{}</p>"#, Markup(&error.message))?;
             }
-            Ok((query, totals)) if totals.0.is_empty() => self.write_nothing_found(f, query)?,
+            Ok((query, totals)) if totals.series.is_empty() => {
+                self.write_nothing_found(f, query)?;
+            }
             Ok((query, totals)) => self.write_tables(f, query, totals)?,
         }
         writeln!(f, "</body></html>")
@@ -129,12 +133,13 @@ Reload this page after the first window, which takes 10 seconds.</p>",
         let hint = "A time opens its flame graph, and a name narrows this page.";
         writeln!(f, r#"<p class="note">From {from} to {until}. {hint}</p>"#)?;
         let mut all = Times::default();
-        for (series, total) in &totals.0 {
+        for (series, total) in &totals.series {
             all.add(series, *total);
         }
         write!(f, "<table><tr><th></th>{COLUMNS}</tr>\n<tr><td>Everything that matches</td>")?;
-        self.write_times(f, &query.selector, all, PROCESS)?;
-        writeln!(f, "</table>")?;
+        self.write_times(f, &query.selector, all, ("group_by", PROCESS))?;
+        writeln!(f, "</tr></table>")?;
+        self.write_jobs(f, &query.selector, totals)?;
 
         for (heading, label) in SECTIONS {
             let rows = ranked(totals, label);
@@ -150,34 +155,30 @@ Reload this page after the first window, which takes 10 seconds.</p>",
                     Markup(&self.link("/", &selector, &[])),
                     Markup(value)
                 )?;
-                self.write_times(f, &selector, times, if label == NODE { PROCESS } else { "" })?;
+                let group_by = if label == NODE { PROCESS } else { "" };
+                self.write_times(f, &selector, times, ("group_by", group_by))?;
+                writeln!(f, "</tr>")?;
             }
             writeln!(f, "</table>")?;
-            if rows.len() > MAX_ROWS {
-                writeln!(
-                    f,
-                    r#"<p class="note">{} more; narrow the selector to see them.</p>"#,
-                    rows.len() - MAX_ROWS
-                )?;
-            }
+            write_omitted(f, rows.len().saturating_sub(MAX_ROWS))?;
         }
         Ok(())
     }
 
-    /// The rest of a row.
+    /// The cells of [`COLUMNS`]. Their links also get the parameter `more`.
     fn write_times(
         &self,
         f: &mut fmt::Formatter<'_>,
         selector: &Selector,
         times: Times,
-        group_by: &str,
+        more: (&str, &str),
     ) -> fmt::Result {
         for (time, types) in times.0.into_iter().zip(TypeSelection::ALL) {
-            let params = [("type", types.as_str()), ("group_by", group_by), ("format", "svg")];
+            let params = [("type", types.as_str()), more, ("format", "svg")];
             let link = self.link(flame_graph::ROUTE, selector, &params);
             write!(f, r#"<td><a href="{}">{}</a></td>"#, Markup(&link), Nanoseconds(time))?;
         }
-        writeln!(f, "</tr>")
+        Ok(())
     }
 
     /// A link that keeps the page's range.
@@ -192,10 +193,17 @@ Reload this page after the first window, which takes 10 seconds.</p>",
     }
 }
 
+fn write_omitted(f: &mut fmt::Formatter<'_>, rows: usize) -> fmt::Result {
+    if rows == 0 {
+        return Ok(());
+    }
+    writeln!(f, r#"<p class="note">{rows} more; narrow the selector to see them.</p>"#)
+}
+
 /// The label's values, the busiest first.
 fn ranked<'a>(totals: &'a SeriesTotals, label: &str) -> Vec<(&'a str, Times)> {
     let mut times = BTreeMap::<&str, Times>::new();
-    for (series, total) in &totals.0 {
+    for (series, total) in &totals.series {
         if let Some(value) = series.labels.get(label) {
             times.entry(value).or_default().add(series, *total);
         }

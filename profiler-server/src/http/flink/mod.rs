@@ -1,0 +1,73 @@
+//! Flink's own flame graph route, with its answers and its errors, served from history.
+
+mod tree;
+
+use std::sync::Arc;
+
+use axum::{
+    extract::{Path, State, rejection::PathRejection},
+    http::{StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use profiler_model::{
+    FlameGraph, Format, Labels, Selector, TypeSelection,
+    labels::{JOB_ID, SUBTASK, VERTEX_ID},
+};
+use serde_json::json;
+
+use self::tree::Tree;
+use super::{ApiError, App, flame_graph, params::Params};
+use crate::query::{Helpers, Period};
+
+pub const ROUTE: &str = "/jobs/{job_id}/vertices/{vertex_id}/flamegraph";
+const ID_FORM: &str = "it takes 32 hexadecimal digits, as in Flink's REST API";
+
+type Ids = Result<Path<(String, String)>, PathRejection>;
+
+pub async fn get(State(app): State<Arc<App>>, ids: Ids, params: Params) -> Response {
+    match graph(&app, ids, params).await {
+        Ok(body) => ([(header::CONTENT_TYPE, Format::Json.content_type())], body).into_response(),
+        Err(error) => error.respond(|message| json!({ "errors": [message] })),
+    }
+}
+
+async fn graph(app: &App, ids: Ids, mut params: Params) -> Result<String, ApiError> {
+    let Path((job, vertex)) =
+        ids.map_err(|_| ApiError::parameter("job_id or vertex_id", ID_FORM))?;
+    let (job, vertex) = (parse_id(JOB_ID, &job)?, parse_id(VERTEX_ID, &vertex)?);
+    // As in Flink, a negative index is a subtask that does not exist.
+    let subtask = params.parsed("subtaskindex", |text| {
+        text.parse::<i32>()
+            .map_err(|_| format!("{text:?} is not a whole number; subtasks count from 0"))
+    })?;
+    let mut labels = Labels::from_iter([(JOB_ID, &job), (VERTEX_ID, &vertex)]);
+    if let Some(index) = subtask {
+        labels.set(SUBTASK, index.to_string());
+    }
+    let query = params.query_of(Selector::from(&labels), TypeSelection::Full, Helpers::Active)?;
+    let no_range = params.raw("from").is_empty() && params.raw("until").is_empty();
+    let period = if no_range { Period::Latest } else { Period::AsAsked };
+    let (max_nodes, max_bytes) = (params.max_nodes()?, app.limits.max_graph_size);
+    params.finish()?;
+
+    let view = move |mut graph: FlameGraph, covered| {
+        flame_graph::fit(&mut graph, Format::Json, max_nodes, max_bytes)?;
+        Ok(Tree { graph: &graph, covered }.to_string())
+    };
+    app.engine.flame_graph_if_known(&query, period, view).await?.ok_or_else(|| {
+        let subtask = subtask.map(|index| format!("subtask {index} of ")).unwrap_or_default();
+        let message = format!(
+            "{subtask}vertex {vertex} of job {job} was not found in the stored samples; /api/v1/operators lists \
+             those that have some"
+        );
+        ApiError::new(StatusCode::NOT_FOUND, message)
+    })
+}
+
+fn parse_id(name: &str, text: &str) -> Result<String, ApiError> {
+    if text.len() == 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        Ok(text.to_ascii_lowercase())
+    } else {
+        Err(ApiError::parameter(name, format_args!("{text:?} is not an id; {ID_FORM}")))
+    }
+}

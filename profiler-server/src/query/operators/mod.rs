@@ -1,0 +1,44 @@
+//! Where the time of jobs, vertices, operators and subtasks goes, from the per-series totals alone.
+
+mod jobs;
+mod shared;
+mod time;
+
+use profiler_model::TimeRange;
+
+pub use self::{
+    jobs::{Job, Subtask, Vertex, jobs},
+    shared::Jvm,
+    time::{Skew, Time},
+};
+use super::{Engine, Query, Result, SeriesTotals};
+
+pub struct Operators {
+    /// The span of the jobs' windows, or the range asked for if there are none.
+    pub covered: TimeRange,
+    pub jobs: Vec<Job>,
+    /// What the JVMs that run those jobs spend on all of their jobs together.
+    pub shared: Vec<Jvm>,
+}
+
+impl Engine {
+    /// Hands the breakdown to `view`, which runs within the query's limits and may take CPU.
+    pub async fn operators<T: Send + 'static>(
+        &self,
+        query: &Query,
+        view: impl FnOnce(Operators) -> T + Send + 'static,
+    ) -> Result<T> {
+        let slot = self.admit()?;
+        self.in_time(async {
+            let mut snapshot = self.snapshot().await?;
+            let totals = SeriesTotals::read(&mut snapshot, query, jobs::is_part_of_a_job).await?;
+            let shared = shared::read(&mut snapshot, query, &totals).await?;
+            snapshot.finish().await?;
+            slot.compute(move || {
+                view(Operators { covered: totals.covered, jobs: jobs(&totals.series), shared })
+            })
+            .await
+        })
+        .await
+    }
+}

@@ -1,0 +1,98 @@
+//! Thread time by state and by wait, and how evenly subtasks share the work.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use profiler_model::{
+    ProfileType, Series,
+    labels::{OTHER, STATE, WAIT},
+};
+use serde::Serialize;
+
+use super::Subtask;
+use crate::query::helpers::is_helper;
+
+const RUNNING: &str = "running";
+const IDLE: &str = "idle";
+const BACKPRESSURE: &str = "backpressure";
+/// Stands for a `state` or `wait` label that is missing.
+const UNKNOWN: &str = "unknown";
+
+/// Nanoseconds. The states add up to the total, and so do the waits together with the state `running`.
+#[derive(Debug, Default, Serialize)]
+pub struct Time {
+    pub total: u64,
+    /// All but the waits for input and for room to put output.
+    pub busy: u64,
+    /// The part of the total that helper threads spent.
+    helpers: u64,
+    states: BTreeMap<String, u64>,
+    waits: BTreeMap<String, u64>,
+}
+
+impl Time {
+    pub(super) fn of<'a>(totals: impl IntoIterator<Item = &'a (Series, u64)>) -> Self {
+        let mut time = Self::default();
+        for (series, value) in totals {
+            let add = |sum: &mut u64| *sum = sum.saturating_add(*value);
+            let (state, wait) = state_and_wait(series);
+            add(&mut time.total);
+            add(time.states.entry(state.to_owned()).or_default());
+            if let Some(wait) = wait {
+                add(time.waits.entry(wait.to_owned()).or_default());
+            }
+            if !matches!(wait, Some(IDLE | BACKPRESSURE)) {
+                add(&mut time.busy);
+            }
+            if is_helper(&series.labels) {
+                add(&mut time.helpers);
+            }
+        }
+        time
+    }
+
+    pub fn running(&self) -> u64 {
+        self.states.get(RUNNING).copied().unwrap_or(0)
+    }
+
+    pub fn idle(&self) -> u64 {
+        self.waits.get(IDLE).copied().unwrap_or(0)
+    }
+
+    pub fn backpressure(&self) -> u64 {
+        self.waits.get(BACKPRESSURE).copied().unwrap_or(0)
+    }
+}
+
+fn state_and_wait(series: &Series) -> (&str, Option<&str>) {
+    if series.profile_type == ProfileType::OnCpu {
+        return (RUNNING, None);
+    }
+    let state = series.labels.get(STATE).unwrap_or(UNKNOWN);
+    let implied = if state == "runnable" { "cpu" } else { UNKNOWN };
+    (state, Some(series.labels.get(WAIT).unwrap_or(implied)))
+}
+
+#[derive(Debug, Serialize)]
+pub struct Skew {
+    /// The busiest subtask's busy time over the mean: 1 if all do the same, and their number if one does it all.
+    pub ratio: f64,
+    /// The busiest subtask.
+    pub subtask: String,
+}
+
+impl Skew {
+    /// `parallelism` also counts the subtasks that are not in the list because they have no time here.
+    pub(super) fn of(subtasks: &[Subtask], parallelism: usize) -> Option<Self> {
+        let busiest = single(subtasks).min_by_key(|subtask| Reverse(subtask.time.busy))?;
+        let sum: u128 = single(subtasks).map(|subtask| u128::from(subtask.time.busy)).sum();
+        (parallelism > 1 && sum > 0).then(|| Self {
+            ratio: busiest.time.busy as f64 * parallelism as f64 / sum as f64,
+            subtask: busiest.subtask.clone(),
+        })
+    }
+}
+
+/// Leaves out `[other]`, which stands for any number of subtasks.
+pub(super) fn single(subtasks: &[Subtask]) -> impl Iterator<Item = &Subtask> {
+    subtasks.iter().filter(|subtask| subtask.subtask != OTHER)
+}
