@@ -8,12 +8,12 @@ use std::thread;
 use anyhow::{Context, Result};
 use profiler_model::Profile;
 use rustix::event::{EventfdFlags, eventfd};
-use tokio::sync::{mpsc as async_mpsc, oneshot};
+use tokio::sync::{mpsc as async_mpsc, oneshot, watch};
 
 use crate::code::truncation;
 use crate::collect::{Collector, CollectorOptions};
 use crate::metrics::Metrics;
-use crate::symbols::{Namer, SymbolOptions};
+use crate::symbols::{Debuginfod, Namer, SymbolOptions};
 use crate::window::ClosedWindow;
 
 /// Closed windows that may wait for their names. Beyond it the collector waits, and its windows grow
@@ -30,6 +30,7 @@ pub struct NamedWindow {
 
 pub struct Pipeline {
     stop: Arc<OwnedFd>,
+    stop_downloads: Option<watch::Sender<bool>>,
     windows: async_mpsc::Receiver<NamedWindow>,
     outcome: oneshot::Receiver<Result<()>>,
 }
@@ -42,6 +43,7 @@ impl Pipeline {
         metrics: &Arc<Metrics>,
     ) -> Result<Self> {
         truncation::survive()?;
+        let stop_downloads = symbols.debuginfod.as_ref().map(Debuginfod::stopper);
         let stop = Arc::new(eventfd(0, EventfdFlags::CLOEXEC)?);
         let (closed, to_name) = mpsc::sync_channel::<ClosedWindow>(BACKLOG);
         let (output, windows) = async_mpsc::channel(1);
@@ -80,13 +82,21 @@ impl Pipeline {
         )?;
 
         started.await.context("the collector failed")??;
-        Ok(Self { stop, windows, outcome })
+        Ok(Self { stop, stop_downloads, windows, outcome })
     }
 
     /// Ends the current window now, and makes it the last.
     pub fn stop(&self) {
         // An eventfd takes any number of small writes.
         let _ = rustix::io::write(&self.stop, &1_u64.to_ne_bytes());
+    }
+
+    /// The same, when someone is waiting for the agent to exit.
+    pub fn hurry(&self) {
+        self.stop();
+        if let Some(stop) = &self.stop_downloads {
+            stop.send_replace(true);
+        }
     }
 
     /// The next window, until the last has come or a thread has failed.

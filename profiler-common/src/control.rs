@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::record::WatchCalls;
+use crate::syscall::Calls;
 
 /// Pages in one slab of rule memory. Slabs are allocated as they are needed.
 pub const SLAB_PAGES: u32 = 1024;
@@ -33,8 +33,8 @@ pub struct Settings {
     pub stacks_at_switch_out: u64,
     /// Nonzero to report that a task has changed its cgroup.
     pub watch_cgroups: u64,
-    /// The system calls whose descriptor lists go with a sample.
-    pub watch_calls: WatchCalls,
+    /// The system calls whose descriptors a sample describes.
+    pub calls: Calls,
 }
 
 /// Changes while the programs run.

@@ -14,4 +14,5 @@ pub mod identity;
 pub mod layout;
 pub mod record;
 pub mod sampler;
+pub mod syscall;
 pub mod vma;

@@ -5,6 +5,7 @@ use profiler_unwind::{Cursor, FileKey, Frame};
 
 use crate::clock::Clock;
 use crate::identity::{Comm, Origin, ProcessId, Subject};
+use crate::syscall::Syscall;
 
 /// The most user frames in a stack.
 pub const MAX_FRAMES: usize = 1024;
@@ -41,51 +42,12 @@ pub mod kind {
     pub const CGROUP_CHANGED: u64 = 11;
 }
 
-/// The system call that a thread is in.
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-#[repr(C)]
-pub struct Syscall {
-    /// Its number, or -1 outside a system call.
-    pub number: i64,
-    /// Its first three arguments.
-    pub arguments: [u64; 3],
-}
-
-impl Syscall {
-    /// The address and length of the descriptors that this call watches for input, cut to [`Watched`].
-    #[inline(always)]
-    pub fn watch_list(&self, calls: &WatchCalls) -> Option<(u64, usize)> {
-        let [first, second, _] = self.arguments;
-        let (address, length) = if self.number == calls.poll[0] || self.number == calls.poll[1] {
-            (first, second.wrapping_mul(8))
-        } else if self.number == calls.select[0] || self.number == calls.select[1] {
-            (second, first.div_ceil(8))
-        } else {
-            return None;
-        };
-        Some((address, usize::try_from(length).ok()?.min(size_of::<Watched>())))
-    }
-}
-
-/// This architecture's numbers of the calls that wait for several descriptors.
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-#[repr(C)]
-pub struct WatchCalls {
-    /// `poll` and `ppoll`.
-    pub poll: [i64; 2],
-    /// `select` and `pselect6`.
-    pub select: [i64; 2],
-}
-
 /// How many bytes to read of the stack block at `address`, so as to stop short of the arguments and
 /// environment that lie above `stack_top`.
 #[inline(always)]
 pub fn block_length(address: u64, stack_top: u64) -> usize {
     usize::try_from(stack_top.wrapping_sub(address)).map_or(COPY_BLOCK, |room| room.min(COPY_BLOCK))
 }
-
-/// The first bytes of the descriptor list that a `poll` or a `select` was given.
-pub type Watched = [u8; 64];
 
 /// A stretch off the CPU: blocked from `start` to `woken`, then runnable until `end`.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -126,12 +88,12 @@ pub struct Sample {
     pub wait: Wait,
     /// What the thread waited in.
     pub syscall: Syscall,
-    /// What it waited for, in a `poll` or a `select`.
-    pub watched: Watched,
+    /// The kinds of descriptor that it waited for, as bits of [`watches`](crate::syscall::watches).
+    pub watches: u32,
     /// Nonzero if the kernel counts the wait as one for I/O.
     pub in_iowait: u32,
     /// The [`End`](profiler_unwind::End) of the user stack.
-    pub end: u32,
+    pub end: u64,
     /// The number of kernel frames.
     pub kernel_frames: u32,
     /// The number of user frames.

@@ -24,8 +24,8 @@ use super::{Binary, Pin, debug_file};
 use crate::kernel::{Inspector, PageStore, StoredTable};
 use crate::metrics::{Lost, Metrics};
 
-/// A pin keeps a deleted file's disk space in use, so a binary that no stack shows is let go after this.
-const IDLE: Duration = Duration::from_mins(5);
+/// A pin keeps a file's disk space and its mount in use, so a binary that no stack shows is let go after this.
+const IDLE: Duration = Duration::from_mins(1);
 /// Rules used more recently than this are not evicted for others, or two sets would chase each other.
 const BUSY: Duration = Duration::from_secs(1);
 const MAX_REMEMBERED_RULES: usize = 1 << 14;

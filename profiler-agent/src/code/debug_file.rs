@@ -71,7 +71,10 @@ pub(super) fn find(binary: &File, path: &Path, tid: u32, debug_dirs: &[PathBuf])
     let Some((name, checksum)) = elf.debug_link().filter(|(name, _)| !name.contains(&b'/')) else {
         return Vec::new();
     };
-    let (name, folder) = (OsStr::from_bytes(&name), path.parent().unwrap_or(path));
+    // The path of a process that has changed its root is given as the agent sees it.
+    let changed_root = std::fs::read_link(format!("/proc/{tid}/root")).unwrap_or_default();
+    let path = Path::new("/").join(path.strip_prefix(changed_root).unwrap_or(path));
+    let (name, folder) = (OsStr::from_bytes(&name), path.parent().unwrap_or(&path));
     let beside = [folder.join(name), folder.join(".debug").join(name)];
     let relative = folder.strip_prefix("/").unwrap_or(folder);
     let below =

@@ -6,30 +6,23 @@ use std::sync::Arc;
 use profiler_common::clock::State;
 use profiler_common::control::Settings;
 use profiler_common::identity::Subject;
-use profiler_common::record::{Sample, Syscall, Wait, Watched, kind};
+use profiler_common::record::{Parked, Reading, Sample, Wait, kind};
+use profiler_common::syscall::Syscall;
 
+use super::memory::Live;
 use crate::label::{Descriptors, WaitReason};
 use crate::metrics::Metrics;
 use crate::window::{Cause, Evidence, Ledger, Stack, Windows};
 
-/// Descriptors are closed and reused, so what they are is looked up again after this long.
-const DESCRIPTOR_AGE: u64 = 1_000_000_000;
-
 pub struct Intake {
     period: u64,
     descriptors: Descriptors,
-    descriptors_from: u64,
     metrics: Arc<Metrics>,
 }
 
 impl Intake {
     pub fn new(settings: Settings, metrics: Arc<Metrics>) -> Self {
-        Self {
-            period: settings.period,
-            descriptors: Descriptors::new(settings.watch_calls),
-            descriptors_from: 0,
-            metrics,
-        }
+        Self { period: settings.period, descriptors: Descriptors::new(settings.calls), metrics }
     }
 
     pub fn add(
@@ -50,30 +43,32 @@ impl Intake {
                 sample.at,
                 sample.in_iowait != 0,
                 &sample.syscall,
-                &sample.watched,
+                sample.watches,
             )
         });
         add_wait(windows, ledger, &sample.subject, &sample.wait, stack, reason.flatten());
     }
 
+    pub fn reason_of_parked(&mut self, reading: &Reading, parked: &Parked) -> Option<WaitReason> {
+        let Reading { subject, at, .. } = reading;
+        let mut memory = Live::new(subject.tid, parked.stack_top);
+        let watches = self.descriptors.watched_by(subject.tid, &parked.syscall, &mut memory);
+        self.reason(subject, *at, parked.in_iowait != 0, &parked.syscall, watches)
+    }
+
     /// Why a thread is blocked, if that can be told without its kernel frames.
-    pub fn reason(
+    fn reason(
         &mut self,
         subject: &Subject,
         at: u64,
         in_iowait: bool,
-        syscall: &Syscall,
-        watched: &Watched,
+        call: &Syscall,
+        watches: u32,
     ) -> Option<WaitReason> {
         if in_iowait {
             return Some(WaitReason::Disk);
         }
-        if at > self.descriptors_from + DESCRIPTOR_AGE {
-            self.descriptors_from = at;
-            self.descriptors.clear();
-        }
-        WaitReason::of_syscall(syscall)
-            .or_else(|| self.descriptors.reason(subject, syscall, watched))
+        WaitReason::of_syscall(call).or_else(|| self.descriptors.reason(subject, at, call, watches))
     }
 }
 
@@ -87,13 +82,13 @@ pub fn add_wait(
     reason: Option<WaitReason>,
 ) {
     // The time before another thread renamed this one went to the old name.
-    let named =
-        Some(ledger.named_since(subject.thread)).filter(|&named| named <= wait.end).unwrap_or(0);
+    let renamed = ledger.last_rename(subject.thread).filter(|(at, _)| *at <= wait.end);
     let mut add = |state, span: Range<u64>, weight: u64, share: f64, cause: Cause| {
         let duration = span.end.saturating_sub(span.start);
         if weight > 0 && duration > 0 {
             let evidence = if weight == duration { Evidence::Exact } else { Evidence::Estimated };
             let scale = share * weight as f64 / duration as f64;
+            let named = renamed.map_or(0, |(at, _)| at);
             windows.add_wait(
                 subject,
                 state,
@@ -101,6 +96,15 @@ pub fn add_wait(
                 &cause,
                 (evidence, scale),
             );
+            if let Some((_, before)) = &renamed {
+                windows.add_wait(
+                    before,
+                    state,
+                    span.start..span.end.min(named),
+                    &cause,
+                    (evidence, scale),
+                );
+            }
         }
     };
     let waker = (wait.waker.pid != 0).then_some(wait.waker_comm);

@@ -32,7 +32,7 @@ impl Live {
     }
 
     /// Says whether all of `into` was read.
-    pub fn read(&self, address: u64, into: &mut [u8]) -> bool {
+    fn read(&self, address: u64, into: &mut [u8]) -> bool {
         let (Ok(tid), Ok(address)) = (self.tid.try_into(), address.try_into()) else {
             return false;
         };

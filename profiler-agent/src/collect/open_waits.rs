@@ -71,17 +71,10 @@ impl OpenWaits {
             return None;
         }
         let (parked, kernel) = &**parked.as_ref()?;
-        let Some((stack, watched)) = unwinder.unwind_parked(reading, parked, kernel, patient)
-        else {
+        let Some(stack) = unwinder.unwind_parked(reading, parked, kernel, patient) else {
             return Some(false);
         };
-        let reason = intake.reason(
-            &reading.subject,
-            reading.at,
-            parked.in_iowait != 0,
-            &parked.syscall,
-            &watched,
-        );
+        let reason = intake.reason_of_parked(reading, parked);
         let unwound =
             Unwound { start: reading.clock.since, stack, reason, throttled: parked.throttled != 0 };
         self.unwound.insert(reading.subject.thread, unwound);

@@ -61,7 +61,7 @@ fn describe(loaded: &Loaded) -> [Finding; 4] {
             loaded.resume_hook != ResumeHook::None,
             &format!("taken as threads resume, at {hook}"),
             "taken at switch-out, as no resume hook is in use. Totals are exact, but rare long waits among \
-             many short ones are estimated less precisely. A kernel with kprobes or sched_exit_tp has such a hook",
+             many short ones may read [unsampled]. A kernel with kprobes or sched_exit_tp has such a hook",
         ),
         either(
             "mappings",

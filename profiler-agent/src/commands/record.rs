@@ -21,15 +21,18 @@ use tokio::io::unix::AsyncFd;
 use tokio::time::{sleep, timeout};
 
 use super::sampling::SamplingFlags;
-use super::signals::StopSignals;
+use super::signals::{Stop, StopSignals};
 use crate::collect::Scope;
 use crate::metrics::Metrics;
 use crate::pipeline::Pipeline;
 
 const WINDOW: Duration = Duration::from_secs(10);
 const PID_DURATION: Duration = Duration::from_secs(30);
-/// Ctrl-C reaches the command too. This is how long it gets to exit, so that its status can be passed on.
+/// A SIGTERM may have reached the command too. This is how long it gets to exit, so that its status can be
+/// passed on.
 const COMMAND_GRACE: Duration = Duration::from_secs(3);
+/// The status of a program that Ctrl-C ended.
+const INTERRUPTED: u8 = 130;
 /// The labels that a recording has.
 const LABELS: [&str; 8] = [
     labels::PROCESS,
@@ -98,7 +101,7 @@ impl Record {
             };
 
         let (mut profile, mut range) = (Profile::new(), None::<TimeRange>);
-        let (mut is_stopping, mut was_signalled) = (false, false);
+        let (mut is_stopping, mut signal) = (false, None);
         let mut time_is_up = std::pin::pin!(async {
             match duration {
                 Some(duration) => sleep(duration).await,
@@ -115,7 +118,10 @@ impl Record {
                     range = Some(TimeRange { from_unix_nanos, until_unix_nanos });
                     continue;
                 }
-                () = signals.next() => was_signalled = true,
+                stop = signals.next() => {
+                    signal = Some(stop);
+                    pipeline.hurry();
+                }
                 () = exit.wait(), if !is_stopping => {}
                 () = &mut time_is_up, if !is_stopping => {}
             }
@@ -126,14 +132,16 @@ impl Record {
         self.write(format, &profile, range.unwrap_or_default(), &metrics)?;
 
         let Some(child) = child else { return Ok(ExitCode::SUCCESS) };
-        if !was_signalled {
+        // Ctrl-C reaches the command too, and it is for the command to decide what that means.
+        if signal != Some(Stop::Terminate) {
             tokio::select! {
                 () = exit.wait() => {}
-                () = signals.next() => {}
+                stop = signals.next() => signal = Some(stop),
             }
         }
         match timeout(COMMAND_GRACE, exit.wait()).await {
             Ok(()) => status_of(child),
+            Err(_) if signal == Some(Stop::Interrupt) => Ok(ExitCode::from(INTERRUPTED)),
             Err(_) => Ok(ExitCode::SUCCESS),
         }
     }

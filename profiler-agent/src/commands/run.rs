@@ -99,7 +99,7 @@ impl Run {
         let ready = status::serve(self.listen, Arc::clone(&metrics)).await?;
         let spool = tokio::select! {
             spool = Spool::open(&self.state_dir, self.spool_size) => spool?,
-            () = signals.next() => return Ok(ExitCode::SUCCESS),
+            _ = signals.next() => return Ok(ExitCode::SUCCESS),
         };
         let shipper = Shipper::new(spool, Uploader::new(&self.server)?, Arc::clone(&metrics));
         let mut pipeline =
@@ -118,7 +118,7 @@ impl Run {
                         Some(window) => shipper.enqueue(window),
                         None => break,
                     },
-                    () = signals.next() => pipeline.stop(),
+                    _ = signals.next() => pipeline.hurry(),
                 }
             }
         };
@@ -128,7 +128,7 @@ impl Run {
         }
         tokio::select! {
             _ = tokio::time::timeout(LAST_FLUSH, shipper.flush()) => {}
-            () = signals.next() => {}
+            _ = signals.next() => {}
         }
         if let unsent @ 1.. = shipper.unsent() {
             tracing::warn!(

@@ -4,6 +4,12 @@ use std::io;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Stop {
+    Terminate,
+    Interrupt,
+}
+
 /// From its creation on, SIGTERM and SIGINT no longer end the agent by themselves.
 pub struct StopSignals {
     terminate: Signal,
@@ -18,10 +24,10 @@ impl StopSignals {
         })
     }
 
-    pub async fn next(&mut self) {
+    pub async fn next(&mut self) -> Stop {
         tokio::select! {
-            _ = self.terminate.recv() => {}
-            _ = self.interrupt.recv() => {}
+            _ = self.terminate.recv() => Stop::Terminate,
+            _ = self.interrupt.recv() => Stop::Interrupt,
         }
     }
 }

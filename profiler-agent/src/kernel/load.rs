@@ -12,7 +12,7 @@ use aya::{Btf, Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
 use profiler_common::control::{Control, Settings};
 use profiler_common::layout::ABSENT;
-use profiler_common::record::WatchCalls;
+use profiler_common::syscall::Calls;
 
 use super::btf::KernelTypes;
 use super::requirements::Survey;
@@ -20,14 +20,17 @@ use super::{Inspector, Kernel, PageStore, Plain};
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!(concat!(env!("OUT_DIR"), "/programs.o"));
 
-#[cfg(target_arch = "x86_64")]
-const WATCH_CALLS: WatchCalls = WatchCalls {
+const CALLS: Calls = Calls {
+    #[cfg(target_arch = "x86_64")]
     poll: [libc::SYS_poll, libc::SYS_ppoll],
+    #[cfg(target_arch = "x86_64")]
     select: [libc::SYS_select, libc::SYS_pselect6],
+    #[cfg(target_arch = "aarch64")]
+    poll: [libc::SYS_ppoll; 2],
+    #[cfg(target_arch = "aarch64")]
+    select: [libc::SYS_pselect6; 2],
+    transfer: [libc::SYS_read, libc::SYS_readv, libc::SYS_write, libc::SYS_writev],
 };
-#[cfg(target_arch = "aarch64")]
-const WATCH_CALLS: WatchCalls =
-    WatchCalls { poll: [libc::SYS_ppoll; 2], select: [libc::SYS_pselect6; 2] };
 
 /// Passes the programs' log lines to the `log` facade, which `tracing` listens to.
 pub(super) type KernelLog = &'static dyn log::Log;
@@ -39,7 +42,7 @@ pub enum OffCpuStacks {
     Auto,
     /// As the thread resumes, when the wait's duration is known.
     Resume,
-    /// As the thread leaves the CPU. Rare long waits among many short ones are then less precise.
+    /// As the thread leaves the CPU. Rare long waits among many short ones may then get none.
     SwitchOut,
 }
 
@@ -129,7 +132,7 @@ fn load_with(
         page_shift: rustix::param::page_size().ilog2().into(),
         stacks_at_switch_out: (resume_hook == ResumeHook::None).into(),
         watch_cgroups: options.watch_cgroups.into(),
-        watch_calls: WATCH_CALLS,
+        calls: CALLS,
     };
     let layout = types.layout()?;
     let btf = Btf::from_sys_fs()?;

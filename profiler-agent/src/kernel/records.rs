@@ -37,7 +37,7 @@ impl Record {
                 let trace = Trace {
                     kernel: take_many(bytes, sample.kernel_frames.into())?,
                     user: take_many(bytes, sample.user_frames.into())?,
-                    end: *End::ALL.get(sample.end as usize)?,
+                    end: *End::ALL.get(usize::try_from(sample.end).ok()?)?,
                 };
                 Self::Sample(Box::new(sample), trace)
             }

@@ -172,7 +172,7 @@ fn kernel_symbols() -> Finding {
     if has_addresses {
         return Finding::new("kernel symbols", Verdict::Fine, "/proc/kallsyms shows addresses");
     }
-    let text = "kernel frames have no names, as /proc/kallsyms hides addresses: grant CAP_SYSLOG, \
+    let text = "kernel frames have no names and some waits no reason, as /proc/kallsyms hides addresses: grant CAP_SYSLOG, \
                 and set kernel.kptr_restrict to 0 or 1";
     Finding::new("kernel symbols", Verdict::Limited, text)
 }

@@ -1,6 +1,6 @@
 //! Why a thread was off the CPU.
 
-use profiler_common::record::Syscall;
+use profiler_common::syscall::Syscall;
 
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub enum WaitReason {
@@ -99,17 +99,53 @@ impl WaitReason {
         })
     }
 
-    /// The reason that a kernel stack shows, innermost frame first.
-    pub fn of_kernel_frames<'a>(mut names: impl Iterator<Item = &'a str> + Clone) -> Self {
+    /// The reason of a wait with these kernel frames, innermost first, given what its call `suggests`.
+    /// There is none if that is all there is to go by, and the frames have no names.
+    pub fn decide<'a>(
+        suggests: Option<Self>,
+        mut names: impl Iterator<Item = &'a str> + Clone,
+    ) -> Option<Self> {
+        let has = |wanted: fn(&str) -> bool| names.clone().any(wanted);
+        // A thread that is stopped or frozen has left its call, and still has the call's number.
+        let is_stopped = has(|name| name == "get_signal" || name.starts_with("ptrace_"));
+        if is_stopped && !matches!(suggests, Some(Self::Cpu | Self::Throttled)) {
+            return Some(Self::Other);
+        }
+        if suggests.is_some() || !has(|name| !name.starts_with('[')) {
+            return suggests;
+        }
+        // A lock of the kernel's own is the reason only if no outer frame says what it guards.
+        let is_locked = has(|name| name.contains("mutex_lock") || name.starts_with("rwsem_"));
         let of_name = |name: &str| {
             let known = KERNEL_FRAMES
                 .iter()
                 .find(|(_, parts)| parts.iter().any(|part| name.contains(part)));
             known.map(|(reason, _)| *reason)
         };
-        // A lock of the kernel's own is the reason only if no outer frame says what it guards.
-        let is_lock = |name: &str| name.contains("mutex_lock") || name.starts_with("rwsem_");
-        let fallback = if names.clone().any(is_lock) { Self::Lock } else { Self::Other };
-        names.find_map(of_name).unwrap_or(fallback)
+        names.find_map(of_name).or(Some(if is_locked { Self::Lock } else { Self::Other }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::WaitReason::{self, Disk, Lock, Other, Timer};
+
+    #[test]
+    fn the_call_decides_unless_the_thread_was_stopped_and_then_the_frames_do() {
+        let cases = [
+            (Some(Timer), &["hrtimer_nanosleep"][..], Some(Timer)),
+            (Some(Timer), &["do_signal_stop", "get_signal"], Some(Other)),
+            (None, &["rwsem_down_write_slowpath", "ext4_buffered_write_iter"], Some(Disk)),
+            (None, &["rwsem_down_write_slowpath", "vm_mmap_pgoff"], Some(Lock)),
+            (None, &["do_wait"], Some(Other)),
+            (None, &["[kernel]"], None),
+        ];
+        for (suggests, frames, expected) in cases {
+            assert_eq!(
+                WaitReason::decide(suggests, frames.iter().copied()),
+                expected,
+                "{frames:?}"
+            );
+        }
     }
 }

@@ -5,10 +5,11 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use lru::LruCache;
 use reqwest::{Client, StatusCode, Url};
 use tokio::runtime::Handle;
+use tokio::sync::watch;
 
 use crate::code::Pin;
 use crate::code::elf::Elf;
@@ -16,12 +17,17 @@ use crate::http;
 
 /// Windows queue up behind a download, so it has to end.
 const TIMEOUT: Duration = Duration::from_mins(1);
+/// The same once the agent is asked to stop, as its last windows are not in the spool until they are named.
+const LAST_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a server that has failed is left alone.
 const BACKOFF: Duration = Duration::from_mins(1);
 const MAX_FILE_BYTES: u64 = 1 << 30;
 /// The most bytes of fetched files that are kept in the temporary folder.
 const MAX_KEPT_BYTES: u64 = 2 << 30;
 const MAX_ANSWERS: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
+
+/// The server failed, and may answer later.
+pub(super) struct Unavailable;
 
 pub struct Debuginfod {
     server: Url,
@@ -30,6 +36,7 @@ pub struct Debuginfod {
     /// Each file and its size, or nothing if the server has none.
     answers: LruCache<String, Option<(Arc<Pin>, u64)>>,
     failed_at: Option<Instant>,
+    stopping: watch::Sender<bool>,
 }
 
 impl Debuginfod {
@@ -42,14 +49,15 @@ impl Debuginfod {
             runtime: Handle::current(),
             answers: LruCache::new(MAX_ANSWERS),
             failed_at: None,
+            stopping: watch::Sender::new(false),
         })
     }
 
-    pub(super) fn fetch(&mut self, build_id: &str) -> Option<Arc<Pin>> {
+    pub(super) fn fetch(&mut self, build_id: &str) -> Result<Option<Arc<Pin>>, Unavailable> {
         if !self.answers.contains(build_id)
             && self.failed_at.is_none_or(|at| at.elapsed() > BACKOFF)
         {
-            match self.runtime.block_on(self.download(build_id)) {
+            match self.runtime.block_on(self.download_unless_stopping(build_id)) {
                 Ok(answer) => drop(self.answers.put(build_id.to_owned(), answer)),
                 Err(error) => {
                     tracing::warn!("cannot fetch build id {build_id} from --debuginfod: {error:#}");
@@ -66,7 +74,24 @@ impl Debuginfod {
                 self.answers.pop_lru();
             }
         }
-        self.answers.get(build_id)?.as_ref().map(|(pin, _)| Arc::clone(pin))
+        Ok(self.answers.get(build_id).ok_or(Unavailable)?.as_ref().map(|(pin, _)| Arc::clone(pin)))
+    }
+
+    /// Setting what this gives to true makes downloads end soon.
+    pub fn stopper(&self) -> watch::Sender<bool> {
+        self.stopping.clone()
+    }
+
+    async fn download_unless_stopping(&self, build_id: &str) -> Result<Option<(Arc<Pin>, u64)>> {
+        let out_of_time = async {
+            // This holds a sender, so the wait cannot fail.
+            let _ = self.stopping.subscribe().wait_for(|&stopping| stopping).await;
+            tokio::time::sleep(LAST_TIMEOUT).await;
+        };
+        tokio::select! {
+            answer = self.download(build_id) => answer,
+            () = out_of_time => bail!("the agent is stopping"),
+        }
     }
 
     async fn download(&self, build_id: &str) -> Result<Option<(Arc<Pin>, u64)>> {

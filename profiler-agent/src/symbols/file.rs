@@ -9,8 +9,9 @@ use std::sync::Arc;
 use blazesym::symbolize::source::{self, Source};
 use blazesym::symbolize::{Input, Sym, Symbolizer};
 
+use super::debuginfod::Unavailable;
 use super::weight::Weight;
-use super::{Debuginfod, original_name};
+use super::{Debuginfod, name};
 use crate::code::elf::{Elf, Segment};
 use crate::code::{Binary, Pin, rules};
 use crate::metrics::Naming;
@@ -18,7 +19,6 @@ use crate::metrics::Naming;
 /// A function, then those inlined into it, outermost first.
 pub type Names = Box<[Box<str>]>;
 
-const MAX_NAME_BYTES: usize = 4096;
 const MAX_INLINED: usize = 64;
 const MAX_FAILURES: u32 = 16;
 const MAX_BROKEN_NAMES: usize = 1024;
@@ -39,6 +39,8 @@ pub struct FileSymbols {
     lookups: Vec<Lookup>,
     debug_bytes: u64,
     limit: u64,
+    /// Its debug file could not be fetched this time.
+    pub is_provisional: bool,
     functions: OnceCell<Vec<Range<u64>>>,
     broken_names: OnceCell<Vec<(Range<u64>, String)>>,
     /// The paths in `lookups` hold only while these live.
@@ -53,9 +55,10 @@ impl FileSymbols {
         let local = binary.debug_files.iter().find(|file| file.is_genuine()).map(|file| &file.pin);
         let is_stripped =
             local.is_none() && elf.as_ref().is_some_and(|elf| elf.section(".debug_info").is_none());
-        let fetched = debuginfod
-            .filter(|_| is_stripped)
-            .and_then(|server| server.fetch(&elf.as_ref()?.build_id()?));
+        let ask = |server: &mut Debuginfod| server.fetch(&elf.as_ref()?.build_id()?).transpose();
+        let answer = debuginfod.filter(|_| is_stripped).and_then(ask);
+        let is_provisional = matches!(answer, Some(Err(Unavailable)));
+        let fetched = answer.and_then(Result::ok);
 
         let (mut lookups, mut debug_bytes) = (Vec::new(), 0);
         for pin in local.or(fetched.as_deref()).into_iter().chain(&binary.pin) {
@@ -85,10 +88,14 @@ impl FileSymbols {
             name: binary.name.clone(),
             segments: elf.map(|elf| elf.segments()).unwrap_or_default(),
             file,
-            symbolizer: Symbolizer::builder().enable_auto_reload(false).build(),
+            symbolizer: Symbolizer::builder()
+                .enable_auto_reload(false)
+                .enable_demangling(false)
+                .build(),
             lookups,
             debug_bytes,
             limit,
+            is_provisional,
             functions: OnceCell::new(),
             broken_names: OnceCell::new(),
             _pins: (Arc::clone(binary), fetched),
@@ -196,10 +203,6 @@ impl Lookup {
 
 fn names_of(symbol: &Sym) -> Names {
     let inlined = symbol.inlined.iter().take(MAX_INLINED).map(|function| &function.name);
-    let names = [&symbol.name]
-        .into_iter()
-        .chain(inlined)
-        .map(|name| original_name(name))
-        .filter(|name| !name.is_empty());
-    names.map(|name| name[..name.floor_char_boundary(MAX_NAME_BYTES)].into()).collect()
+    let names = [&symbol.name].into_iter().chain(inlined).filter(|name| !name.is_empty());
+    names.map(|symbol| name::of_symbol(symbol)).collect()
 }

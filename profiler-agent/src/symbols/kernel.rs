@@ -11,7 +11,7 @@ use blazesym::symbolize::source::{Kernel, Source};
 use blazesym::symbolize::{Input, Symbolizer};
 use lru::LruCache;
 
-use super::original_name;
+use super::name;
 use crate::label::WaitReason;
 
 const UNKNOWN: &str = "[kernel]";
@@ -42,6 +42,7 @@ impl KernelSymbols {
             symbolizer: Symbolizer::builder()
                 .enable_auto_reload(false)
                 .enable_code_info(false)
+                .enable_demangling(false)
                 .build(),
             source: Source::Kernel(source),
             names: LruCache::unbounded_with_hasher(rustc_hash::FxBuildHasher),
@@ -61,18 +62,22 @@ impl KernelSymbols {
         calls.map(|address| self.name(address)).collect()
     }
 
-    /// The same for a wait, and the reason that the stack shows.
+    /// The same for a wait, and its reason, given what its call `suggests`.
     ///
     /// The kernel leaves its sleeping primitives, such as `schedule_timeout`, out of the stack of a thread
     /// that is not running. They are left out here too, so that a wait looks the same whether it was seen
     /// while open or as it ended.
-    pub fn waiting(&mut self, addresses: &[u64]) -> (Vec<Rc<str>>, WaitReason) {
+    pub fn waiting(
+        &mut self,
+        addresses: &[u64],
+        suggests: Option<WaitReason>,
+    ) -> (Vec<Rc<str>>, Option<WaitReason>) {
         let mut frames: Vec<_> =
             addresses.iter().map(|address| (address, self.name(address.wrapping_sub(1)))).collect();
         if let Some(last) = frames.iter().rposition(|(_, name)| is_switching(name)) {
             frames.drain(..=last);
         }
-        let reason = WaitReason::of_kernel_frames(frames.iter().map(|(_, name)| &**name));
+        let reason = WaitReason::decide(suggests, frames.iter().map(|(_, name)| &**name));
         frames.retain(|(address, _)| !self.primitives.contains(address));
         (frames.into_iter().map(|(_, name)| name).collect(), reason)
     }
@@ -86,7 +91,7 @@ impl KernelSymbols {
         let symbol = found.as_ref().and_then(|found| found.as_sym());
         let symbol = symbol.filter(|symbol| symbol.offset < MAX_FUNCTION_BYTES);
         self.is_incomplete |= symbol.is_none();
-        let name = Rc::from(symbol.map_or(UNKNOWN, |symbol| original_name(&symbol.name)));
+        let name = Rc::from(symbol.map_or(UNKNOWN.into(), |symbol| name::of_symbol(&symbol.name)));
         if self.names.len() >= REMEMBERED {
             self.names.pop_lru();
         }

@@ -3,6 +3,7 @@
 mod debuginfod;
 mod file;
 mod kernel;
+mod name;
 mod user;
 mod weight;
 
@@ -18,7 +19,7 @@ use self::kernel::KernelSymbols;
 use self::user::UserSymbols;
 use crate::label::{self, WaitReason};
 use crate::metrics::Metrics;
-use crate::window::{Entry, Stack};
+use crate::window::{Cause, Entry, Stack};
 
 const TRUNCATED: &str = "[truncated]";
 const UNSAMPLED: &str = "[unsampled]";
@@ -46,15 +47,13 @@ impl Namer {
     pub fn profile(&mut self, entries: &[Entry]) -> Profile {
         self.user.look_up(entries.iter().filter_map(|entry| Some(&*entry.cause.as_ref()?.stack)));
         let mut profile = Profile::new();
-        let mut named: FxHashMap<(*const Stack, bool), (StackId, WaitReason)> =
+        let mut named: FxHashMap<(*const Stack, bool, Option<WaitReason>), _> =
             FxHashMap::default();
         for entry in entries {
             let on_cpu = entry.state == State::Running;
             let (stack, reason) = if let Some(cause) = &entry.cause {
-                let name = || self.stack(&cause.stack, on_cpu, &mut profile);
-                let (stack, reason) =
-                    *named.entry((Arc::as_ptr(&cause.stack), on_cpu)).or_insert_with(name);
-                (stack, (!on_cpu).then(|| cause.reason.unwrap_or(reason)))
+                let name = || self.stack(cause, on_cpu, &mut profile);
+                *named.entry((Arc::as_ptr(&cause.stack), on_cpu, cause.reason)).or_insert_with(name)
             } else {
                 let frame = profile.frame(UNSAMPLED, FrameKind::Synthetic);
                 (profile.stack([frame]), None)
@@ -85,17 +84,18 @@ impl Namer {
         all
     }
 
-    /// The named stack, and the reason for waiting that its kernel frames show.
+    /// The named stack, and the reason for waiting.
     fn stack(
         &mut self,
-        stack: &Stack,
+        cause: &Cause,
         on_cpu: bool,
         profile: &mut Profile,
-    ) -> (StackId, WaitReason) {
+    ) -> (StackId, Option<WaitReason>) {
+        let stack = &cause.stack;
         let (kernel, reason) = if on_cpu {
-            (self.kernel.running(&stack.trace.kernel), WaitReason::Other)
+            (self.kernel.running(&stack.trace.kernel), None)
         } else {
-            self.kernel.waiting(&stack.trace.kernel)
+            self.kernel.waiting(&stack.trace.kernel, cause.reason)
         };
         let user = stack.trace.user.iter().rev().flat_map(|&frame| self.user.names(frame));
         let mut frames: Vec<(&str, FrameKind)> =
@@ -116,42 +116,5 @@ impl Namer {
             .chain(frames.into_iter().skip(excess));
         let frames: Vec<_> = frames.map(|(name, kind)| profile.frame(name, kind)).collect();
         (profile.stack(frames), reason)
-    }
-}
-
-/// A function's name without what a compiler adds to its copies and parts, as in `parse.isra.0`, and
-/// without the prefix of glibc's internal aliases.
-fn original_name(name: &str) -> &str {
-    const SUFFIXES: [&str; 6] = ["isra", "constprop", "part", "cold", "llvm", "lto_priv"];
-    let name = name.strip_prefix("__GI_").unwrap_or(name);
-    let name = name.split(" [clone .").next().unwrap_or(name);
-    let mut dots = name.match_indices('.').map(|(at, _)| at);
-    let suffix = dots.find(|&at| {
-        let mut parts = name[at + 1..].split('.');
-        let is_marker = |part: &str| SUFFIXES.contains(&part);
-        parts.next().is_some_and(is_marker)
-            && parts.all(|part| is_marker(part) || part.bytes().all(|byte| byte.is_ascii_digit()))
-    });
-    suffix.filter(|&at| at > 0).map_or(name, |at| &name[..at])
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_compilers_copies_of_a_function_share_its_name() {
-        let names = [
-            "f.isra.0",
-            "f.part.0.cold",
-            "f.llvm.123",
-            "ns::f(int) [clone .cold]",
-            "main.partition",
-            "os.cold.Open",
-        ];
-        assert_eq!(
-            names.map(original_name),
-            ["f", "f", "f", "ns::f(int)", "main.partition", "os.cold.Open"]
-        );
     }
 }

@@ -23,6 +23,8 @@ const MAX_NAME_BYTES: usize = 16 << 20;
 pub struct UserSymbols {
     names: LruCache<Frame, Names, FxBuildHasher>,
     name_bytes: usize,
+    /// Names that hold for this window only, as better ones may be had later.
+    provisional: Vec<Frame>,
     open: LruCache<FileKey, (FileSymbols, Instant), FxBuildHasher>,
     debug_bytes: u64,
     debuginfod: Option<Debuginfod>,
@@ -36,6 +38,7 @@ impl UserSymbols {
         Self {
             names: LruCache::unbounded_with_hasher(FxBuildHasher),
             name_bytes: 0,
+            provisional: Vec::new(),
             open: LruCache::unbounded_with_hasher(FxBuildHasher),
             debug_bytes,
             debuginfod,
@@ -100,7 +103,12 @@ impl UserSymbols {
             (offset, names, naming)
         });
         let found = found.collect();
-        self.open.put(binary.key, (symbols, Instant::now()));
+        if symbols.is_provisional {
+            self.provisional
+                .extend(offsets.iter().map(|&offset| Frame { file: binary.key, offset }));
+        } else {
+            self.open.put(binary.key, (symbols, Instant::now()));
+        }
         found
     }
 
@@ -112,6 +120,9 @@ impl UserSymbols {
     }
 
     pub fn tidy(&mut self) {
+        for frame in self.provisional.drain(..) {
+            self.name_bytes -= self.names.pop(&frame).as_ref().map_or(0, size_of_names);
+        }
         while self.name_bytes > MAX_NAME_BYTES
             && let Some((_, names)) = self.names.pop_lru()
         {

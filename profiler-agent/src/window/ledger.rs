@@ -1,7 +1,7 @@
 //! Turns readings of the threads' clocks into totals for each window.
 
 use profiler_common::clock::Totals;
-use profiler_common::identity::ThreadId;
+use profiler_common::identity::{Subject, ThreadId};
 use profiler_common::record::{Reading, kind};
 use rustc_hash::FxHashMap;
 
@@ -11,8 +11,8 @@ use super::Windows;
 struct Account {
     watermark: u64,
     credited: Totals,
-    /// When the thread got the names that it has now.
-    named: u64,
+    /// When the thread got the names that it has now, and those that it had before.
+    renamed: Option<(u64, Subject)>,
 }
 
 #[derive(Default)]
@@ -30,7 +30,7 @@ impl Ledger {
             let watermark = thread.born.max(self.horizon);
             let totals = reading.clock.totals_at(reading.at).unwrap_or_default();
             let credited = fit(totals, Totals::default(), watermark - thread.born);
-            Account { watermark, credited, named: 0 }
+            Account { watermark, credited, renamed: None }
         });
         let stops: Vec<u64> =
             windows.starts().filter(|&start| start < until).chain([until]).collect();
@@ -54,13 +54,13 @@ impl Ledger {
             account.watermark = stop;
         }
         if reading.kind == kind::CHECKPOINT {
-            account.named = until;
+            account.renamed = Some((until, reading.subject));
         }
     }
 
-    /// A wait that began before this time began under another name.
-    pub fn named_since(&self, thread: ThreadId) -> u64 {
-        self.accounts.get(&thread).map_or(0, |account| account.named)
+    /// When the thread was last renamed, and who it was until then.
+    pub fn last_rename(&self, thread: ThreadId) -> Option<(u64, Subject)> {
+        self.accounts.get(&thread)?.renamed
     }
 
     /// Forgets threads that have had no reading since `time`. Until then an account outlives its thread,

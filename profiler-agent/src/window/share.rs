@@ -12,7 +12,7 @@ use crate::label::ProcessNames;
 /// How many of a pool's stacks are kept for windows in which it has time but no sample.
 const LATEST_STACKS: usize = 32;
 /// They are forgotten when the pool has had no time for this many windows.
-const LATEST_WINDOWS: u32 = 30;
+const LATEST_WINDOWS: u32 = 6;
 
 /// What a sample's weight is.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]

@@ -9,6 +9,7 @@ use bytemuck::Pod;
 use profiler_common::control::Settings;
 use profiler_common::identity::Text;
 use profiler_common::layout::Layout;
+use profiler_unwind::{End, Memory};
 
 #[unsafe(no_mangle)]
 pub static SETTINGS: MaybeUninit<Settings> = MaybeUninit::zeroed();
@@ -78,6 +79,18 @@ pub fn read_user(into: &mut [u8], address: u64) -> bool {
     // SAFETY: the helper writes at most the slice's length.
     unsafe {
         helper::bpf_probe_read_user(into.as_mut_ptr().cast(), into.len() as u32, address as _) == 0
+    }
+}
+
+/// The current process's memory.
+pub struct UserMemory;
+
+impl Memory for UserMemory {
+    #[inline(always)]
+    fn word(&mut self, address: u64) -> Result<u64, End> {
+        let mut word = 0;
+        let read = read_user(bytemuck::bytes_of_mut(&mut word), address);
+        if read { Ok(word) } else { Err(End::Unreadable) }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Turns a task's saved user registers into the start of a walk.
 
-use profiler_common::record::Syscall;
+use profiler_common::syscall::Syscall;
 use profiler_unwind::{Cursor, Saved};
 
 use super::kernel::{field, read_into};
@@ -32,13 +32,19 @@ mod x86_64 {
         cursor.fp = Saved::value(buffer[4]);
         cursor.extra = Saved::value(buffer[5]);
         cursor.arrival = Cursor::INNERMOST;
-        syscall.number = buffer[15].cast_signed();
+        // A program of 32 bits runs in another code segment, and numbers its calls differently.
+        syscall.number = if buffer[17] & 0xffff == 0x33 { buffer[15].cast_signed() } else { -1 };
         syscall.arguments = [buffer[14], buffer[13], buffer[12]];
     }
 
     #[inline(always)]
     pub fn in_syscall(task: Task) -> bool {
         field::<i64>(task.registers(), 15 * 8) >= 0
+    }
+
+    #[inline(always)]
+    pub fn stack_pointer(task: Task) -> u64 {
+        field(task.registers(), 19 * 8)
     }
 }
 
@@ -58,12 +64,18 @@ mod aarch64 {
         cursor.fp = Saved::value(buffer[29]);
         cursor.extra = Saved::value(buffer[30]);
         cursor.arrival = Cursor::INNERMOST;
-        syscall.number = (buffer[35] as i32).into();
+        // A program of 32 bits has this bit of its state set, and numbers its calls differently.
+        syscall.number = if buffer[33] & 0x10 == 0 { (buffer[35] as i32).into() } else { -1 };
         syscall.arguments = [buffer[34], buffer[1], buffer[2]];
     }
 
     #[inline(always)]
     pub fn in_syscall(task: Task) -> bool {
         field::<i32>(task.registers(), 35 * 8) >= 0
+    }
+
+    #[inline(always)]
+    pub fn stack_pointer(task: Task) -> u64 {
+        field(task.registers(), 31 * 8)
     }
 }

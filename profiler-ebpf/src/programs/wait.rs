@@ -25,10 +25,14 @@ pub struct Waiting {
     /// The cgroup's queue that the thread joined, and its throttled time then.
     queue: u64,
     throttled_before: u64,
-    /// A moving average of the thread's waits, when stacks are taken at switch-out.
+    /// A moving average of the thread's short waits, when stacks are taken at switch-out.
     typical: u64,
     /// How many waits the stack taken at switch-out stands for, or zero if none was.
     factor: u64,
+    /// The user stack pointer of the current wait, which stands for its place in the code.
+    site: u64,
+    /// Some sites whose last wait was long. A wait there always gets a stack.
+    long_sites: [u64; 4],
     /// The wake-up that `waker` and `waker_comm` describe.
     waker_at: u64,
     waker: ProcessId,
@@ -61,7 +65,7 @@ impl Waiting {
         if setting!(stacks_at_switch_out) == 0 {
             self.blocked.would_keep(blocked, setting!(period))
         } else {
-            self.factor != 0
+            self.factor != 0 || blocked >= setting!(period)
         }
     }
 
@@ -73,14 +77,41 @@ impl Waiting {
     }
 
     /// At switch-out the duration is unknown, so the chance of a stack follows the thread's typical
-    /// wait instead, and the stack then stands for as many waits as its odds were.
+    /// wait instead, and the stack then stands for as many short waits as its odds were.
     #[inline(always)]
-    pub fn choose_blindly(&mut self, process: &ProcessId) -> bool {
+    pub fn choose_blindly(&mut self, process: &ProcessId, site: u64) -> bool {
+        self.site = site;
         let threshold = maps::threshold(process).max(setting!(period));
-        let odds = (threshold * UNIT / (self.typical | 1)).clamp(UNIT, MAX_ODDS * UNIT);
+        let expected = if *self.long_site() == site { threshold } else { self.typical };
+        let odds = (threshold * UNIT)
+            .checked_div(expected)
+            .unwrap_or(u64::MAX)
+            .clamp(UNIT, MAX_ODDS * UNIT);
         let chosen = (u64::from(random()) * odds) >> 32 < UNIT;
         self.factor = if chosen { odds } else { 0 };
         chosen
+    }
+
+    #[inline(always)]
+    fn long_site(&mut self) -> &mut u64 {
+        let hash = self.site.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 62;
+        &mut self.long_sites[core::hint::black_box(hash as usize) % 4]
+    }
+
+    /// A long wait is reported even without a stack. Left to chance, its time would mostly go to the
+    /// stacks of the short ones in its window.
+    #[inline(always)]
+    fn weigh_blindly(&mut self, blocked: u64, runnable: u64, threshold: u64) -> (u64, u64) {
+        let (site, factor) = (self.site, core::mem::take(&mut self.factor));
+        if blocked + runnable >= threshold {
+            *self.long_site() = site;
+            return (blocked, runnable);
+        }
+        if *self.long_site() == site {
+            *self.long_site() = 0;
+        }
+        self.typical = self.typical - self.typical / 64 + (blocked + runnable) / 64;
+        (blocked * factor / UNIT, runnable * factor / UNIT)
     }
 
     /// The weights of a wait's blocked and runnable parts.
@@ -88,10 +119,7 @@ impl Waiting {
     fn weigh(&mut self, blocked: u64, runnable: u64, process: &ProcessId) -> (u64, u64) {
         let period = setting!(period);
         if setting!(stacks_at_switch_out) != 0 {
-            self.typical = self.typical - self.typical / 64 + (blocked + runnable) / 64;
-            let factor = core::mem::take(&mut self.factor);
-            let scale = |time: u64| time / UNIT * factor + time % UNIT * factor / UNIT;
-            return (scale(blocked), scale(runnable));
+            return self.weigh_blindly(blocked, runnable, maps::threshold(process).max(period));
         }
         let weights = (self.blocked.weigh(blocked, period), self.runnable.weigh(runnable, period));
         if weights.0 | weights.1 == 0 {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use profiler_common::control::Settings;
 use profiler_common::identity::{Subject, ThreadId};
-use profiler_common::record::{Parked, Reading, Sample, StackCopy, Watched, kind};
+use profiler_common::record::{Parked, Reading, Sample, StackCopy, kind};
 use profiler_unwind::{End, FileKey};
 use rustc_hash::FxHashMap;
 
@@ -89,12 +89,13 @@ impl Unwinder {
         let thread = sample.subject.thread;
         if sample.kind == kind::WAIT_ENDED {
             let started = self.started.remove(&thread);
-            // The stack that belongs to it may have been lost.
-            if let Some(mut started) =
-                started.filter(|started| started.sample.at >= sample.wait.start)
-            {
+            let started = started.filter(|started| started.sample.at >= sample.wait.start);
+            if let Some(mut started) = started {
                 (started.sample.wait, started.sample.subject) = (sample.wait, sample.subject);
                 self.finish(started, true);
+            } else {
+                // A long wait is reported even if it got no stack.
+                self.finish(Unfinished { sample, trace, snapshot: None }, true);
             }
             return;
         }
@@ -185,7 +186,7 @@ impl Unwinder {
         self.copies.retain(|(_, at), _| *at >= end);
     }
 
-    /// The stack of a thread that is off the CPU, and the descriptors that it watches. There is none if
+    /// The stack of a thread that is off the CPU. There is none if
     /// rules are missing and the caller is `patient`.
     pub fn unwind_parked(
         &mut self,
@@ -193,7 +194,7 @@ impl Unwinder {
         parked: &Parked,
         kernel: &[u64],
         patient: bool,
-    ) -> Option<(Arc<Stack>, Watched)> {
+    ) -> Option<Arc<Stack>> {
         let mut trace = Trace { kernel: kernel.to_vec(), user: Vec::new(), end: End::Root };
         let mut memory = Live::new(reading.subject.tid, parked.stack_top);
         if parked.cursor.pc != 0 {
@@ -212,12 +213,8 @@ impl Unwinder {
         if trace.end == End::RulesMissing && patient {
             return None;
         }
-        let mut watched = [0; size_of::<Watched>()];
-        if let Some((address, length)) = parked.syscall.watch_list(&self.settings.watch_calls) {
-            memory.read(address, &mut watched[..length]);
-        }
         self.metrics.count_stack(trace.end);
-        Some((self.stacks.intern(trace, |key| self.catalog.get(key)), watched))
+        Some(self.stacks.intern(trace, |key| self.catalog.get(key)))
     }
 
     pub fn tidy(&mut self) {

@@ -38,7 +38,10 @@ pub fn sched_switch(context: BtfTracePointContext) -> Option<()> {
     let state = if preempted { State::Runnable } else { task_state.off_cpu() };
     thread.clock.switch(now, state, boundary);
     thread.waiting.join_queue(previous);
-    if setting!(stacks_at_switch_out) != 0 && thread.waiting.choose_blindly(&thread.subject.process)
+    if setting!(stacks_at_switch_out) != 0
+        && thread
+            .waiting
+            .choose_blindly(&thread.subject.process, registers::stack_pointer(previous))
     {
         stack::sample(context.as_ptr(), User::OffCpu, kind::WAIT_STARTED, thread);
     }

@@ -6,8 +6,7 @@ use profiler_common::control::Loss;
 use profiler_common::record::{COPY_BLOCK, StackCopy, block_length, kind};
 
 use super::Scratch;
-use super::walk::UserMemory;
-use crate::programs::kernel::{field, offset, read_user};
+use crate::programs::kernel::{UserMemory, field, offset, read_user};
 use crate::programs::{maps, ring};
 
 /// A function may keep data this far below its stack pointer.

@@ -1,22 +1,20 @@
 //! Takes the current thread's stacks and sends them as a sample.
 
 mod copy;
+mod descriptors;
 pub mod mapping;
 mod walk;
 
 use core::ffi::c_void;
-use core::hint::black_box;
 
 use aya_ebpf::btf_maps::PerCpuArray;
 use aya_ebpf::helpers::generated::bpf_get_stack;
 use aya_ebpf::macros::btf_map;
-use profiler_common::record::{
-    MAX_FRAMES, MAX_KERNEL_FRAMES, Parked, Reading, Sample, Watched, kind,
-};
+use profiler_common::record::{MAX_FRAMES, MAX_KERNEL_FRAMES, Parked, Reading, Sample, kind};
 use profiler_unwind::{Cursor, End};
 
 use self::mapping::Finder;
-use super::kernel::{self, setting};
+use super::kernel;
 use super::registers::{self, Registers};
 use super::ring;
 use super::task::Task;
@@ -37,6 +35,8 @@ pub struct Scratch {
     pub registers: Registers,
     pub cursor: Cursor,
     pub finder: Finder,
+    /// How far a call's descriptors have been looked at.
+    pub position: u64,
     pub reading: Reading,
     pub parked: Parked,
     pub record: Record,
@@ -69,7 +69,8 @@ impl Scratch {
         sample.subject = thread.subject;
         sample.at = kernel::now();
         sample.wait = thread.waiting.chosen;
-        sample.end = End::Root as u32;
+        (sample.syscall.number, sample.in_iowait) = (-1, 0);
+        sample.end = End::Root as u64;
         (sample.kernel_frames, sample.user_frames) = (0, 0);
     }
 
@@ -98,10 +99,7 @@ pub fn sample(context: *mut c_void, user: User, kind: u64, thread: &Thread) {
     registers::read(task, &mut scratch.registers, &mut scratch.cursor, &mut sample.syscall);
     if kind != kind::ON_CPU {
         sample.in_iowait = task.in_iowait().into();
-        if let Some((address, length)) = sample.syscall.watch_list(&setting!(watch_calls)) {
-            let length = black_box(length).min(size_of::<Watched>());
-            kernel::read_user(&mut sample.watched[..length], address);
-        }
+        descriptors::classify(scratch);
     }
 
     // Kernel threads, io_uring workers and exiting threads have no user stack.
@@ -109,11 +107,11 @@ pub fn sample(context: *mut c_void, user: User, kind: u64, thread: &Thread) {
     if mm != 0 && scratch.cursor.pc != 0 {
         walk::walk(scratch, mm);
         let sample = &mut scratch.record.sample;
-        if sample.end == End::RulesMissing as u32 {
+        if sample.end == End::RulesMissing as u64 {
             copy::send(scratch);
         } else if sample.user_frames == 0 && task.in_execve() {
             // The old program is gone and the new one has not started.
-            sample.end = End::Root as u32;
+            sample.end = End::Root as u64;
         }
     }
     scratch.send();

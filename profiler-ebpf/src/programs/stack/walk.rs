@@ -6,21 +6,9 @@ use profiler_unwind::{End, FileKey, Frame, Memory, Rule, Target, advance};
 
 use super::mapping::Finder;
 use super::{Record, Scratch, WORDS};
-use crate::programs::kernel::{Flow, read_user, repeat, setting};
+use crate::programs::kernel::{Flow, UserMemory, repeat, setting};
 use crate::programs::maps;
 use crate::programs::registers::Native;
-
-/// The current process's memory.
-pub struct UserMemory;
-
-impl Memory for UserMemory {
-    #[inline(always)]
-    fn word(&mut self, address: u64) -> Result<u64, End> {
-        let mut word = 0;
-        let read = read_user(bytemuck::bytes_of_mut(&mut word), address);
-        if read { Ok(word) } else { Err(End::Unreadable) }
-    }
-}
 
 struct Current<'a> {
     finder: &'a mut Finder,
@@ -83,7 +71,7 @@ extern "C" fn step(_: u32, scratch: &mut &mut Scratch) -> Flow {
     match advance::<Native>(cursor, &mut Current { finder, record }) {
         Ok(()) => Flow::Continue,
         Err(end) => {
-            record.sample.end = end as u32;
+            record.sample.end = end as u64;
             Flow::Break
         }
     }
