@@ -42,7 +42,7 @@ final class Costs {
         final Long compute(Long record, long parts) {
             boolean warm = record >= WARM_UP;
             long start = Work.cpuTime();
-            Work.sink = Work.mix(record, parts * (warm ? 40_000 : 40));
+            Work.sink = Work.mix(record, parts * (warm ? 25_000 : 25));
             used.add(warm ? Work.cpuTime() - start : 0);
             return record;
         }

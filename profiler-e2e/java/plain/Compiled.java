@@ -2,8 +2,17 @@ package workload;
 
 import java.util.function.LongUnaryOperator;
 
-/** Hot code whose two halves cost 1:3. All that `round` calls is small enough to be inlined. */
+/**
+ * Hot code whose two halves cost 1:3, and are inlined into `round`. HotSpot records exactly what is
+ * inlined only at calls, so the loop is behind a call with too many receivers to be inlined itself.
+ */
 final class Compiled implements LongUnaryOperator {
+    private static final LongUnaryOperator[] LOOPS = {
+        size -> Work.mix(1, size), size -> Work.mix(2, size), size -> Work.mix(3, size),
+    };
+
+    private static int turn;
+
     private long inOnePart;
     private long inThreeParts;
 
@@ -42,6 +51,6 @@ final class Compiled implements LongUnaryOperator {
     }
 
     private static long inlined(long size) {
-        return Work.mix(Work.sink, size);
+        return LOOPS[turn++ % LOOPS.length].applyAsLong(size);
     }
 }
