@@ -1,16 +1,19 @@
 //! The agent: profiles the threads of one machine, and sends a batch a window to the server.
 //!
-//! A sample passes through [`kernel`], [`collect`] (with [`code`] and [`label`]), [`window`], [`symbols`]
+//! A sample passes through [`kernel`], [`collect`] (with [`code`], [`runtime`], [`framework`] and [`label`]), [`window`], [`symbols`]
 //! and [`ship`].
 
 mod code;
 mod collect;
 mod commands;
+mod framework;
 mod http;
 mod kernel;
 mod label;
+mod memory;
 mod metrics;
 mod pipeline;
+mod runtime;
 mod ship;
 mod symbols;
 mod window;

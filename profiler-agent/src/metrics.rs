@@ -54,6 +54,13 @@ impl From<Loss> for Lost {
     }
 }
 
+/// Why a process or a task has fewer names than it could.
+#[derive(Clone, Copy, Debug)]
+pub enum Fallback {
+    UnknownJvm,
+    FlinkFields,
+}
+
 /// What became of an attempt to send a batch.
 #[derive(Clone, Copy, Debug)]
 pub enum Delivery {
@@ -80,6 +87,7 @@ pub struct Metrics {
     lost: [Counter; LOSSES.len()],
     logged: [AtomicU64; LOSSES.len()],
     batches: [Counter; 4],
+    fallbacks: [Counter; 2],
     windows: Counter,
     threads: Gauge,
     files: Gauge,
@@ -134,6 +142,13 @@ impl Metrics {
                 "result",
                 ["sent", "retried", "refused", "dropped"],
             ),
+            fallbacks: counters(
+                into,
+                "fallbacks",
+                "Runtimes and tasks that were not understood",
+                "reason",
+                ["unknown_jvm", "flink_fields"],
+            ),
             windows,
             threads: gauge(into, "threads", "Threads in scope"),
             files: gauge(into, "files", "Executables and libraries held"),
@@ -160,6 +175,10 @@ impl Metrics {
         self.batches[delivery as usize].inc();
     }
 
+    pub fn fall_back(&self, fallback: Fallback) {
+        self.fallbacks[fallback as usize].inc();
+    }
+
     pub fn lose(&self, what: Lost, count: u64) {
         self.lost[what as usize].inc_by(count);
     }
@@ -178,9 +197,12 @@ impl Metrics {
         set(&self.spool_bytes, bytes);
     }
 
-    /// Counts a window, and logs what was lost during it.
-    pub fn end_window(&self, threads: usize) {
+    pub fn count_window(&self) {
         self.windows.inc();
+    }
+
+    /// Logs what was lost since the last window.
+    pub fn report_window(&self, threads: usize) {
         set(&self.threads, threads);
         for ((counter, logged), (_, text)) in self.lost.iter().zip(&self.logged).zip(LOSSES) {
             let total = counter.get();

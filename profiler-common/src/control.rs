@@ -51,6 +51,8 @@ pub struct Control {
     pub pid_level: u32,
     /// If nonzero, a child of this PID comes into scope when it execs.
     pub launcher: u32,
+    /// Zero while the agent gets ready. The clocks run, and no stacks are taken.
+    pub sampling: u64,
     /// Nonzero to adopt every task.
     pub whole_machine: u64,
 }

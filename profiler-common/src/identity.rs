@@ -39,8 +39,8 @@ impl<const N: usize> Text<N> {
 /// A thread's name as the kernel keeps it, padded with NULs so that equal names compare equal.
 pub type Comm = Text<16>;
 
-/// What every record says about its thread.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+/// A thread, for as long as it keeps one name in one process.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Subject {
     /// The thread.
@@ -51,8 +51,10 @@ pub struct Subject {
     pub comm: Comm,
     /// Its thread id in the agent's namespace.
     pub tid: u32,
-    /// Nonzero if it is in scope by descent from a `--pid`, which leaving a cgroup does not end.
-    pub by_descent: u32,
+    /// Its thread id in its own namespace.
+    pub own_tid: u32,
+    /// How often it has been renamed. Two names may well share the bytes that the kernel keeps.
+    pub renames: u64,
 }
 
 /// What is known of a process even if it exits before the agent can look at it.

@@ -13,6 +13,7 @@ pub mod control;
 pub mod identity;
 pub mod layout;
 pub mod record;
+pub mod runtime;
 pub mod sampler;
 pub mod syscall;
 pub mod vma;

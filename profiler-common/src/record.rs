@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use profiler_unwind::{Cursor, FileKey, Frame};
 
 use crate::clock::Clock;
-use crate::identity::{Comm, Origin, ProcessId, Subject};
+use crate::identity::{Origin, Subject};
 use crate::syscall::Syscall;
 
 /// The most user frames in a stack.
@@ -40,6 +40,8 @@ pub mod kind {
     pub const EXEC: u64 = 10;
     /// Some task changed its cgroup. The record is this word alone.
     pub const CGROUP_CHANGED: u64 = 11;
+    /// A [`WholeName`](super::WholeName).
+    pub const WHOLE_NAME: u64 = 12;
 }
 
 /// How many bytes to read of the stack block at `address`, so as to stop short of the arguments and
@@ -67,10 +69,8 @@ pub struct Wait {
     pub runnable_weight: u64,
     /// How much of the runnable part the thread's cgroup was throttled for.
     pub throttled: u64,
-    /// The process that ended the blocked part, if it is in scope.
-    pub waker: ProcessId,
-    /// The name of the thread that did.
-    pub waker_comm: Comm,
+    /// The thread that ended the blocked part. Its `tid` is zero unless it is in scope.
+    pub waker: Subject,
 }
 
 /// A stack. Its kernel addresses follow it, then its user [`Frame`]s, each
@@ -172,4 +172,20 @@ pub struct Exec {
     pub origin: Origin,
     /// The executable.
     pub file: FileKey,
+}
+
+/// A thread of a language runtime has been renamed.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct WholeName {
+    /// See [`kind`].
+    pub kind: u64,
+    /// The thread, under its new name.
+    pub subject: Subject,
+    /// How many of `bytes` are the name, or zero if the kernel could not read all of it.
+    pub length: u64,
+    /// Zero for Latin-1, and one for UTF-16.
+    pub coder: u64,
+    /// The name as the runtime has it.
+    pub bytes: [u8; 256],
 }

@@ -13,6 +13,11 @@ impl FileKey {
     /// The kernel's vDSO.
     pub const VDSO: Self = Self(1);
 
+    /// Whether the key stands for code of a language runtime, which only its own process can name.
+    pub const fn is_runtime(self) -> bool {
+        self.0 > Self::VDSO.0 && self.0 >> 63 == 0
+    }
+
     /// Folds one more fact about a file into its key. The result is never a reserved key.
     #[must_use]
     #[inline(always)]

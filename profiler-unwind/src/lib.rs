@@ -11,6 +11,7 @@
 pub mod aarch64;
 mod cursor;
 mod frame;
+pub mod hotspot;
 mod rule;
 pub mod table;
 mod walk;
@@ -19,4 +20,4 @@ pub mod x86_64;
 pub use cursor::{Cursor, Saved};
 pub use frame::{FileKey, Frame};
 pub use rule::Rule;
-pub use walk::{Architecture, End, Memory, Target, advance};
+pub use walk::{Architecture, End, Memory, Target, advance, advance_java};

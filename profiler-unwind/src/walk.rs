@@ -1,5 +1,6 @@
 //! One step of a walk, the same on every architecture.
 
+use crate::hotspot::{self, Built, HotSpot, Surroundings};
 use crate::{Cursor, Frame, Rule, Saved};
 
 /// Why a walk ended. Only [`End::Root`] makes a whole stack.
@@ -42,6 +43,12 @@ impl End {
 pub trait Memory {
     /// The eight bytes at `address`, or [`End::Unreadable`].
     fn word(&mut self, address: u64) -> Result<u64, End>;
+
+    /// The same for memory that outlasts the sample, such as code, and so is in no copy of the stack.
+    #[inline(always)]
+    fn lasting_word(&mut self, address: u64) -> Result<u64, End> {
+        self.word(address)
+    }
 }
 
 /// The thread being walked.
@@ -60,12 +67,28 @@ pub trait Target: Memory {
 pub trait Architecture {
     /// The first eight bytes of the code that returns from a signal handler.
     const SIGNAL_TRAMPOLINE: u64;
+    /// The bytes that a call pushes. If none, the return address is in the link register.
+    const CALL_PUSHES: u64;
+
+    /// How much of a compiled Java method's frame exists at an instruction.
+    fn compiled_frame(code: &Surroundings) -> Built;
 
     /// Moves to the caller by one of this architecture's own rules.
     fn follow(rule: Rule, cursor: &mut Cursor, memory: &mut impl Memory) -> Result<(), End>;
 
     /// Moves from a signal trampoline to the interrupted frame.
     fn leave_signal(cursor: &mut Cursor, memory: &mut impl Memory) -> Result<(), End>;
+}
+
+/// What [`advance`] does, if `cursor` is in the code of the JVM `vm`. Try this first in such a process.
+#[inline(always)]
+pub fn advance_java<A: Architecture>(
+    vm: &HotSpot,
+    cursor: &mut Cursor,
+    target: &mut impl Target,
+) -> Option<Result<(), End>> {
+    cursor.pc &= target.address_mask();
+    if vm.holds(cursor.pc) { Some(hotspot::advance::<A>(vm, cursor, target)) } else { None }
 }
 
 /// Gives the frame at `cursor` to `target` and moves to its caller, or says why the walk is over.

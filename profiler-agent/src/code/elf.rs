@@ -164,11 +164,14 @@ impl<'a, S: Source> Elf<'a, S> {
         Some((name.to_vec(), u32::from_le_bytes(*bytes.last_chunk()?)))
     }
 
-    /// Offers `visit` each defined symbol: its name in any encoding, and its addresses.
-    pub fn visit_symbols(&self, limit: u64, mut visit: impl FnMut(&[u8], Range<u64>)) {
-        let is_table = |section: &&SectionHeader64<_>| {
-            matches!(section.sh_type(LE), elf::SHT_SYMTAB | elf::SHT_DYNSYM)
-        };
+    /// Offers `visit` each defined symbol in these types of table: its name in any encoding, and its addresses.
+    pub fn visit_symbols(
+        &self,
+        tables: &[u32],
+        limit: u64,
+        mut visit: impl FnMut(&[u8], Range<u64>),
+    ) {
+        let is_table = |section: &&SectionHeader64<_>| tables.contains(&section.sh_type(LE));
         for section in self.sections.iter().filter(is_table).take(2) {
             let read = |section| self.read(extent_of(section), limit).unwrap_or_default();
             let names =

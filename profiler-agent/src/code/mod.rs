@@ -15,4 +15,4 @@ pub use binary::Binary;
 pub use catalog::Catalog;
 pub use debug_file::DebugFile;
 pub use pin::Pin;
-pub use space::AddressSpace;
+pub use space::{AddressSpace, Library};

@@ -10,13 +10,18 @@ use std::sync::Arc;
 use profiler_unwind::{End, FileKey, Frame};
 use rustc_hash::FxHashMap;
 
+use super::elf::Segment;
 use super::{Binary, Catalog};
 
 /// The most files opened ahead of need.
 const MAX_EAGER_FILES: usize = 256;
 
 /// A mapped file, opened when it is first needed.
-type MappedFile = OnceCell<Option<Arc<Binary>>>;
+#[derive(Debug)]
+struct MappedFile {
+    name: Box<[u8]>,
+    binary: OnceCell<Option<Arc<Binary>>>,
+}
 
 #[derive(Debug)]
 enum Backing {
@@ -30,6 +35,28 @@ struct Region {
     range: Range<u64>,
     offset: u64,
     backing: Backing,
+}
+
+/// A file, and where its code is mapped.
+pub struct Library {
+    pub binary: Arc<Binary>,
+    start: u64,
+    offset: u64,
+}
+
+impl Library {
+    /// What is added to the addresses in the file, given its segments.
+    pub fn bias(&self, segments: &[Segment]) -> Option<u64> {
+        let code = segments.iter().find(|segment| {
+            segment.executable && self.offset < segment.offset.saturating_add(segment.size)
+        })?;
+        Some(
+            self.start
+                .wrapping_sub(self.offset)
+                .wrapping_add(code.offset)
+                .wrapping_sub(code.address),
+        )
+    }
 }
 
 #[derive(Debug)]
@@ -72,9 +99,16 @@ impl AddressSpace {
             let backing = match (inode, path) {
                 (b"0", b"[vdso]") => Backing::Vdso,
                 (b"0", _) => Backing::Anonymous,
-                _ => Backing::File(Rc::clone(
-                    files.entry([device, inode, path].join(&b' ')).or_default(),
-                )),
+                _ => {
+                    let file =
+                        files.entry([device, inode, path].join(&b' ')).or_insert_with(|| {
+                            let path = path.strip_suffix(b" (deleted)").unwrap_or(path);
+                            let name =
+                                path.rsplit(|&byte| byte == b'/').next().unwrap_or_default().into();
+                            Rc::new(MappedFile { name, binary: OnceCell::new() })
+                        });
+                    Backing::File(Rc::clone(file))
+                }
             };
             regions.push(Region { range: start..end, offset, backing });
         }
@@ -93,6 +127,17 @@ impl AddressSpace {
     pub fn vdso(&self) -> Option<Range<u64>> {
         let region = self.regions.iter().find(|region| matches!(region.backing, Backing::Vdso))?;
         Some(region.range.clone())
+    }
+
+    /// The mapped file of this name.
+    pub fn library(&self, name: &str, catalog: &mut Catalog) -> Option<Library> {
+        let is_wanted = |region: &&Region| matches!(&region.backing, Backing::File(file) if *file.name == *name.as_bytes());
+        let region = self.regions.iter().find(is_wanted)?;
+        Some(Library {
+            binary: Arc::clone(self.binary(region, catalog)?),
+            start: region.range.start,
+            offset: region.offset,
+        })
     }
 
     /// Opens the mapped files now, as the process may be gone by the time that they are needed.
@@ -125,7 +170,7 @@ impl AddressSpace {
 
     fn binary<'a>(&self, region: &'a Region, catalog: &mut Catalog) -> Option<&'a Arc<Binary>> {
         let Backing::File(file) = &region.backing else { return None };
-        file.get_or_init(|| catalog.open(self.tid, &region.range).ok()).as_ref()
+        file.binary.get_or_init(|| catalog.open(self.tid, &region.range).ok()).as_ref()
     }
 }
 

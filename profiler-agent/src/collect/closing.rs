@@ -2,9 +2,11 @@
 
 use anyhow::Result;
 use profiler_common::control::Loss;
+use profiler_common::identity::Subject;
 
 use super::Collector;
 use crate::kernel::records::Listed;
+use crate::label::Task;
 use crate::metrics::Lost;
 use crate::window::ClosedWindow;
 
@@ -14,18 +16,34 @@ const RULES_PATIENCE: u64 = 5_000_000_000;
 const UNWIND_BATCH: usize = 128;
 
 impl Collector {
-    /// Learns the names of the processes in scope, and starts on the rules of the threads that are
-    /// blocked already, while all of them still live.
-    pub(super) fn meet_threads(&mut self) -> Result<()> {
+    /// Loads the rules that the blocked threads need, and attaches to their runtimes, before the first
+    /// window starts. Otherwise every thread's first samples would ask for them at once.
+    pub(super) fn get_ready(&mut self) -> Result<()> {
         let listing = self.list_threads()?;
-        self.unwind_open_waits(&listing, u64::MAX, true)?;
-        let listing = self.list_threads()?;
-        self.open_waits.verify(&listing);
-        Ok(())
+        self.complete_stacks(listing, u64::MAX)?;
+        self.kernel.steer(|control| control.sampling = 1)?;
+        self.close_now(|_| Ok(()))
+    }
+
+    /// Closes the windows up to now.
+    pub(super) fn close_now(
+        &mut self,
+        mut take: impl FnMut(ClosedWindow) -> Result<()>,
+    ) -> Result<()> {
+        loop {
+            let is_last = self.end_early()?;
+            while self.kernel.clock.now() <= self.end.monotonic {
+                self.wait(self.end.monotonic, None)?;
+            }
+            take(self.close_window()?)?;
+            if is_last {
+                return Ok(());
+            }
+        }
     }
 
     /// Moves the end of the current window to now, unless it is too close for that.
-    pub(super) fn end_early(&mut self) -> Result<bool> {
+    fn end_early(&mut self) -> Result<bool> {
         let soon = self.schedule.soon();
         if soon.monotonic >= self.end.monotonic {
             return Ok(self.kernel.clock.now() < self.end.monotonic);
@@ -39,7 +57,7 @@ impl Collector {
     pub(super) fn close_window(&mut self) -> Result<ClosedWindow> {
         let (start, end) = (self.start, self.end);
         // The clocks keep their totals at one boundary, so they are read before the next is set.
-        let mut listing = self.list_threads()?;
+        let listing = self.list_threads()?;
         let next = self.schedule.next();
         self.kernel.steer(|control| control.boundary = next.monotonic)?;
         self.windows.open_at(next.monotonic);
@@ -50,31 +68,27 @@ impl Collector {
             self.ledger.credit(&mut self.windows, reading, end.monotonic);
         }
 
-        let deadline = self.kernel.clock.now() + RULES_PATIENCE;
-        loop {
-            let patient = self.kernel.clock.now() < deadline;
-            let progress = self.unwind_open_waits(&listing, end.monotonic, patient)?;
-            if progress.unwound > 0 {
-                listing = self.list_threads()?;
-                self.open_waits.verify(&listing);
-            }
-            // A wait that has ended meanwhile is in the ring, with the kernel's own stack.
-            self.work()?;
-            if !patient
-                || (progress.lacking_rules == 0 && !self.unwinder.holds_samples_of(end.monotonic))
-            {
-                break;
-            }
-            self.wait(deadline, None)?;
-        }
+        self.unwinder.runtimes.refresh();
+        let listing = self.complete_stacks(listing, end.monotonic)?;
+        // A thread's name counts once it has been read twice.
+        self.work()?;
         self.unwinder.give_up_before(end.monotonic);
         self.file_samples();
         self.open_waits.credit(&listing, end.monotonic, &mut self.windows, &self.ledger);
 
+        let task_of = |subject: &Subject| {
+            let mut task = self
+                .unwinder
+                .runtimes
+                .task(subject)
+                .unwrap_or_else(|| Task::of_comm(&subject.comm));
+            self.rules.apply(&mut task);
+            task
+        };
         let entries =
-            self.windows.close(&mut self.divider, |process| self.processes.names(process));
+            self.windows.close(&mut self.divider, |process| self.processes.names(process), task_of);
         self.tidy(start.monotonic)?;
-        self.metrics.end_window(listing.len());
+        self.metrics.report_window(listing.len());
         Ok(ClosedWindow {
             start_unix_nanos: start.unix_nanos,
             duration_nanos: start.length_to(end),
@@ -82,10 +96,32 @@ impl Collector {
         })
     }
 
+    /// Finds stacks for the samples and the open waits from before `before`, and gives the latest listing.
+    fn complete_stacks(&mut self, mut listing: Vec<Listed>, before: u64) -> Result<Vec<Listed>> {
+        let deadline = self.kernel.clock.now() + RULES_PATIENCE;
+        loop {
+            let patient = self.kernel.clock.now() < deadline;
+            let progress = self.unwind_open_waits(&listing, before, patient)?;
+            if progress.unwound > 0 {
+                listing = self.list_threads()?;
+                self.open_waits.verify(&listing);
+            }
+            // A wait that has ended meanwhile is in the ring, with the kernel's own stack.
+            self.work()?;
+            if !patient || (progress.lacking_rules == 0 && !self.unwinder.holds_samples_of(before))
+            {
+                break;
+            }
+            self.wait(deadline, None)?;
+        }
+        Ok(listing)
+    }
+
     fn list_threads(&mut self) -> Result<Vec<Listed>> {
         let listing = self.kernel.list_threads(self.open_waits.detail_from())?;
         for Listed { reading, .. } in &listing {
             self.processes.observe(reading.subject.process, &reading.origin, reading.at);
+            self.unwinder.runtimes.observe(&reading.subject);
         }
         Ok(listing)
     }
@@ -120,6 +156,7 @@ impl Collector {
     fn tidy(&mut self, start: u64) -> Result<()> {
         self.ledger.forget_before(start);
         self.processes.forget_before(start);
+        self.unwinder.runtimes.forget_before(start);
         self.unwinder.tidy();
         self.kernel.flush_log();
         for (loss, reported) in Loss::ALL.into_iter().zip(&mut self.kernel_losses) {

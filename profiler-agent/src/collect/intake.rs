@@ -83,7 +83,7 @@ pub fn add_wait(
 ) {
     // The time before another thread renamed this one went to the old name.
     let renamed = ledger.last_rename(subject.thread).filter(|(at, _)| *at <= wait.end);
-    let mut add = |state, span: Range<u64>, weight: u64, share: f64, cause: Cause| {
+    let mut add = |state, span: Range<u64>, weight: u64, share: f64, cause: Cause<Subject>| {
         let duration = span.end.saturating_sub(span.start);
         if weight > 0 && duration > 0 {
             let evidence = if weight == duration { Evidence::Exact } else { Evidence::Estimated };
@@ -107,7 +107,7 @@ pub fn add_wait(
             }
         }
     };
-    let waker = (wait.waker.pid != 0).then_some(wait.waker_comm);
+    let waker = (wait.waker.tid != 0).then_some(wait.waker);
     let cause = |reason, waker| Cause { stack: Arc::clone(stack), reason, waker };
     add(
         State::from_code(wait.state),

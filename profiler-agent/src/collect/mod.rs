@@ -28,8 +28,9 @@ use crate::code::Catalog;
 use crate::kernel::records::Record;
 use crate::kernel::requirements::{Survey, Verdict};
 use crate::kernel::{self, Kernel, KernelOptions, Loaded};
-use crate::label::Processes;
+use crate::label::{Processes, Rules};
 use crate::metrics::{Lost, Metrics};
+use crate::runtime::Runtimes;
 use crate::window::{Boundary, ClosedWindow, Divider, Ledger, Schedule, Windows};
 
 /// How long records may lie in the ring if none is urgent.
@@ -47,6 +48,7 @@ pub struct CollectorOptions {
     /// Off-CPU stacks a second for each CPU.
     pub off_cpu_budget: u32,
     pub max_tasks: usize,
+    pub rules: Rules,
     pub debug_dirs: Vec<PathBuf>,
 }
 
@@ -62,6 +64,7 @@ pub struct Collector {
     open_waits: OpenWaits,
     budget: Budget,
     processes: Processes,
+    rules: Rules,
     ledger: Ledger,
     windows: Windows,
     divider: Divider,
@@ -75,13 +78,14 @@ impl Collector {
         let survey = Survey::take();
         let limits = survey.findings.iter().filter(|finding| finding.verdict == Verdict::Limited);
         let limits: Vec<String> = limits.map(|finding| finding.text.clone()).collect();
-        let Loaded { mut kernel, inspector, pages, resume_hook, .. } =
+        let Loaded { mut kernel, inspector, pages, runtime_maps, resume_hook, .. } =
             kernel::load(survey, &options.kernel)?;
         for limit in limits {
             tracing::warn!("{limit}");
         }
         tracing::debug!("resume hook: {resume_hook:?}");
         let catalog = Catalog::new(inspector, pages, options.debug_dirs, Arc::clone(&metrics))?;
+        let runtimes = Runtimes::new(runtime_maps, kernel.clock, Arc::clone(&metrics));
         let cpus = aya::util::online_cpus().map_or(1, |cpus| cpus.len());
 
         let schedule = Schedule { clock: kernel.clock, window: options.window };
@@ -97,7 +101,13 @@ impl Collector {
             schedule,
             start,
             end,
-            unwinder: Unwinder::new(catalog, schedule.clock, settings, Arc::clone(&metrics)),
+            unwinder: Unwinder::new(
+                catalog,
+                runtimes,
+                schedule.clock,
+                settings,
+                Arc::clone(&metrics),
+            ),
             intake: Intake::new(settings, Arc::clone(&metrics)),
             open_waits: OpenWaits::default(),
             budget: Budget::new(
@@ -106,33 +116,30 @@ impl Collector {
                 start.monotonic,
             ),
             processes: Processes::default(),
+            rules: options.rules,
             ledger: Ledger::default(),
             windows,
             divider: Divider::default(),
             kernel_losses: Default::default(),
             metrics,
         };
-        collector.meet_threads()?;
+        collector.get_ready()?;
         Ok(collector)
     }
 
     /// Sends a window after another until `stop` becomes readable, and then the last, partial one.
     pub fn run(mut self, stop: &OwnedFd, output: &mpsc::SyncSender<ClosedWindow>) -> Result<()> {
+        let metrics = Arc::clone(&self.metrics);
+        let send = |window| {
+            metrics.count_window();
+            Ok(output.send(window)?)
+        };
         while !self.wait(self.end.monotonic + GRACE, Some(stop))? {
             if self.kernel.clock.now() >= self.end.monotonic + GRACE {
-                output.send(self.close_window()?)?;
+                send(self.close_window()?)?;
             }
         }
-        loop {
-            let is_last = self.end_early()?;
-            while self.kernel.clock.now() <= self.end.monotonic {
-                self.wait(self.end.monotonic, None)?;
-            }
-            output.send(self.close_window()?)?;
-            if is_last {
-                return Ok(());
-            }
-        }
+        self.close_now(send)
     }
 
     /// Sleeps until `deadline` at the latest, then handles what has come. Says whether `stop` is readable.
@@ -199,6 +206,7 @@ impl Collector {
             }
             Record::StackCopy(copy) => self.unwinder.take_copy(copy),
             Record::Reading(reading) => {
+                self.unwinder.runtimes.retire(&reading.subject, reading.kind == kind::DEPARTURE);
                 if reading.kind == kind::DEPARTURE {
                     self.unwinder.note_departure(reading.subject.thread);
                 }
@@ -211,6 +219,7 @@ impl Collector {
                 self.unwinder.note_exec(subject, *file);
                 self.processes.observe(subject.process, origin, self.kernel.clock.now());
             }
+            Record::WholeName(name) => self.unwinder.runtimes.take_name(&name),
             Record::CgroupChanged => self.membership.note_change(),
         }
         0

@@ -1,5 +1,6 @@
 //! `record`: profiles one command or process into a file.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::future::pending;
@@ -10,7 +11,7 @@ use std::process::{Child, Command, ExitCode};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::{ArgGroup, Args, value_parser};
 use profiler_model::{
     FlameGraph, Format, Labels, Profile, TimeRange, TypeSelection, labels, parse_duration,
@@ -23,6 +24,7 @@ use tokio::time::{sleep, timeout};
 use super::sampling::SamplingFlags;
 use super::signals::{Stop, StopSignals};
 use crate::collect::Scope;
+use crate::label::{OWN_LABELS, Rules};
 use crate::metrics::Metrics;
 use crate::pipeline::Pipeline;
 
@@ -33,16 +35,18 @@ const PID_DURATION: Duration = Duration::from_secs(30);
 const COMMAND_GRACE: Duration = Duration::from_secs(3);
 /// The status of a program that Ctrl-C ended.
 const INTERRUPTED: u8 = 130;
-/// The labels that a recording has.
-const LABELS: [&str; 8] = [
-    labels::PROCESS,
-    labels::TASK,
-    labels::STATE,
-    labels::WAIT,
-    labels::WOKEN_BY,
+/// The labels that a recording can have, beside the agent's own and those of rules.
+const LABELS: [&str; 10] = [
     labels::SERVICE_NAME,
-    labels::NODE,
-    labels::SOURCE,
+    labels::JOB,
+    labels::JOB_ID,
+    labels::VERTEX,
+    labels::VERTEX_ID,
+    labels::OPERATOR,
+    labels::SUBTASK,
+    labels::ROLE,
+    labels::JOB_GROUP,
+    labels::SQL_EXECUTION_ID,
 ];
 
 #[derive(Args)]
@@ -58,7 +62,7 @@ pub struct Record {
     #[arg(long, env = "PROFILER_FORMAT")]
     format: Option<Format>,
     /// Put these labels' values at the root of every stack.
-    #[arg(long, env = "PROFILER_GROUP_BY", value_name = "LABEL,...", value_delimiter = ',', value_parser = LABELS)]
+    #[arg(long, env = "PROFILER_GROUP_BY", value_name = "LABEL,...", value_delimiter = ',')]
     group_by: Vec<String>,
     /// Stop after this long. Default: 30s for --pid, and no limit for a command.
     #[arg(long, env = "PROFILER_DURATION", value_parser = parse_duration)]
@@ -80,13 +84,14 @@ impl Record {
         })?;
         let scope = self.pid.map_or(Ok(Scope::Command), |pid| Scope::chosen(&[pid], &[]))?;
         let running = self.pid.map(Exit::of).transpose()?;
+        let options = self.sampling.collector(scope, WINDOW)?;
+        self.require_known_labels(&options.rules)?;
         self.require_writable()?;
 
         let mut signals = StopSignals::listen()?;
         let metrics = Arc::new(Metrics::new());
         let symbols = self.sampling.symbols(None, Labels::new())?;
-        let mut pipeline =
-            Pipeline::start(self.sampling.collector(scope, WINDOW), symbols, &metrics).await?;
+        let mut pipeline = Pipeline::start(options, symbols, &metrics).await?;
         let duration = self.duration.or(self.pid.map(|_| PID_DURATION));
         let (exit, child) =
             if let (Some(exit), Some(pid), Some(duration)) = (running, self.pid, duration) {
@@ -144,6 +149,18 @@ impl Record {
             Err(_) if signal == Some(Stop::Interrupt) => Ok(ExitCode::from(INTERRUPTED)),
             Err(_) => Ok(ExitCode::SUCCESS),
         }
+    }
+
+    fn require_known_labels(&self, rules: &Rules) -> Result<()> {
+        let known: BTreeSet<&str> =
+            OWN_LABELS.into_iter().chain(LABELS).chain(rules.label_names()).collect();
+        if let Some(unknown) = self.group_by.iter().find(|label| !known.contains(label.as_str())) {
+            bail!(
+                "--group-by {unknown}: no such label. Choose from {}",
+                Vec::from_iter(known).join(", ")
+            );
+        }
+        Ok(())
     }
 
     fn unwritable(&self) -> String {

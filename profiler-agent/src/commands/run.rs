@@ -19,22 +19,13 @@ use super::status;
 use crate::collect::Scope;
 use crate::http;
 use crate::kernel::requirements::Survey;
+use crate::label::OWN_LABELS;
 use crate::metrics::Metrics;
 use crate::pipeline::Pipeline;
 use crate::ship::{Shipper, Spool, Uploader};
 
 /// How long the last batches are tried for. What is left stays in the spool for the next agent.
 const LAST_FLUSH: Duration = Duration::from_secs(10);
-/// The labels that the agent sets on every series, or on some.
-const OWN_LABELS: [&str; 7] = [
-    labels::NODE,
-    labels::PROCESS,
-    labels::SOURCE,
-    labels::TASK,
-    labels::STATE,
-    labels::WAIT,
-    labels::WOKEN_BY,
-];
 /// This leaves a series room for the labels that come from Kubernetes and from frameworks.
 const MAX_FIXED_LABELS: usize = labels::MAX_LABELS / 2;
 
@@ -91,6 +82,7 @@ impl Run {
             "--label: at most {MAX_FIXED_LABELS} labels can be added"
         );
         let symbols = self.sampling.symbols(self.node.as_deref(), fixed)?;
+        let options = self.sampling.collector(scope, self.window)?;
         // A missing privilege comes first, as it would also be why the state folder cannot be written.
         Survey::require_privileges()?;
 
@@ -102,8 +94,7 @@ impl Run {
             _ = signals.next() => return Ok(ExitCode::SUCCESS),
         };
         let shipper = Shipper::new(spool, Uploader::new(&self.server)?, Arc::clone(&metrics));
-        let mut pipeline =
-            Pipeline::start(self.sampling.collector(scope, self.window), symbols, &metrics).await?;
+        let mut pipeline = Pipeline::start(options, symbols, &metrics).await?;
         ready.store(true, Ordering::Relaxed);
         tracing::info!(
             "profiling {}, and sending to {}",

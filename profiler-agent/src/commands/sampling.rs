@@ -13,6 +13,7 @@ use reqwest::Url;
 use crate::collect::{CollectorOptions, Scope};
 use crate::http;
 use crate::kernel::{KernelOptions, OffCpuStacks};
+use crate::label::Rules;
 use crate::symbols::{Debuginfod, SymbolOptions};
 
 #[derive(Args)]
@@ -47,6 +48,9 @@ pub struct SamplingFlags {
     #[arg(long, env = "PROFILER_MAX_TASKS", default_value_t = 2000, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     #[allow(clippy::doc_markdown, rustdoc::broken_intra_doc_links, reason = "it is help text")]
     max_tasks: u32,
+    /// A TOML file of rules that turn the names of threads into labels.
+    #[arg(long, env = "PROFILER_RULES", value_name = "FILE")]
+    rules: Option<PathBuf>,
     /// A folder of separate debug files, searched in the process's root and in the agent's. Repeatable.
     #[arg(
         long,
@@ -78,15 +82,16 @@ impl KernelFlags {
 }
 
 impl SamplingFlags {
-    pub fn collector(&self, scope: Scope, window: Duration) -> CollectorOptions {
-        CollectorOptions {
+    pub fn collector(&self, scope: Scope, window: Duration) -> Result<CollectorOptions> {
+        Ok(CollectorOptions {
+            rules: Rules::load(self.rules.as_deref())?,
             kernel: self.kernel.options(scope.has_cgroups()),
             scope,
             window,
             off_cpu_budget: self.off_cpu_budget,
             max_tasks: self.max_tasks as usize,
             debug_dirs: self.debug_dir.clone(),
-        }
+        })
     }
 
     /// `node` defaults to the host's name.

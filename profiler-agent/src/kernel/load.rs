@@ -16,7 +16,7 @@ use profiler_common::syscall::Calls;
 
 use super::btf::KernelTypes;
 use super::requirements::Survey;
-use super::{Inspector, Kernel, PageStore, Plain};
+use super::{Inspector, Kernel, PageStore, Plain, RuntimeMaps};
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!(concat!(env!("OUT_DIR"), "/programs.o"));
 
@@ -69,6 +69,7 @@ pub struct Loaded {
     pub kernel: Kernel,
     pub inspector: Inspector,
     pub pages: PageStore,
+    pub runtime_maps: RuntimeMaps,
     pub resume_hook: ResumeHook,
     pub sees_throttling: bool,
 }
@@ -154,6 +155,10 @@ fn load_with(
     let programs = &mut *shared.borrow_mut();
     let pages =
         PageStore::new(take(programs, "TABLES")?, take(programs, "SLABS")?, options.rule_bytes);
+    let runtime_maps = RuntimeMaps {
+        runtimes: take(programs, "RUNTIMES")?,
+        threads: take(programs, "RUNTIME_THREADS")?,
+    };
     let mut kernel = Kernel {
         programs: Rc::clone(&shared),
         ring: take(programs, "RING")?,
@@ -172,6 +177,7 @@ fn load_with(
         kernel,
         inspector,
         pages,
+        runtime_maps,
         resume_hook,
         sees_throttling: layout.cfs_rq_throttled_time != ABSENT,
     })

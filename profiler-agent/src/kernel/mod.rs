@@ -6,6 +6,7 @@ mod load;
 mod pages;
 pub mod records;
 pub mod requirements;
+mod runtime_maps;
 
 use std::cell::RefCell;
 use std::io::{self, Read};
@@ -23,6 +24,7 @@ pub use self::inspector::{Inspector, KernelClock};
 pub use self::load::{KernelOptions, Loaded, OffCpuStacks, ResumeHook, load};
 pub use self::pages::{PageStore, StoredTable};
 use self::records::{Listed, Record};
+pub use self::runtime_maps::RuntimeMaps;
 
 /// Lets aya's maps hold a type of the shared crates.
 #[derive(Clone, Copy)]

@@ -1,7 +1,8 @@
 //! Decodes what the kernel programs send.
 
 use bytemuck::Pod;
-use profiler_common::record::{Exec, Parked, Reading, Sample, StackCopy, kind};
+use profiler_common::identity::ProcessId;
+use profiler_common::record::{Exec, Parked, Reading, Sample, StackCopy, WholeName, kind};
 use profiler_unwind::{End, Frame};
 
 /// A stack as addresses, each part innermost first.
@@ -10,6 +11,8 @@ pub struct Trace {
     pub kernel: Vec<u64>,
     pub user: Vec<Frame>,
     pub end: End,
+    /// The process that names the frames of a runtime, if there are any.
+    pub owner: Option<ProcessId>,
 }
 
 pub enum Record {
@@ -17,6 +20,7 @@ pub enum Record {
     StackCopy(Box<StackCopy>),
     Reading(Box<Reading>),
     Exec(Box<Exec>),
+    WholeName(Box<WholeName>),
     CgroupChanged,
 }
 
@@ -38,12 +42,14 @@ impl Record {
                     kernel: take_many(bytes, sample.kernel_frames.into())?,
                     user: take_many(bytes, sample.user_frames.into())?,
                     end: *End::ALL.get(usize::try_from(sample.end).ok()?)?,
+                    owner: None,
                 };
                 Self::Sample(Box::new(sample), trace)
             }
             kind::STACK_COPY => Self::StackCopy(Box::new(take(bytes)?)),
             kind::CHECKPOINT | kind::DEPARTURE => Self::Reading(Box::new(take(bytes)?)),
             kind::EXEC => Self::Exec(Box::new(take(bytes)?)),
+            kind::WHOLE_NAME => Self::WholeName(Box::new(take(bytes)?)),
             kind::CGROUP_CHANGED => Self::CgroupChanged,
             _ => return None,
         })

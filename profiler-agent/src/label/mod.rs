@@ -2,12 +2,28 @@
 
 mod descriptors;
 mod process;
+mod rules;
+mod task;
 mod wait;
 
 pub use descriptors::Descriptors;
 pub use process::{ProcessNames, Processes};
 use profiler_common::clock::State;
+use profiler_model::labels;
+pub use rules::Rules;
+pub use task::{StackReader, Task, Verdict};
 pub use wait::WaitReason;
+
+/// The labels that only the agent may set.
+pub const OWN_LABELS: [&str; 7] = [
+    labels::NODE,
+    labels::PROCESS,
+    labels::SOURCE,
+    labels::TASK,
+    labels::STATE,
+    labels::WAIT,
+    labels::WOKEN_BY,
+];
 
 pub fn state(state: State) -> &'static str {
     match state {
@@ -19,7 +35,7 @@ pub fn state(state: State) -> &'static str {
 }
 
 /// A task's name without its numbering, so that a pool of wakers is one value rather than hundreds.
-pub fn unnumbered(task: &str) -> String {
+fn unnumbered(task: &str) -> String {
     let is_separator = |letter: char| "-_ #:/.".contains(letter);
     let words = task.split_inclusive(is_separator).filter(|word| {
         let bare = word.trim_end_matches(is_separator);

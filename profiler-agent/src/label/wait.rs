@@ -11,6 +11,9 @@ pub enum WaitReason {
     Disk,
     Pipe,
     Timer,
+    Gc,
+    Idle,
+    Backpressure,
     Other,
 }
 
@@ -68,6 +71,9 @@ impl WaitReason {
             Self::Disk => "disk",
             Self::Pipe => "pipe",
             Self::Timer => "timer",
+            Self::Gc => "gc",
+            Self::Idle => "idle",
+            Self::Backpressure => "backpressure",
             Self::Other => "other",
         }
     }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use blazesym::symbolize::source::{self, Source};
 use blazesym::symbolize::{Input, Sym, Symbolizer};
+use object::elf::{SHT_DYNSYM, SHT_SYMTAB};
 
 use super::debuginfod::Unavailable;
 use super::weight::Weight;
@@ -155,7 +156,7 @@ impl FileSymbols {
         let read = || {
             let mut found = Vec::new();
             if let Some(elf) = self.file.as_ref().and_then(Elf::parse) {
-                elf.visit_symbols(self.limit, |name, range| {
+                elf.visit_symbols(&[SHT_SYMTAB, SHT_DYNSYM], self.limit, |name, range| {
                     if str::from_utf8(name).is_err() && found.len() < MAX_BROKEN_NAMES {
                         found.push((range, String::from_utf8_lossy(name).into_owned()));
                     }

@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 pub use self::debuginfod::Debuginfod;
 use self::kernel::KernelSymbols;
 use self::user::UserSymbols;
-use crate::label::{self, WaitReason};
+use crate::label::{self, Verdict, WaitReason};
 use crate::metrics::Metrics;
 use crate::window::{Cause, Entry, Stack};
 
@@ -58,28 +58,78 @@ impl Namer {
                 let frame = profile.frame(UNSAMPLED, FrameKind::Synthetic);
                 (profile.stack([frame]), None)
             };
-            let profile_type = if on_cpu { ProfileType::OnCpu } else { ProfileType::OffCpu };
-            let series = profile.series(profile_type, self.labels(entry, reason));
-            profile.add(series, stack, entry.nanoseconds);
+            let verdict = self.read(entry);
+            let by_kernel = [(reason, 1.0)];
+            let by_stack: Vec<_> =
+                verdict.reasons.iter().map(|&(reason, share)| (Some(reason), share)).collect();
+            let reasons = if entry.state.is_blocked() && !by_stack.is_empty() {
+                &by_stack[..]
+            } else {
+                &by_kernel
+            };
+            let mut rest = entry.nanoseconds;
+            for (index, &(reason, share)) in reasons.iter().enumerate() {
+                #[allow(
+                    clippy::cast_possible_truncation,
+                    clippy::cast_sign_loss,
+                    reason = "a share of a duration"
+                )]
+                let part = if index + 1 == reasons.len() {
+                    rest
+                } else {
+                    rest.min((entry.nanoseconds as f64 * share) as u64)
+                };
+                rest -= part;
+                let profile_type = if on_cpu { ProfileType::OnCpu } else { ProfileType::OffCpu };
+                let series = profile
+                    .series(profile_type, self.labels(entry, reason, verdict.operator.as_deref()));
+                profile.add(series, stack, part);
+            }
         }
         self.user.tidy();
         self.kernel.tidy();
         profile
     }
 
-    fn labels(&self, entry: &Entry, reason: Option<WaitReason>) -> Labels {
+    /// What the task's runtime and framework find in the entry's stack.
+    fn read(&self, entry: &Entry) -> Verdict {
+        let stack = entry.cause.as_ref().filter(|_| !entry.task.readers.is_empty());
+        let frames = stack.map(|cause| self.user_frames(&cause.stack)).unwrap_or_default();
+        entry.task.read(&frames.into_iter().map(|(name, _)| name).collect::<Vec<_>>())
+    }
+
+    /// Outermost first.
+    fn user_frames<'a>(&'a self, stack: &'a Stack) -> Vec<(&'a str, FrameKind)> {
+        let mut frames = Vec::new();
+        for frame in stack.trace.user.iter().rev() {
+            match stack.runtime.get(frame) {
+                Some(names) => frames.extend(names.iter().map(|(name, kind)| (&**name, *kind))),
+                None => frames.extend(
+                    self.user.names(*frame).iter().map(|name| (&**name, FrameKind::Native)),
+                ),
+            }
+        }
+        frames
+    }
+
+    fn labels(&self, entry: &Entry, reason: Option<WaitReason>, operator: Option<&str>) -> Labels {
         let mut all = self.labels.clone();
+        for (name, value) in
+            entry.task.labels.iter().chain(operator.map(|operator| (labels::OPERATOR, operator)))
+        {
+            all.set(name, value);
+        }
         all.set(labels::PROCESS, &entry.process.process);
         if all.get(labels::SERVICE_NAME).is_none() {
             all.set(labels::SERVICE_NAME, labels::shorten_value(&entry.process.service));
         }
-        all.set(labels::TASK, String::from_utf8_lossy(entry.task.bytes()));
+        all.set(labels::TASK, &entry.task.name);
         all.set(labels::STATE, label::state(entry.state));
         if let Some(reason) = reason {
             all.set(labels::WAIT, reason.as_str());
         }
-        if let Some(waker) = entry.cause.as_ref().and_then(|cause| cause.waker) {
-            all.set(labels::WOKEN_BY, label::unnumbered(&String::from_utf8_lossy(waker.bytes())));
+        if let Some(waker) = entry.cause.as_ref().and_then(|cause| cause.waker.as_ref()) {
+            all.set(labels::WOKEN_BY, waker);
         }
         all
     }
@@ -97,9 +147,7 @@ impl Namer {
         } else {
             self.kernel.waiting(&stack.trace.kernel, cause.reason)
         };
-        let user = stack.trace.user.iter().rev().flat_map(|&frame| self.user.names(frame));
-        let mut frames: Vec<(&str, FrameKind)> =
-            user.map(|name| (&**name, FrameKind::Native)).collect();
+        let mut frames: Vec<(&str, FrameKind)> = self.user_frames(stack);
         frames.extend(kernel.iter().rev().map(|name| (&**name, FrameKind::Kernel)));
 
         // Inlined frames can take a stack past what a server accepts.

@@ -60,7 +60,7 @@ impl UserSymbols {
                         .or_insert((binary, FxHashSet::default()))
                         .1
                         .insert(frame.offset);
-                } else if frame.file != FileKey::ANONYMOUS {
+                } else if frame.file != FileKey::ANONYMOUS && !frame.file.is_runtime() {
                     self.metrics.count_address(Naming::NoFile);
                 }
             }

@@ -9,30 +9,37 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use profiler_common::clock::{State, Totals};
-use profiler_common::identity::{Comm, ProcessId, Subject, Text};
-use rustc_hash::FxHashMap;
+use profiler_common::identity::{ProcessId, Subject};
+use profiler_model::labels;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::ledger::Ledger;
 pub use self::schedule::{Boundary, Schedule};
 use self::share::Shares;
 pub use self::share::{Divider, Evidence};
 pub use self::stack::{Cause, Stack, Stacks};
-use crate::label::ProcessNames;
+use crate::label::{ProcessNames, Task};
 
-/// The name of the pool that takes a process's tasks beyond the limit.
-const OTHER_TASKS: Comm = Text(*b"[other]\0\0\0\0\0\0\0\0\0");
+/// The most threads and renames of a process that a window tells apart. The rest are `[other]`.
+const MAX_SUBJECTS: usize = 1 << 16;
 
-/// Threads of one process that have one name.
-#[derive(Default)]
-struct Pool {
+/// The time and the samples of one thread while it has one name, or of all that share a task.
+struct Pool<W = Arc<str>> {
     totals: Totals,
-    shares: [Shares; 4],
+    shares: [Shares<W>; 4],
 }
 
-/// A window that still takes time and samples.
+impl<W> Default for Pool<W> {
+    fn default() -> Self {
+        Self { totals: Totals::default(), shares: Default::default() }
+    }
+}
+
+/// A window that still takes time and samples. Threads get their tasks only as it closes, when most is
+/// known of them.
 struct Open {
     start: u64,
-    processes: FxHashMap<ProcessId, FxHashMap<Comm, Pool>>,
+    processes: FxHashMap<ProcessId, FxHashMap<Option<Subject>, Pool<Subject>>>,
 }
 
 /// The open windows, oldest first. The last one has no end yet.
@@ -44,7 +51,7 @@ pub struct Windows {
 /// Time of one kind of thread, in one state and with one cause.
 pub struct Entry {
     pub process: Arc<ProcessNames>,
-    pub task: Comm,
+    pub task: Arc<Task>,
     pub state: State,
     /// Absent if there is no sample to explain the time.
     pub cause: Option<Cause>,
@@ -81,15 +88,15 @@ impl Windows {
     }
 
     /// The subject's pool in the window that holds `time`, or else in the oldest.
-    fn pool(&mut self, time: u64, subject: &Subject) -> &mut Pool {
+    fn pool(&mut self, time: u64, subject: &Subject) -> &mut Pool<Subject> {
         let index = self.open.iter().rposition(|window| window.start <= time).unwrap_or(0);
-        let tasks = self.open[index].processes.entry(subject.process).or_default();
-        let fits = tasks.len() < self.max_tasks || tasks.contains_key(&subject.comm);
-        tasks.entry(if fits { subject.comm } else { OTHER_TASKS }).or_default()
+        let pools = self.open[index].processes.entry(subject.process).or_default();
+        let fits = pools.len() < MAX_SUBJECTS || pools.contains_key(&Some(*subject));
+        pools.entry(fits.then_some(*subject)).or_default()
     }
 
     /// Adds an on-CPU sample.
-    pub fn add_sample(&mut self, subject: &Subject, at: u64, cause: Cause, weight: u64) {
+    pub fn add_sample(&mut self, subject: &Subject, at: u64, cause: Cause<Subject>, weight: u64) {
         self.pool(at, subject).shares[State::Running as usize].add(
             Evidence::Estimated,
             cause,
@@ -103,7 +110,7 @@ impl Windows {
         subject: &Subject,
         state: State,
         span: std::ops::Range<u64>,
-        cause: &Cause,
+        cause: &Cause<Subject>,
         (evidence, scale): (Evidence, f64),
     ) {
         for index in 0..self.open.len() {
@@ -130,18 +137,35 @@ impl Windows {
         &mut self,
         divider: &mut Divider,
         mut names: impl FnMut(ProcessId) -> Option<Arc<ProcessNames>>,
+        task_of: impl Fn(&Subject) -> Task,
     ) -> Vec<Entry> {
+        let other = Arc::new(Task::named(labels::OTHER));
+        let mut wakers: FxHashMap<Subject, Arc<str>> = FxHashMap::default();
+        let mut name_waker = |waker| {
+            Arc::clone(wakers.entry(waker).or_insert_with(|| task_of(&waker).as_waker().into()))
+        };
         // Processes with the same names are pooled too, so that short-lived ones share their few samples.
-        let mut pools: FxHashMap<(Arc<ProcessNames>, Comm), Pool> = FxHashMap::default();
-        for (process, tasks) in
+        let mut pools: FxHashMap<(Arc<ProcessNames>, Arc<Task>), Pool> = FxHashMap::default();
+        for (process, threads) in
             self.open.pop_front().into_iter().flat_map(|window| window.processes)
         {
             let Some(names) = names(process) else { continue };
-            for (task, pool) in tasks {
-                let merged = pools.entry((Arc::clone(&names), task)).or_default();
+            let mut threads = Vec::from_iter(threads);
+            // If there are too many tasks, the oldest threads keep theirs, window after window.
+            threads.sort_unstable_by_key(|(subject, _)| {
+                subject.map(|it| (it.thread.born, it.renames))
+            });
+            let mut tasks = FxHashSet::default();
+            for (subject, pool) in threads {
+                let task = subject.map(|subject| Arc::new(task_of(&subject)));
+                let task = task.filter(|task| tasks.len() < self.max_tasks || tasks.contains(task));
+                tasks.extend(task.clone());
+                let merged = pools
+                    .entry((Arc::clone(&names), task.unwrap_or_else(|| Arc::clone(&other))))
+                    .or_default();
                 for (state, shares) in pool.shares.into_iter().enumerate() {
                     merged.totals[state] += pool.totals[state];
-                    merged.shares[state].merge(shares);
+                    merged.shares[state].merge(shares, &mut name_waker);
                 }
             }
         }
@@ -149,13 +173,13 @@ impl Windows {
         for ((process, task), pool) in pools {
             for (state, shares) in State::ALL.into_iter().zip(pool.shares) {
                 let parts = divider.divide(
-                    (Arc::clone(&process), task, state),
+                    (Arc::clone(&process), Arc::clone(&task), state),
                     pool.totals[state as usize],
                     shares,
                 );
                 entries.extend(parts.into_iter().map(|(cause, nanoseconds)| Entry {
                     process: Arc::clone(&process),
-                    task,
+                    task: Arc::clone(&task),
                     state,
                     cause,
                     nanoseconds,

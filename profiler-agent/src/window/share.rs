@@ -1,13 +1,13 @@
 //! Divides a pool's exact total among its stacks.
 
+use std::hash::Hash;
 use std::sync::Arc;
 
 use profiler_common::clock::State;
-use profiler_common::identity::Comm;
 use rustc_hash::FxHashMap;
 
 use super::Cause;
-use crate::label::ProcessNames;
+use crate::label::{ProcessNames, Task};
 
 /// How many of a pool's stacks are kept for windows in which it has time but no sample.
 const LATEST_STACKS: usize = 32;
@@ -24,17 +24,22 @@ pub enum Evidence {
 }
 
 type Weights = Vec<(Cause, u64)>;
-pub(super) type PoolKey = (Arc<ProcessNames>, Comm, State);
+pub(super) type PoolKey = (Arc<ProcessNames>, Arc<Task>, State);
 
 /// The samples of one pool in one state.
-#[derive(Default)]
-pub(super) struct Shares {
-    exact: FxHashMap<Cause, u64>,
-    estimated: FxHashMap<Cause, u64>,
+pub(super) struct Shares<W = Arc<str>> {
+    exact: FxHashMap<Cause<W>, u64>,
+    estimated: FxHashMap<Cause<W>, u64>,
 }
 
-impl Shares {
-    pub fn add(&mut self, evidence: Evidence, cause: Cause, weight: u64) {
+impl<W> Default for Shares<W> {
+    fn default() -> Self {
+        Self { exact: FxHashMap::default(), estimated: FxHashMap::default() }
+    }
+}
+
+impl<W: Eq + Hash> Shares<W> {
+    pub fn add(&mut self, evidence: Evidence, cause: Cause<W>, weight: u64) {
         let weights =
             if evidence == Evidence::Exact { &mut self.exact } else { &mut self.estimated };
         if weight > 0 {
@@ -42,12 +47,16 @@ impl Shares {
         }
     }
 
-    pub fn merge(&mut self, other: Self) {
+    pub fn merge<V>(&mut self, other: Shares<V>, mut name_waker: impl FnMut(V) -> W) {
         for (evidence, weights) in
             [(Evidence::Exact, other.exact), (Evidence::Estimated, other.estimated)]
         {
-            for (cause, weight) in weights {
-                self.add(evidence, cause, weight);
+            for (Cause { stack, reason, waker }, weight) in weights {
+                self.add(
+                    evidence,
+                    Cause { stack, reason, waker: waker.map(&mut name_waker) },
+                    weight,
+                );
             }
         }
     }

@@ -4,22 +4,28 @@ use std::borrow::Borrow;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use profiler_common::identity::Comm;
-use profiler_unwind::FileKey;
-use rustc_hash::FxHashSet;
+use profiler_unwind::{FileKey, Frame};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::code::Binary;
 use crate::kernel::records::Trace;
 use crate::label::WaitReason;
+use crate::runtime::FrameNames;
 
 /// A trace, and the files that it needs for its names.
 #[derive(Debug)]
 pub struct Stack {
     pub trace: Trace,
     files: Vec<Arc<Binary>>,
+    /// The names of a runtime's frames, which cannot wait until the window closes.
+    pub runtime: FxHashMap<Frame, FrameNames>,
 }
 
 impl Stack {
+    pub fn files(&self) -> &[Arc<Binary>] {
+        &self.files
+    }
+
     pub fn binary(&self, key: FileKey) -> Option<&Arc<Binary>> {
         self.files.iter().find(|binary| binary.key == key)
     }
@@ -27,30 +33,30 @@ impl Stack {
 
 /// What a sample says about where time went.
 #[derive(Clone, Debug)]
-pub struct Cause {
+pub struct Cause<W = Arc<str>> {
     pub stack: Arc<Stack>,
     /// Why the thread waited, if that is known without the names of its kernel frames.
     pub reason: Option<WaitReason>,
-    /// The thread that ended the wait.
-    pub waker: Option<Comm>,
+    /// The thread that ended the wait, or once the window closes, its `woken_by`.
+    pub waker: Option<W>,
 }
 
-impl Cause {
+impl<W> Cause<W> {
     /// Stacks compare by address. Equal ones at two addresses merely stay apart until they are named.
-    fn key(&self) -> (*const Stack, Option<WaitReason>, Option<Comm>) {
-        (Arc::as_ptr(&self.stack), self.reason, self.waker)
+    fn key(&self) -> (*const Stack, Option<WaitReason>, Option<&W>) {
+        (Arc::as_ptr(&self.stack), self.reason, self.waker.as_ref())
     }
 }
 
-impl PartialEq for Cause {
+impl<W: Eq> PartialEq for Cause<W> {
     fn eq(&self, other: &Self) -> bool {
         self.key() == other.key()
     }
 }
 
-impl Eq for Cause {}
+impl<W: Eq> Eq for Cause<W> {}
 
-impl Hash for Cause {
+impl<W: Hash> Hash for Cause<W> {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.key().hash(state);
     }
@@ -87,12 +93,19 @@ impl Stacks {
         &mut self,
         trace: Trace,
         binary: impl FnMut(FileKey) -> Option<Arc<Binary>>,
+        mut runtime: impl FnMut(Frame) -> Option<FrameNames>,
     ) -> Arc<Stack> {
         if let Some(known) = self.0.get(&trace) {
             return Arc::clone(&known.0);
         }
         let keys: FxHashSet<FileKey> = trace.user.iter().map(|frame| frame.file).collect();
-        let stack = Arc::new(Stack { files: keys.into_iter().filter_map(binary).collect(), trace });
+        let frames = trace.user.iter().filter(|frame| frame.file.is_runtime());
+        let runtime = frames.filter_map(|&frame| Some((frame, runtime(frame)?))).collect();
+        let stack = Arc::new(Stack {
+            files: keys.into_iter().filter_map(binary).collect(),
+            runtime,
+            trace,
+        });
         self.0.insert(ByTrace(Arc::clone(&stack)));
         stack
     }

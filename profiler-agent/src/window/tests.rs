@@ -12,6 +12,7 @@ const WINDOW: u64 = 1_000;
 fn subject(name: &str) -> Subject {
     let mut subject = Subject::zeroed();
     subject.comm.0[..name.len()].copy_from_slice(name.as_bytes());
+    subject.renames = name.bytes().map(u64::from).sum();
     subject
 }
 
@@ -20,9 +21,9 @@ fn reading(kind: u64, name: &str, clock: Clock, at: u64) -> Reading {
 }
 
 /// A cause whose stack is the one address `mark`.
-fn cause(mark: u64) -> Cause {
-    let trace = Trace { kernel: vec![mark], user: Vec::new(), end: End::Root };
-    Cause { stack: Stacks::default().intern(trace, |_| None), reason: None, waker: None }
+fn cause(mark: u64) -> Cause<Subject> {
+    let trace = Trace { kernel: vec![mark], user: Vec::new(), end: End::Root, owner: None };
+    Cause { stack: Stacks::default().intern(trace, |_| None, |_| None), reason: None, waker: None }
 }
 
 fn asleep() -> Clock {
@@ -49,14 +50,18 @@ impl Rig {
         self.end += WINDOW;
         self.windows.open_at(self.end);
         let names = Arc::new(ProcessNames { process: "app".into(), service: "app".into() });
-        self.windows.close(&mut self.divider, |_| Some(Arc::clone(&names)))
+        self.windows.close(
+            &mut self.divider,
+            |_| Some(Arc::clone(&names)),
+            |subject| Task::of_comm(&subject.comm),
+        )
     }
 
     /// Closes a window, and gives its time by task and stack. Zero stands for no stack.
     fn close(&mut self, name: &str, clock: Clock) -> Vec<(String, u64, u64)> {
         let mut sums = std::collections::BTreeMap::new();
         for entry in self.entries(name, clock) {
-            let task = String::from_utf8_lossy(entry.task.bytes()).into_owned();
+            let task = entry.task.name.clone();
             let mark = entry.cause.map_or(0, |cause| cause.stack.trace.kernel[0]);
             *sums.entry((task, mark)).or_insert(0) += entry.nanoseconds;
         }

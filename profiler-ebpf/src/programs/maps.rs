@@ -5,7 +5,8 @@ use aya_ebpf::macros::btf_map;
 use profiler_common::control::{
     Control, Inspection, Loss, MAX_FILES, MAX_SLABS, MAX_THRESHOLDS, MAX_WANTED, SLAB_PAGES,
 };
-use profiler_common::identity::ProcessId;
+use profiler_common::identity::{ProcessId, ThreadId};
+use profiler_common::runtime::{Description, MAX_RUNTIME_THREADS, MAX_RUNTIMES};
 use profiler_unwind::table::{PAGE_ROWS, Page, Row, Table};
 
 #[btf_map]
@@ -34,6 +35,13 @@ static SLABS: ArrayOfMaps<
 > = ArrayOfMaps::new();
 
 #[btf_map]
+static RUNTIMES: HashMap<ProcessId, Description, { MAX_RUNTIMES as usize }> = HashMap::new();
+
+/// The address of a runtime's own record of each thread.
+#[btf_map]
+static RUNTIME_THREADS: HashMap<ThreadId, u64, { MAX_RUNTIME_THREADS as usize }> = HashMap::new();
+
+#[btf_map]
 static LOSSES: PerCpuArray<u64, { Loss::ALL.len() }> = PerCpuArray::new();
 
 #[inline(always)]
@@ -58,6 +66,18 @@ pub fn threshold(process: &ProcessId) -> u64 {
 pub fn table(file: u64) -> Option<Table> {
     // SAFETY: the value is copied at once.
     unsafe { TABLES.get(file) }.copied()
+}
+
+#[inline(always)]
+pub fn runtime(process: &ProcessId) -> Option<&'static Description> {
+    // SAFETY: the agent removes an entry only after its process has left the scope.
+    unsafe { RUNTIMES.get(process) }
+}
+
+#[inline(always)]
+pub fn runtime_thread(thread: &ThreadId) -> Option<u64> {
+    // SAFETY: the value is copied at once.
+    unsafe { RUNTIME_THREADS.get(thread) }.copied()
 }
 
 #[inline(always)]

@@ -28,6 +28,7 @@ mod stack;
 mod task;
 mod thread;
 mod wait;
+mod whole_name;
 
 #[unsafe(link_section = "license")]
 #[unsafe(no_mangle)]

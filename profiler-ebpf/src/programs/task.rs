@@ -143,6 +143,13 @@ impl Task {
         read_text(&mut into.executable, field(dentry, offset!(dentry_name)));
     }
 
+    /// Its thread id in its own PID namespace.
+    #[inline(always)]
+    pub fn own_tid(self) -> u32 {
+        let pid = field(self.address(), offset!(task_thread_pid));
+        field(pid_entry(pid, field(pid, offset!(pid_level))), 0)
+    }
+
     #[inline(always)]
     pub fn process(self, control: &Control) -> ProcessId {
         let leader = field(self.address(), offset!(task_group_leader));

@@ -19,6 +19,8 @@ use super::{kernel, maps, ring};
 #[repr(C)]
 pub struct Thread {
     live: u64,
+    /// Nonzero if it is in scope by descent from a `--pid`, which leaving a cgroup does not end.
+    pub by_descent: u64,
     pub clock: Clock,
     pub waiting: Waiting,
     pub subject: Subject,
@@ -79,7 +81,7 @@ impl Thread {
         thread.clock = Clock { since: now, state: state as u64, ..Clock::zeroed() };
         thread.waiting.reset();
         thread.subject.thread = ThreadId { born: now, first_tid: tid.into() };
-        thread.subject.tid = tid;
+        (thread.subject.tid, thread.subject.own_tid) = (tid, task.own_tid());
         task.read_comm(&mut thread.subject.comm);
         describe(thread);
         // A barrier for the compiler: the hooks must not see a half-written record.

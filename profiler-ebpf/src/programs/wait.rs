@@ -1,8 +1,7 @@
 //! Follows a thread's current wait, and decides whether it deserves a stack.
 
-use bytemuck::Zeroable;
 use profiler_common::clock::State;
-use profiler_common::identity::{Comm, ProcessId};
+use profiler_common::identity::{ProcessId, Subject};
 use profiler_common::record::Wait;
 use profiler_common::sampler::Sampler;
 
@@ -33,10 +32,9 @@ pub struct Waiting {
     site: u64,
     /// Some sites whose last wait was long. A wait there always gets a stack.
     long_sites: [u64; 4],
-    /// The wake-up that `waker` and `waker_comm` describe.
+    /// The wake-up that `waker` made.
     waker_at: u64,
-    waker: ProcessId,
-    waker_comm: Comm,
+    waker: Subject,
     pub chosen: Wait,
 }
 
@@ -70,10 +68,9 @@ impl Waiting {
     }
 
     #[inline(always)]
-    pub fn set_waker(&mut self, at: u64, process: &ProcessId, comm: &Comm) {
+    pub fn set_waker(&mut self, at: u64, waker: &Subject) {
         self.waker_at = at;
-        self.waker = *process;
-        self.waker_comm = *comm;
+        self.waker = *waker;
     }
 
     /// At switch-out the duration is unknown, so the chance of a stack follows the thread's typical
@@ -162,9 +159,9 @@ pub fn end(thread: &mut Thread, now: u64, boundary: u64) {
     (chosen.start, chosen.woken, chosen.end, chosen.state) = (start, woken, end, state);
     (chosen.blocked_weight, chosen.runnable_weight) = (blocked_weight, runnable_weight);
     if waiting.waker_at == woken {
-        (chosen.waker, chosen.waker_comm) = (waiting.waker, waiting.waker_comm);
+        chosen.waker = waiting.waker;
     } else {
-        chosen.waker = ProcessId::zeroed();
+        chosen.waker.tid = 0;
     }
     waiting.chosen.throttled = waiting.throttled(end - woken);
 }

@@ -1,5 +1,6 @@
 //! arm64.
 
+mod hotspot;
 mod rule;
 mod step;
 

@@ -1,6 +1,7 @@
 //! Follows an arm64 rule.
 
 use super::{Aarch64, rule};
+use crate::hotspot::{Built, Surroundings};
 use crate::{Architecture, Cursor, End, Memory, Rule, Saved};
 
 /// Where `x0` lies above a trampoline's `sp`: after `siginfo_t`, the head of `ucontext_t` and the
@@ -10,6 +11,12 @@ const SIGNAL_REGISTERS: u64 = 128 + 176 + 8;
 impl Architecture for Aarch64 {
     /// `mov x8, #139; svc #0`
     const SIGNAL_TRAMPOLINE: u64 = 0xd400_0001_d280_1168;
+    const CALL_PUSHES: u64 = 0;
+
+    #[inline(always)]
+    fn compiled_frame(code: &Surroundings) -> Built {
+        super::hotspot::compiled_frame(code)
+    }
 
     #[inline(always)]
     fn follow(rule: Rule, cursor: &mut Cursor, memory: &mut impl Memory) -> Result<(), End> {

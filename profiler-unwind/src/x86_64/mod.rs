@@ -1,5 +1,6 @@
 //! x86-64.
 
+mod hotspot;
 mod rule;
 mod step;
 

@@ -1,6 +1,7 @@
 //! Follows an x86-64 rule.
 
 use super::{X86_64, rule};
+use crate::hotspot::{Built, Surroundings};
 use crate::{Architecture, Cursor, End, Memory, Rule, Saved};
 
 /// Where `uc_mcontext` starts in the `ucontext_t` that a trampoline's `rsp` points at.
@@ -12,6 +13,12 @@ const MCONTEXT_RIP: u64 = 16 * 8;
 impl Architecture for X86_64 {
     /// `mov rax, 15; syscall`
     const SIGNAL_TRAMPOLINE: u64 = 0x0f00_0000_0fc0_c748;
+    const CALL_PUSHES: u64 = 8;
+
+    #[inline(always)]
+    fn compiled_frame(code: &Surroundings) -> Built {
+        super::hotspot::compiled_frame(code)
+    }
 
     #[inline(always)]
     fn follow(rule: Rule, cursor: &mut Cursor, memory: &mut impl Memory) -> Result<(), End> {

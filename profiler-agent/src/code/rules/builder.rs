@@ -1,4 +1,4 @@
-//! Builds rules on a thread of its own, so that a large file does not hold up the samples.
+//! Builds rules on threads of its own, so that a large file does not hold up the samples.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, mpsc};
@@ -11,38 +11,48 @@ use rustix::event::{EventfdFlags, eventfd};
 use crate::code::Binary;
 use crate::code::elf::Elf;
 
+/// Files beyond this size queue apart, so that one of them does not hold up many small ones.
+const LARGE_FILE: u64 = 8 << 20;
+
 pub struct Builder {
-    requests: mpsc::Sender<Arc<Binary>>,
+    /// For small files, and for large ones.
+    lanes: [mpsc::Sender<Arc<Binary>>; 2],
     results: mpsc::Receiver<(FileKey, Vec<Row>)>,
     ready: Arc<OwnedFd>,
 }
 
 impl Builder {
     pub fn start() -> io::Result<Self> {
-        let ready = Arc::new(eventfd(
-            0,
-            EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK | EventfdFlags::SEMAPHORE,
-        )?);
-        let (requests, inbox) = mpsc::channel::<Arc<Binary>>();
+        let flags = EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK | EventfdFlags::SEMAPHORE;
+        let ready = Arc::new(eventfd(0, flags)?);
         let (outbox, results) = mpsc::sync_channel(4);
-        let signal = Arc::clone(&ready);
-        thread::Builder::new().name("rules".to_owned()).spawn(move || {
-            for binary in inbox {
-                let rows =
-                    panic::catch_unwind(|| rows_of(&binary)).ok().flatten().unwrap_or_default();
-                if outbox.send((binary.key, rows)).is_err()
-                    || rustix::io::write(&signal, &1_u64.to_ne_bytes()).is_err()
-                {
-                    return;
+        let lane = || {
+            let (requests, inbox) = mpsc::channel::<Arc<Binary>>();
+            let (outbox, ready) = (outbox.clone(), Arc::clone(&ready));
+            let work = move || {
+                for binary in inbox {
+                    let rows =
+                        panic::catch_unwind(|| rows_of(&binary)).ok().flatten().unwrap_or_default();
+                    if outbox.send((binary.key, rows)).is_err()
+                        || rustix::io::write(&ready, &1_u64.to_ne_bytes()).is_err()
+                    {
+                        return;
+                    }
                 }
-            }
-        })?;
-        Ok(Self { requests, results, ready })
+            };
+            thread::Builder::new().name("rules".to_owned()).spawn(work).map(|_| requests)
+        };
+        Ok(Self { lanes: [lane()?, lane()?], results, ready })
     }
 
     pub fn request(&self, binary: Arc<Binary>) {
-        // The thread ends only after this builder is dropped.
-        let _ = self.requests.send(binary);
+        let size = binary
+            .pin
+            .as_ref()
+            .and_then(|pin| pin.path().metadata().ok())
+            .map_or(0, |file| file.len());
+        // The threads end only after this builder is dropped.
+        let _ = self.lanes[usize::from(size > LARGE_FILE)].send(binary);
     }
 
     /// Readable while there are results.

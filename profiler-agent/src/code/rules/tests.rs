@@ -21,7 +21,7 @@ static VDSO: LazyLock<Vec<u8>> = LazyLock::new(|| {
 fn read_everything(bytes: &Vec<u8>) -> Vec<Row> {
     let Some(elf) = Elf::parse(bytes) else { return Vec::new() };
     let _ = (elf.build_id(), elf.debug_link(), elf.contents().count(), functions(&elf));
-    elf.visit_symbols(1 << 20, |_, _| {});
+    elf.visit_symbols(&[object::elf::SHT_DYNSYM], 1 << 20, |_, _| {});
     let rows = build(&elf);
     assert!(rows.first().is_none_or(|row| row.offset == 0));
     assert!(rows.is_sorted_by(|one, next| one.offset < next.offset && one.value != next.value));

@@ -21,6 +21,7 @@ use crate::code::{AddressSpace, Catalog};
 use crate::kernel::KernelClock;
 use crate::kernel::records::Trace;
 use crate::metrics::{Lost, Metrics};
+use crate::runtime::Runtimes;
 use crate::window::{Stack, Stacks};
 
 /// The most stack copies held while rules are built, at 32 KiB each.
@@ -40,6 +41,7 @@ struct Unfinished {
 
 pub struct Unwinder {
     pub catalog: Catalog,
+    pub runtimes: Runtimes,
     spaces: Spaces,
     settings: Settings,
     /// Copies whose sample comes next.
@@ -55,12 +57,14 @@ pub struct Unwinder {
 impl Unwinder {
     pub fn new(
         catalog: Catalog,
+        runtimes: Runtimes,
         clock: KernelClock,
         settings: Settings,
         metrics: Arc<Metrics>,
     ) -> Self {
         Self {
             catalog,
+            runtimes,
             spaces: Spaces::new(clock),
             settings,
             copies: FxHashMap::default(),
@@ -124,7 +128,7 @@ impl Unwinder {
                 &mut Copied(copy),
                 space,
                 &mut self.catalog,
-                &self.settings,
+                (&self.settings, self.runtimes.description(copy.subject.process)),
                 &mut unfinished.trace,
             );
         } else {
@@ -149,8 +153,25 @@ impl Unwinder {
             self.metrics.lose(Lost::RulesLate, 1);
             unfinished.trace.user.extend(space.frame(copy.cursor.instruction(), &mut self.catalog));
         }
-        let stack = self.stacks.intern(unfinished.trace, |key| self.catalog.get(key));
+        let stack = self.intern(&unfinished.sample.subject, unfinished.trace);
         self.finished.push_back((unfinished.sample, stack));
+    }
+
+    fn intern(&mut self, subject: &Subject, mut trace: Trace) -> Arc<Stack> {
+        let process = subject.process;
+        trace.owner = trace.user.iter().any(|frame| frame.file.is_runtime()).then_some(process);
+        let stack = self.stacks.intern(
+            trace,
+            |key| self.catalog.get(key),
+            |frame| self.runtimes.frame(process, frame),
+        );
+        if stack.files().iter().any(|file| self.runtimes.is_clue(process, &file.name))
+            && let Ok(space) = AddressSpace::read(subject.tid)
+        {
+            self.runtimes.examine(process, &space, &mut self.catalog);
+        }
+        self.runtimes.observe(subject);
+        stack
     }
 
     pub fn next_finished(&mut self) -> Option<(Box<Sample>, Arc<Stack>)> {
@@ -159,12 +180,16 @@ impl Unwinder {
 
     /// How long the collector may sleep, at most `longest`.
     pub fn patience(&self, longest: u64) -> u64 {
-        self.spaces.next_look().unwrap_or(longest).min(longest)
+        [self.spaces.next_look(), self.runtimes.next_look()]
+            .into_iter()
+            .flatten()
+            .fold(longest, u64::min)
     }
 
     /// Takes up the rules that have been built, and the samples that waited for them.
     pub fn advance(&mut self) {
         self.spaces.look_again(&mut self.catalog);
+        self.runtimes.advance();
         if self.catalog.install_rules() {
             for unfinished in std::mem::take(&mut self.awaiting_rules) {
                 self.finish(unfinished, true);
@@ -186,8 +211,8 @@ impl Unwinder {
         self.copies.retain(|(_, at), _| *at >= end);
     }
 
-    /// The stack of a thread that is off the CPU. There is none if
-    /// rules are missing and the caller is `patient`.
+    /// The stack of a thread that is off the CPU. There is none if rules are missing and the caller is
+    /// `patient`.
     pub fn unwind_parked(
         &mut self,
         reading: &Reading,
@@ -195,17 +220,19 @@ impl Unwinder {
         kernel: &[u64],
         patient: bool,
     ) -> Option<Arc<Stack>> {
-        let mut trace = Trace { kernel: kernel.to_vec(), user: Vec::new(), end: End::Root };
+        let mut trace =
+            Trace { kernel: kernel.to_vec(), user: Vec::new(), end: End::Root, owner: None };
         let mut memory = Live::new(reading.subject.tid, parked.stack_top);
         if parked.cursor.pc != 0 {
             trace.end = End::Unmapped;
             if let Some(space) = self.spaces.since(&reading.subject, reading.clock.since) {
+                self.runtimes.examine(reading.subject.process, &space, &mut self.catalog);
                 walk(
                     &mut { parked.cursor },
                     &mut memory,
                     &space,
                     &mut self.catalog,
-                    &self.settings,
+                    (&self.settings, self.runtimes.description(reading.subject.process)),
                     &mut trace,
                 );
             }
@@ -214,7 +241,7 @@ impl Unwinder {
             return None;
         }
         self.metrics.count_stack(trace.end);
-        Some(self.stacks.intern(trace, |key| self.catalog.get(key)))
+        Some(self.intern(&reading.subject, trace))
     }
 
     pub fn tidy(&mut self) {

@@ -14,7 +14,7 @@ use crate::kernel::KernelClock;
 /// When, after its exec, a new program's mappings are read again: it takes a moment to map its libraries.
 const LOOKS: [u64; 3] = [2_000_000, 10_000_000, 50_000_000];
 /// How long mappings that agree with the kernel's finding are taken to be current.
-const FRESH: u64 = 100_000_000;
+const FRESH: u64 = 1_000_000_000;
 /// A process with more mappings than this has them read for at most one part in [`DUTY`] of the time,
 /// or half of it while it loads new files.
 const MANY_MAPPINGS: usize = 2_000;

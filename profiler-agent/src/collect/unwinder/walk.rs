@@ -1,7 +1,8 @@
 //! Runs the shared unwinder in the agent.
 
 use profiler_common::control::Settings;
-use profiler_unwind::{Cursor, End, Frame, Memory, Rule, Target, advance};
+use profiler_common::runtime::Description;
+use profiler_unwind::{Cursor, End, Frame, Memory, Rule, Target, advance, advance_java};
 
 use crate::code::{AddressSpace, Catalog};
 use crate::kernel::records::Trace;
@@ -22,6 +23,10 @@ struct Thread<'a, M> {
 impl<M: Memory> Memory for Thread<'_, M> {
     fn word(&mut self, address: u64) -> Result<u64, End> {
         self.memory.word(address)
+    }
+
+    fn lasting_word(&mut self, address: u64) -> Result<u64, End> {
+        self.memory.lasting_word(address)
     }
 }
 
@@ -50,13 +55,15 @@ pub fn walk(
     memory: &mut impl Memory,
     space: &AddressSpace,
     catalog: &mut Catalog,
-    settings: &Settings,
+    (settings, runtime): (&Settings, Option<&Description>),
     trace: &mut Trace,
 ) {
     let mut thread = Thread { memory, space, catalog, settings, frames: &mut trace.user };
-    trace.end = loop {
-        if let Err(end) = advance::<Native>(cursor, &mut thread) {
-            break end;
-        }
-    };
+    // Some steps give no frame, so the limit on frames alone would not end every walk.
+    let mut steps = (0..2 * settings.max_frames + 2).map(|_| {
+        let java = runtime
+            .and_then(|runtime| advance_java::<Native>(&runtime.hotspot, cursor, &mut thread));
+        java.unwrap_or_else(|| advance::<Native>(cursor, &mut thread))
+    });
+    trace.end = steps.find_map(Result::err).unwrap_or(End::TooDeep);
 }

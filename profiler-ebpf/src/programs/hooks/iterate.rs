@@ -63,7 +63,7 @@ pub extern "C" fn change_scope(context: &Context) -> i32 {
 fn change(task: Task, control: &Control) -> Option<()> {
     let pid = pid_of(task.address(), control);
     if let Some(thread) = Thread::of(task) {
-        let leaves = maps::wanted(pid) == wanted::RELEASE && thread.subject.by_descent == 0;
+        let leaves = maps::wanted(pid) == wanted::RELEASE && thread.by_descent == 0;
         return leaves.then(|| thread.dismiss());
     }
     if pid == 0 || task.has_exited() {
@@ -74,7 +74,7 @@ fn change(task: Task, control: &Control) -> Option<()> {
         return None;
     }
     let thread = Thread::admit(task, task.observed_state(), control, |thread| {
-        thread.subject.by_descent = by_descent.into();
+        thread.by_descent = by_descent.into();
         thread.subject.process = task.process(control);
         thread.origin.parent = ProcessId::zeroed();
         task.read_executable_name(&mut thread.origin);

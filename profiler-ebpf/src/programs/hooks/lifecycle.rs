@@ -13,7 +13,7 @@ use crate::programs::kernel::{read_text, setting};
 use crate::programs::stack::mapping::key_of;
 use crate::programs::task::{Task, parent_of, pid_of, tid_of};
 use crate::programs::thread::Thread;
-use crate::programs::{maps, ring};
+use crate::programs::{maps, ring, whole_name};
 
 const CLONE_THREAD: u64 = 0x1_0000;
 const CLONE_INTO_CGROUP: u64 = 0x2_0000_0000;
@@ -28,7 +28,7 @@ pub fn task_newtask(context: BtfTracePointContext) -> Option<()> {
     let parent = Thread::of(Task::current())?;
     let control = maps::control()?;
     let admitted = Thread::admit(task, State::Runnable, control, |child| {
-        child.subject.by_descent = parent.subject.by_descent;
+        child.by_descent = parent.by_descent;
         child.subject.process = parent.subject.process;
         child.origin = parent.origin;
         if flags & CLONE_THREAD == 0 {
@@ -52,6 +52,7 @@ pub fn sched_process_exec(_: BtfTracePointContext) -> Option<()> {
         thread.subject.process = task.process(control);
         // A thread that execs takes over the main thread's id.
         thread.subject.tid = tid_of(task.address(), control);
+        thread.subject.own_tid = task.own_tid();
         task.read_comm(&mut thread.subject.comm);
         task.read_executable_name(&mut thread.origin);
     };
@@ -64,7 +65,7 @@ pub fn sched_process_exec(_: BtfTracePointContext) -> Option<()> {
         && pid_of(parent_of(task.address()), control) == control.launcher
     {
         Thread::admit(task, State::Running, control, |thread| {
-            thread.subject.by_descent = 1;
+            thread.by_descent = 1;
             thread.origin.parent = ProcessId::zeroed();
             describe(thread);
         })?
@@ -94,6 +95,8 @@ pub fn task_rename(context: BtfTracePointContext) -> Option<()> {
     if !task.in_execve() {
         thread.report(kind::CHECKPOINT);
         read_text(&mut thread.subject.comm, context.arg(1));
+        thread.subject.renames += 1;
+        whole_name::send(task, &thread.subject);
     }
     None
 }

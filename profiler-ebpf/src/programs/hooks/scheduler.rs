@@ -81,7 +81,7 @@ pub fn sched_waking(context: BtfTracePointContext) -> Option<()> {
     if current.stack_holds(context.as_ptr() as u64)
         && (current.mm() == 0 || registers::in_syscall(current))
     {
-        thread.waiting.set_waker(now, &waker.subject.process, &waker.subject.comm);
+        thread.waiting.set_waker(now, &waker.subject);
     }
     None
 }

@@ -16,9 +16,9 @@ use profiler_unwind::{Cursor, End};
 use self::mapping::Finder;
 use super::kernel;
 use super::registers::{self, Registers};
-use super::ring;
 use super::task::Task;
 use super::thread::Thread;
+use super::{maps, ring};
 
 const WORDS: usize = MAX_KERNEL_FRAMES + 2 * MAX_FRAMES;
 
@@ -37,6 +37,7 @@ pub struct Scratch {
     pub finder: Finder,
     /// How far a call's descriptors have been looked at.
     pub position: u64,
+    pub has_runtime: u64,
     pub reading: Reading,
     pub parked: Parked,
     pub record: Record,
@@ -85,7 +86,8 @@ impl Scratch {
 /// Samples the current thread, whose record `thread` is.
 #[inline(always)]
 pub fn sample(context: *mut c_void, user: User, kind: u64, thread: &Thread) {
-    let Some(scratch) = Scratch::of(user) else { return };
+    let is_sampling = maps::control().is_some_and(|control| control.sampling != 0);
+    let Some(scratch) = Scratch::of(user).filter(|_| is_sampling) else { return };
     scratch.begin(kind, thread);
     let task = Task::current();
     let Record { sample, words } = &mut scratch.record;

@@ -2,13 +2,16 @@
 
 use core::hint::black_box;
 
-use profiler_unwind::{End, FileKey, Frame, Memory, Rule, Target, advance};
+use profiler_unwind::{End, FileKey, Frame, Memory, Rule, Target, advance, advance_java};
 
 use super::mapping::Finder;
 use super::{Record, Scratch, WORDS};
 use crate::programs::kernel::{Flow, UserMemory, repeat, setting};
 use crate::programs::maps;
 use crate::programs::registers::Native;
+
+/// Steps that give no frame, such as those through a JVM's call stub.
+const MAX_HIDDEN_FRAMES: u32 = 256;
 
 struct Current<'a> {
     finder: &'a mut Finder,
@@ -63,16 +66,47 @@ fn search(page: u32, offset: u32) -> u64 {
 #[inline(always)]
 pub fn walk(scratch: &mut Scratch, mm: u64) {
     scratch.finder.enter(mm);
-    repeat(setting!(max_frames) as u32 + 1, scratch, step);
+    let runtime = maps::runtime(&scratch.record.sample.subject.process);
+    scratch.has_runtime = runtime.is_some().into();
+    scratch.record.sample.end = End::TooDeep as u64;
+    repeat(setting!(max_frames) as u32 + MAX_HIDDEN_FRAMES, scratch, step);
 }
 
 extern "C" fn step(_: u32, scratch: &mut &mut Scratch) -> Flow {
-    let Scratch { cursor, finder, record, .. } = &mut **scratch;
-    match advance::<Native>(cursor, &mut Current { finder, record }) {
-        Ok(()) => Flow::Continue,
-        Err(end) => {
-            record.sample.end = end as u64;
-            Flow::Break
-        }
+    let mut end = NOT_JAVA;
+    if scratch.has_runtime != 0 {
+        end = java_step(scratch);
     }
+    if end == NOT_JAVA {
+        end = native_step(scratch);
+    }
+    if end == GOES_ON {
+        return Flow::Continue;
+    }
+    scratch.record.sample.end = end.into();
+    Flow::Break
+}
+
+/// The steps are functions of their own, as together they would need more stack than a program has.
+/// They answer with an [`End`] or with one of these.
+const GOES_ON: u32 = 0x100;
+const NOT_JAVA: u32 = 0x101;
+
+#[inline(always)]
+fn outcome(result: Result<(), End>) -> u32 {
+    result.map_or_else(|end| end as u32, |()| GOES_ON)
+}
+
+#[inline(never)]
+fn native_step(scratch: &mut Scratch) -> u32 {
+    let Scratch { cursor, finder, record, .. } = scratch;
+    outcome(advance::<Native>(cursor, &mut Current { finder, record }))
+}
+
+#[inline(never)]
+fn java_step(scratch: &mut Scratch) -> u32 {
+    let Scratch { cursor, finder, record, .. } = scratch;
+    let Some(runtime) = maps::runtime(&record.sample.subject.process) else { return NOT_JAVA };
+    advance_java::<Native>(&runtime.hotspot, cursor, &mut Current { finder, record })
+        .map_or(NOT_JAVA, outcome)
 }

@@ -1,0 +1,45 @@
+//! Frameworks on the JVM, which give its threads a job and an operator.
+//!
+//! Each is a module that implements [`Framework`], and a line in [`all`]. A label that is not known for
+//! sure is left out.
+
+mod flink;
+mod spark;
+
+use profiler_common::identity::ThreadId;
+
+use crate::label::Task;
+use crate::metrics::Metrics;
+use crate::runtime::hotspot::heap::{Heap, Object};
+
+/// A thread that lives, and its whole name.
+pub struct JavaThread<'a> {
+    pub id: ThreadId,
+    pub name: &'a str,
+    pub address: u64,
+    pub heap: &'a Heap,
+}
+
+impl JavaThread<'_> {
+    /// Reads from its `java.lang.Thread` on. There is no answer if a collection came in between.
+    fn read<T>(&self, read: impl FnOnce(Object) -> Option<T>) -> Option<T> {
+        self.heap.with_thread(self.address, read)
+    }
+}
+
+/// What one framework knows of one JVM.
+pub trait Framework {
+    /// Looks at a thread: when it gets a name, as each window closes, and again shortly for as long as
+    /// this answers that it is not done.
+    fn study(&mut self, thread: &JavaThread, metrics: &Metrics) -> bool;
+
+    /// The task of a thread while it had this name, if it is one of the framework's.
+    fn task(&self, thread: ThreadId, name: &str) -> Option<Task>;
+
+    /// A window has closed. Only the threads that `is_needed` can come up again.
+    fn tidy(&mut self, is_needed: &dyn Fn(ThreadId) -> bool);
+}
+
+pub fn all() -> Vec<Box<dyn Framework>> {
+    vec![Box::<flink::Flink>::default(), Box::<spark::Spark>::default()]
+}

@@ -1,0 +1,115 @@
+//! Spark: the application is the job, and the stage is the operator.
+//!
+//! A pool thread takes a task's stage into its name, which the kernel reads at the rename. What the stage
+//! belongs to is read from the context of any one of its tasks.
+
+use std::cell::Cell;
+
+use profiler_common::identity::ThreadId;
+use profiler_model::{Labels, labels};
+use rustc_hash::FxHashMap;
+
+use super::{Framework, JavaThread};
+use crate::label::Task;
+use crate::metrics::Metrics;
+use crate::runtime::hotspot::heap::Object;
+
+const WORKING: &str = "Executor task launch worker";
+const IDLE: &str = "Executor task idle worker";
+/// A task's properties also hold arbitrary settings, so only these are read.
+const PROPERTIES: [(&str, &str); 2] = [
+    (labels::JOB_GROUP, "spark.jobGroup.id"),
+    (labels::SQL_EXECUTION_ID, "spark.sql.execution.id"),
+];
+
+#[derive(Default)]
+pub struct Spark {
+    application: Option<String>,
+    /// Each stage's labels, and whether they were of use since the last tidying.
+    stages: FxHashMap<i32, (Labels, Cell<bool>)>,
+}
+
+/// The stage in `Executor task launch worker for task 0.0 in stage 1.0 (TID 2)`.
+fn stage_in(name: &str) -> Option<i32> {
+    let (_, rest) =
+        name.strip_prefix(WORKING)?.strip_prefix(" for task ")?.split_once(" in stage ")?;
+    rest.split_once('.')?.0.parse().ok()
+}
+
+/// The stage that the thread works on now, which need not be the one that it was asked for.
+fn read_stage(thread: &Object) -> Option<(i32, Labels)> {
+    let table = thread.get("threadLocals.table")?;
+    let mut values = table.elements()?.filter_map(|entry| entry.get("value"));
+    let context = values.find(|value| value.is_a("org.apache.spark.TaskContextImpl"))?;
+    let mut found = Labels::new();
+    let application = context
+        .get("metricsSystem.conf.settings")
+        .and_then(|settings| settings.text_at("spark.app.name"));
+    let properties = context.get("localProperties.map")?;
+    let values = PROPERTIES.map(|(label, key)| (label, properties.text_at(key)));
+    for (label, value) in values.into_iter().chain([(labels::JOB, application)]) {
+        found.set(label, labels::shorten_value(&value.unwrap_or_default()));
+    }
+    Some((context.int("stageId")?, found))
+}
+
+impl Framework for Spark {
+    fn study(&mut self, thread: &JavaThread, _: &Metrics) -> bool {
+        let Some(stage) = stage_in(thread.name) else { return true };
+        if !self.stages.contains_key(&stage)
+            && let Some((running, found)) = thread.read(|thread| read_stage(&thread))
+        {
+            self.application =
+                found.get(labels::JOB).map(str::to_owned).or(self.application.take());
+            self.stages.insert(running, (found, Cell::new(true)));
+        }
+        self.stages.get(&stage).inspect(|(_, used)| used.set(true)).is_some()
+    }
+
+    fn task(&self, _: ThreadId, name: &str) -> Option<Task> {
+        let stage = stage_in(name);
+        let mut task = Task::named(if stage.is_some() {
+            WORKING
+        } else {
+            [WORKING, IDLE].into_iter().find(|kind| name.starts_with(kind))?
+        });
+        if let Some((known, used)) = stage.and_then(|stage| self.stages.get(&stage)) {
+            used.set(true);
+            task.labels = known.clone();
+        }
+        if let (None, Some(application)) = (task.labels.get(labels::JOB), &self.application) {
+            task.labels.set(labels::JOB, application);
+        }
+        if let Some(stage) = stage {
+            task.labels.set(labels::OPERATOR, format!("stage {stage}"));
+        }
+        Some(task)
+    }
+
+    fn tidy(&mut self, _: &dyn Fn(ThreadId) -> bool) {
+        self.stages.retain(|_, (_, used)| used.replace(false));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tasks_ids_are_neither_labels_nor_part_of_its_name() {
+        let name = "Executor task launch worker for task 7.0 in stage 12.1 (TID 345)";
+        let task = Spark::default().task(ThreadId::default(), name).unwrap();
+        assert_eq!(
+            (&*task.name, task.labels),
+            (WORKING, Labels::from_iter([("operator", "stage 12")]))
+        );
+        assert_eq!(
+            Spark::default()
+                .task(ThreadId::default(), "Executor task idle worker#51")
+                .unwrap()
+                .name,
+            IDLE
+        );
+        assert!(Spark::default().task(ThreadId::default(), "dispatcher-event-loop-0").is_none());
+    }
+}

@@ -1,0 +1,221 @@
+//! Names Java frames, with the methods that are inlined into them.
+
+use std::sync::Arc;
+
+use lru::LruCache;
+use profiler_model::FrameKind;
+use profiler_unwind::Frame;
+use profiler_unwind::hotspot::{Field, HotSpot, JavaFrame, Place};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::code::place;
+use super::symbols::Symbols;
+use super::tables::Tables;
+use crate::runtime::{FrameNames, Refusal};
+
+const MAX_INLINED: usize = 128;
+const MAX_REMEMBERED: usize = 1 << 15;
+/// A class can be unloaded and its methods' memory reused, so a method's name is read again after this.
+const METHOD_AGE: u64 = 30_000_000_000;
+
+/// Where a part of a compiled method's data is: the sum of a place that its blob gives, and an offset.
+#[derive(Clone, Copy)]
+struct Part {
+    place: Place,
+    offset: Option<Field>,
+}
+
+pub struct Frames {
+    vm: HotSpot,
+    symbols: Symbols,
+    method: Field,
+    /// The descriptors that tie places in the code to scopes, and their end.
+    descriptors: [Part; 2],
+    descriptor_size: u64,
+    descriptor_pc: Field,
+    descriptor_scope: Field,
+    scopes: Part,
+    metadata: Part,
+    /// Compiled frames and stubs. A compile id is never reused, so they stay right.
+    known: LruCache<Frame, FrameNames, FxBuildHasher>,
+    /// The outermost method of each compilation, for when the JVM can no longer be read.
+    compilations: LruCache<u32, Arc<str>, FxBuildHasher>,
+    /// The current generation of methods' names, and the one before.
+    methods: [FxHashMap<u64, Arc<str>>; 2],
+    methods_from: u64,
+}
+
+impl Frames {
+    pub fn new(tables: &Tables, vm: HotSpot, symbols: Symbols) -> Result<Self, Refusal> {
+        let at = |pointers: &[&str], offsets: &[&str]| {
+            place(tables, pointers, offsets).map(|place| Part { place, offset: None })
+        };
+        let within = |block: Part, offset| {
+            tables.field(&[offset]).map(|offset| Part { offset: Some(offset), ..block })
+        };
+        // From JDK 23 on, what never changes lies in a block of its own, and from 25 on the metadata too.
+        let (descriptors, scopes, metadata) =
+            if let Ok(block) = at(&["nmethod::_immutable_data"], &[]) {
+                let scopes = within(block, "nmethod::_scopes_data_offset")?;
+                let metadata = match at(&["CodeBlob::_mutable_data"], &[]) {
+                    Ok(mutable) => within(mutable, "CodeBlob::_relocation_size")?,
+                    Err(_) => {
+                        within(at(&[], &["CodeBlob::_data_offset"])?, "nmethod::_metadata_offset")?
+                    }
+                };
+                ([within(block, "nmethod::_scopes_pcs_offset")?, scopes], scopes, metadata)
+            } else {
+                (
+                    [
+                        at(&[], &["nmethod::_scopes_pcs_offset"])?,
+                        at(&[], &["nmethod::_dependencies_offset"])?,
+                    ],
+                    at(&["CompiledMethod::_scopes_data_begin"], &["nmethod::_scopes_data_offset"])?,
+                    at(&[], &["nmethod::_metadata_offset"])?,
+                )
+            };
+        Ok(Self {
+            vm,
+            symbols,
+            method: tables.field(&["CompiledMethod::_method", "nmethod::_method"])?,
+            descriptors,
+            descriptor_size: tables.size("PcDesc")?,
+            descriptor_pc: tables.field(&["PcDesc::_pc_offset"])?,
+            descriptor_scope: tables.field(&["PcDesc::_scope_decode_offset"])?,
+            scopes,
+            metadata,
+            known: LruCache::unbounded_with_hasher(FxBuildHasher),
+            compilations: LruCache::unbounded_with_hasher(FxBuildHasher),
+            methods: Default::default(),
+            methods_from: 0,
+        })
+    }
+
+    pub fn names(&mut self, frame: Frame) -> FrameNames {
+        if let Some(names) = self.known.get(&frame) {
+            return Arc::clone(names);
+        }
+        let java = |name| (name, FrameKind::Java);
+        let placeholder = |name: &str| (Arc::from(format!("[{name}]")), FrameKind::Native);
+        let names: FrameNames = match JavaFrame::of(frame) {
+            Some(JavaFrame::Interpreted(method)) => {
+                return [self.method_name(method).map_or_else(|| placeholder("interpreter"), java)]
+                    .into();
+            }
+            Some(JavaFrame::Stub(name)) => {
+                [placeholder(self.symbols.memory.text(name).as_deref().unwrap_or("stub"))].into()
+            }
+            Some(JavaFrame::Compiled { pc, compile_id, interrupted }) => {
+                let Some(methods) = self.compiled(pc, compile_id, interrupted) else {
+                    let outermost = self.compilations.get(&compile_id).cloned();
+                    return [outermost.map_or_else(|| placeholder("compiled"), java)].into();
+                };
+                methods.into_iter().map(java).collect()
+            }
+            None => return [placeholder("unknown")].into(),
+        };
+        self.known.put(frame, Arc::clone(&names));
+        names
+    }
+
+    fn method_name(&mut self, method: u64) -> Option<Arc<str>> {
+        let [current, earlier] = &mut self.methods;
+        if let Some(name) = current.get(&method) {
+            return Some(Arc::clone(name));
+        }
+        let name =
+            self.symbols.method(method).map(Arc::from).or_else(|| earlier.get(&method).cloned())?;
+        current.insert(method, Arc::clone(&name));
+        Some(name)
+    }
+
+    /// The methods at `pc`, outermost first, unless the compilation has been freed.
+    fn compiled(&mut self, pc: u64, compile_id: u32, interrupted: bool) -> Option<Vec<Arc<str>>> {
+        let mut memory = self.symbols.memory;
+        let blob = self.vm.blob(pc.wrapping_sub((!interrupted).into()), &mut memory).ok()?;
+        let outermost = self.method.read(blob, &mut memory).ok()?.cast_unsigned();
+        let inlined =
+            self.scope(blob, pc, interrupted).and_then(|scope| self.methods_of(blob, scope));
+        // The chain of scopes must end in the method that was compiled.
+        let methods =
+            inlined.filter(|methods| methods.last() == Some(&outermost)).unwrap_or(vec![outermost]);
+        if self.vm.compile_id.read(blob, &mut memory).ok()? != i64::from(compile_id) {
+            return None;
+        }
+        let names: Vec<_> = methods
+            .into_iter()
+            .rev()
+            .map(|method| self.method_name(method))
+            .collect::<Option<_>>()?;
+        self.compilations.put(compile_id, Arc::clone(names.first()?));
+        Some(names)
+    }
+
+    fn address(&self, blob: u64, part: Part) -> Option<u64> {
+        let mut memory = self.symbols.memory;
+        let offset = part.offset.map_or(Ok(0), |offset| offset.read(blob, &mut memory)).ok()?;
+        Some(part.place.read(blob, &mut memory).ok()?.wrapping_add_signed(offset))
+    }
+
+    /// Where the innermost scope at `pc` is. Only calls and safepoints have a descriptor, so an
+    /// interrupted instruction takes the next one's.
+    fn scope(&self, blob: u64, pc: u64, interrupted: bool) -> Option<u64> {
+        let mut memory = self.symbols.memory;
+        let wanted = pc.wrapping_sub(self.vm.code.read(blob, &mut memory).ok()?).cast_signed();
+        if wanted < self.vm.frame_complete.read(blob, &mut memory).ok()? {
+            return None;
+        }
+        let (first, end) =
+            (self.address(blob, self.descriptors[0])?, self.address(blob, self.descriptors[1])?);
+        let count = end.checked_sub(first)?.checked_div(self.descriptor_size)?;
+        let mut read = |field: Field, index: u64| {
+            field.read(first + index * self.descriptor_size, &mut memory).ok()
+        };
+        let (mut low, mut high) = (0, count);
+        while low < high {
+            let middle = low.midpoint(high);
+            if read(self.descriptor_pc, middle)? < wanted {
+                low = middle + 1;
+            } else {
+                high = middle;
+            }
+        }
+        if !interrupted && read(self.descriptor_pc, low)? != wanted {
+            return None;
+        }
+        (low..count).take(4).find_map(|index| {
+            u64::try_from(read(self.descriptor_scope, index)?).ok().filter(|&scope| scope != 0)
+        })
+    }
+
+    /// The methods of a scope and of those around it, innermost first.
+    fn methods_of(&self, blob: u64, mut scope: u64) -> Option<Vec<u64>> {
+        let (scopes, metadata) =
+            (self.address(blob, self.scopes)?, self.address(blob, self.metadata)?);
+        let mut methods = Vec::new();
+        while scope != 0 && methods.len() < MAX_INLINED {
+            let bytes = self.symbols.memory.prefix(scopes.checked_add(scope)?, 10);
+            let bytes = &mut &bytes[..];
+            scope = self.symbols.number(bytes)?;
+            methods.push(
+                self.symbols
+                    .memory
+                    .pointer(metadata, self.symbols.number(bytes)?.checked_sub(1)? * 8)?,
+            );
+        }
+        Some(methods)
+    }
+
+    pub fn tidy(&mut self, now: u64) {
+        if now > self.methods_from + METHOD_AGE || self.methods[0].len() > MAX_REMEMBERED {
+            self.methods_from = now;
+            self.methods[1] = std::mem::take(&mut self.methods[0]);
+        }
+        while self.known.len() > MAX_REMEMBERED {
+            self.known.pop_lru();
+        }
+        while self.compilations.len() > MAX_REMEMBERED {
+            self.compilations.pop_lru();
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! The HotSpot JVM, read from outside with no flags and no attach.
+
+mod code;
+mod frames;
+pub mod heap;
+mod symbols;
+mod tables;
+mod threads;
+mod waits;
+
+use std::sync::Arc;
+
+use profiler_common::identity::{ProcessId, Subject};
+use profiler_common::record::WholeName;
+use profiler_common::runtime::Description;
+use profiler_model::labels;
+use profiler_unwind::Frame;
+
+use self::frames::Frames;
+use self::heap::Heap;
+use self::symbols::Symbols;
+use self::tables::Tables;
+use self::threads::Threads;
+use self::waits::JavaWaits;
+use super::{Context, FrameNames, Refusal, Runtime};
+use crate::code::Library;
+use crate::framework::{self, Framework};
+use crate::label::Task;
+use crate::memory::ProcessMemory;
+
+/// How the names of the JVM's own threads start. `VM Thread` does the collecting of the serial collector.
+const ROLES: [(&str, &[&str]); 2] = [
+    (
+        "gc",
+        &[
+            "GC Thread",
+            "G1 ",
+            "VM Thread",
+            "Shenandoah",
+            "ZWorker",
+            "ZDriver",
+            "ZDirector",
+            "ZUn",
+            "ZStat",
+            "XWorker",
+            "XDriver",
+            "XDirector",
+            "XUn",
+            "XStat",
+            "ParGC",
+            "CMS ",
+        ],
+    ),
+    ("jit", &["C1 CompilerThre", "C2 CompilerThre", "JVMCI", "Sweeper thread"]),
+];
+
+struct Jvm {
+    description: Description,
+    frames: Frames,
+    heap: Heap,
+    threads: Threads,
+    frameworks: Vec<Box<dyn Framework>>,
+}
+
+pub fn attach(
+    process: ProcessId,
+    library: &Library,
+    now: u64,
+) -> Result<Box<dyn Runtime>, Refusal> {
+    let tables = Tables::read(ProcessMemory { tid: process.pid }, library)?;
+    let hotspot = code::describe(&tables)?;
+    let symbols = Symbols::new(&tables)?;
+    let (heap, threads) = (Heap::new(&tables, symbols)?, Threads::new(&tables, now)?);
+    let names = threads
+        .all()
+        .values()
+        .take(8)
+        .find_map(|&thread| heap.name_path(thread))
+        .ok_or(Refusal::NotYet)?;
+    Ok(Box::new(Jvm {
+        description: Description { hotspot, names },
+        frames: Frames::new(&tables, hotspot, symbols)?,
+        heap,
+        threads,
+        frameworks: framework::all(),
+    }))
+}
+
+impl Runtime for Jvm {
+    fn description(&self) -> &Description {
+        &self.description
+    }
+
+    fn frame(&mut self, frame: Frame) -> FrameNames {
+        self.frames.names(frame)
+    }
+
+    fn observe(&mut self, subject: &Subject, now: u64) {
+        self.threads.observe(subject, now);
+    }
+
+    fn retire(&mut self, subject: &Subject, has_departed: bool, context: &mut Context) {
+        self.threads.retire(subject, has_departed, context);
+    }
+
+    fn take_name(&mut self, name: &WholeName, now: u64) {
+        self.threads.take_name(name, now);
+    }
+
+    fn due(&self) -> Option<u64> {
+        self.threads.due()
+    }
+
+    fn advance(&mut self, context: &mut Context) {
+        let metrics = context.metrics;
+        self.threads.advance(&self.heap, context, |thread| {
+            // A thread belongs to one framework at most, and the others are done with it at once.
+            self.frameworks.iter_mut().all(|framework| framework.study(thread, metrics))
+        });
+    }
+
+    fn refresh(&mut self, now: u64) {
+        self.threads.refresh(now);
+    }
+
+    fn task(&self, subject: &Subject) -> Task {
+        let name = self.threads.name(subject);
+        let known = name.and_then(|name| {
+            self.frameworks.iter().find_map(|framework| framework.task(subject.thread, name))
+        });
+        let mut task =
+            known.unwrap_or_else(|| name.map_or_else(|| Task::of_comm(&subject.comm), Task::named));
+        let role = ROLES
+            .iter()
+            .find(|(_, starts)| starts.iter().any(|start| task.name.starts_with(start)));
+        if let Some((role, _)) =
+            role.filter(|(role, _)| task.labels.is_empty() && (name.is_none() || *role == "jit"))
+        {
+            task.labels.set(labels::ROLE, role);
+        }
+        task.readers.push(Arc::new(JavaWaits));
+        task
+    }
+
+    fn forget_before(&mut self, time: u64, context: &mut Context) {
+        self.threads.forget_before(time, context);
+        self.frames.tidy(context.now);
+        self.heap.tidy();
+        for framework in &mut self.frameworks {
+            framework.tidy(&|thread| self.threads.is_remembered(thread));
+        }
+    }
+}

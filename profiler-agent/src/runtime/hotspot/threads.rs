@@ -1,0 +1,276 @@
+//! The JVM's threads and their whole names.
+//!
+//! A name belongs to the span between two renames that the kernel saw. One that the agent reads must come
+//! out the same twice, with the ring drained in between and no rename in it: that rules out a collection
+//! moving it, and the thread taking another meanwhile.
+
+use std::sync::Arc;
+
+use profiler_common::identity::{Subject, ThreadId};
+use profiler_common::record::WholeName;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::heap::{Heap, decode};
+use super::tables::Tables;
+use crate::framework::JavaThread;
+use crate::memory::ProcessMemory;
+use crate::runtime::{Context, Refusal};
+
+const MAX_THREADS: usize = 1 << 15;
+/// The first pause before something that could not be read is tried again. Each is twice as long.
+const FIRST_PAUSE: u64 = 500_000;
+/// After so many, it is tried only when a window closes.
+const MAX_ATTEMPTS: u32 = 14;
+/// The same for finding a thread in the JVM's list, in which its own threads never are.
+const MAX_SEARCHES: u32 = 3;
+/// How long a new name must last without a rename in the kernel to have come from another thread.
+const SETTLED: u64 = 200_000_000;
+/// Spans whose names are kept. Beyond it, spans go by the kernel's 15 bytes.
+const MAX_NAMES: usize = 1 << 17;
+
+enum List {
+    /// A static pointer to a struct with a length and an array.
+    Array { list: u64, length: u64, threads: u64 },
+    /// In JDK 11, a static pointer to the first.
+    Linked { first: u64, next: u64 },
+}
+
+struct Tracked {
+    subject: Subject,
+    address: Option<u64>,
+    /// A name that has been read once, and when.
+    candidate: Option<(String, u64)>,
+    due: Option<u64>,
+    attempts: u32,
+    seen: u64,
+}
+
+pub struct Threads {
+    memory: ProcessMemory,
+    list: List,
+    os_thread: u64,
+    os_thread_id: u64,
+    attached: u64,
+    tracked: FxHashMap<ThreadId, Tracked>,
+    /// No thread is due before this.
+    due: Option<u64>,
+    /// By thread and count of renames, with when the span was last seen.
+    names: FxHashMap<(ThreadId, u64), (Arc<str>, u64)>,
+    remembered: FxHashSet<ThreadId>,
+}
+
+impl Threads {
+    pub(super) fn new(tables: &Tables, now: u64) -> Result<Self, Refusal> {
+        let list = match tables.place(&["ThreadsSMRSupport::_java_thread_list"]) {
+            Ok(list) => List::Array {
+                list,
+                length: tables.place(&["ThreadsList::_length"])?,
+                threads: tables.place(&["ThreadsList::_threads"])?,
+            },
+            Err(_) => List::Linked {
+                first: tables.place(&["Threads::_thread_list"])?,
+                next: tables.place(&["JavaThread::_next"])?,
+            },
+        };
+        Ok(Self {
+            memory: tables.memory,
+            list,
+            os_thread: tables.place(&["JavaThread::_osthread", "Thread::_osthread"])?,
+            os_thread_id: tables.place(&["OSThread::_thread_id"])?,
+            attached: now,
+            tracked: FxHashMap::default(),
+            due: None,
+            names: FxHashMap::default(),
+            remembered: FxHashSet::default(),
+        })
+    }
+
+    /// A `JavaThread`'s thread id, in the JVM's own PID namespace.
+    fn tid_of(&self, thread: u64) -> Option<u32> {
+        self.memory
+            .integer(self.memory.pointer(thread, self.os_thread)?, self.os_thread_id, 4)?
+            .try_into()
+            .ok()
+    }
+
+    /// Every `JavaThread`, by that id.
+    pub fn all(&self) -> FxHashMap<u32, u64> {
+        let memory = self.memory;
+        let threads: Vec<u64> = match self.list {
+            List::Linked { first, next } => {
+                std::iter::successors(memory.pointer(first, 0), |&thread| {
+                    memory.pointer(thread, next)
+                })
+                .take(MAX_THREADS)
+                .collect()
+            }
+            List::Array { list, length, threads } => {
+                let read = || {
+                    let list = memory.pointer(list, 0)?;
+                    let length =
+                        usize::try_from(memory.integer(list, length, 4)?).ok()?.min(MAX_THREADS);
+                    memory.bytes(memory.pointer(list, threads)?, length * 8)
+                };
+                read()
+                    .unwrap_or_default()
+                    .chunks_exact(8)
+                    .map(bytemuck::pod_read_unaligned)
+                    .collect()
+            }
+        };
+        threads.into_iter().filter_map(|thread| Some((self.tid_of(thread)?, thread))).collect()
+    }
+
+    pub fn observe(&mut self, subject: &Subject, now: u64) {
+        if let Some((_, seen)) = self.names.get_mut(&(subject.thread, subject.renames)) {
+            *seen = now;
+        }
+        let new = || Tracked {
+            subject: *subject,
+            address: None,
+            candidate: None,
+            due: Some(now),
+            attempts: 0,
+            seen: now,
+        };
+        let tracked = self.tracked.entry(subject.thread).or_insert_with(new);
+        tracked.seen = now;
+        if subject.renames > tracked.subject.renames {
+            (tracked.subject, tracked.candidate, tracked.due, tracked.attempts) =
+                (*subject, None, Some(now), 0);
+        }
+        self.due = self.due.into_iter().chain(tracked.due).min();
+    }
+
+    pub fn retire(&mut self, subject: &Subject, has_departed: bool, context: &mut Context) {
+        self.observe(subject, context.now);
+        if has_departed {
+            self.tracked.remove(&subject.thread);
+            context.maps.forget_thread(subject.thread);
+        } else {
+            self.observe(&Subject { renames: subject.renames + 1, ..*subject }, context.now);
+        }
+    }
+
+    pub fn take_name(&mut self, record: &WholeName, now: u64) {
+        let bytes =
+            usize::try_from(record.length).ok().and_then(|length| record.bytes.get(..length));
+        // Native code can rename a thread too, and then the Java name is not what the kernel was given.
+        let given = &record.subject.comm.bytes()[..record.subject.comm.bytes().len().min(7)];
+        let name = bytes.and_then(|bytes| decode(bytes, record.coder));
+        if let Some(name) =
+            name.filter(|name| !name.is_empty() && name.as_bytes().starts_with(given))
+        {
+            self.remember(&record.subject, &name, now);
+        }
+        self.observe(&record.subject, now);
+    }
+
+    fn remember(&mut self, subject: &Subject, name: &str, now: u64) {
+        if self.names.len() < MAX_NAMES {
+            self.names.insert((subject.thread, subject.renames), (name.into(), now));
+        }
+    }
+
+    pub fn name(&self, subject: &Subject) -> Option<&str> {
+        // A new thread has its parent's name for the moment until it sets its own.
+        let is_newborn = subject.renames == 0 && subject.thread.born > self.attached;
+        let spans = [subject.renames].into_iter().chain(is_newborn.then_some(1));
+        spans
+            .filter_map(|renames| self.names.get(&(subject.thread, renames)))
+            .map(|(name, _)| &**name)
+            .next()
+    }
+
+    pub fn due(&self) -> Option<u64> {
+        self.due
+    }
+
+    pub fn refresh(&mut self, now: u64) {
+        self.due = Some(now);
+        for tracked in self.tracked.values_mut() {
+            tracked.due = Some(now);
+        }
+    }
+
+    /// Reads the names that are due. `study` gets each thread whose name is known, and says whether it has
+    /// all that it wants of it.
+    pub fn advance(
+        &mut self,
+        heap: &Heap,
+        context: &mut Context,
+        mut study: impl FnMut(&JavaThread) -> bool,
+    ) {
+        let now = context.now;
+        if self.due.is_none_or(|due| due > now) {
+            return;
+        }
+        let (mut tracked, mut listed) = (std::mem::take(&mut self.tracked), None);
+        for thread in tracked.values_mut().filter(|thread| thread.due.is_some_and(|due| due <= now))
+        {
+            let Subject { thread: id, own_tid, .. } = thread.subject;
+            if thread.address.is_none_or(|address| self.tid_of(address) != Some(own_tid)) {
+                thread.address = listed.get_or_insert_with(|| self.all()).get(&own_tid).copied();
+                match thread.address {
+                    Some(address) => context.maps.describe_thread(id, address),
+                    None => context.maps.forget_thread(id),
+                }
+            }
+            thread.due = self.examine(thread, heap, now, &mut study);
+        }
+        self.due = tracked.values().filter_map(|thread| thread.due).min();
+        self.tracked = tracked;
+    }
+
+    /// Gives the time of the next look.
+    fn examine(
+        &mut self,
+        thread: &mut Tracked,
+        heap: &Heap,
+        now: u64,
+        study: &mut impl FnMut(&JavaThread) -> bool,
+    ) -> Option<u64> {
+        let attempts = thread.attempts;
+        thread.attempts = attempts.saturating_add(1);
+        let retry = |most| (attempts < most).then(|| now + (FIRST_PAUSE << attempts));
+        let Some(address) = thread.address else { return retry(MAX_SEARCHES) };
+        let key = (thread.subject.thread, thread.subject.renames);
+        let known = self.names.get(&key).map(|(name, _)| Arc::clone(name));
+
+        // A name that the kernel has just read needs no check.
+        let mut next = None;
+        if known.is_none() || attempts > 0 {
+            let read = heap.thread_name(address).filter(|name| Some(&**name) != known.as_deref());
+            let wait = if known.is_some() { SETTLED } else { 0 };
+            match (read, thread.candidate.take()) {
+                (Some(name), Some((earlier, at))) if name == earlier && now >= at + wait => {
+                    self.remember(&thread.subject, &name, now);
+                }
+                (Some(name), earlier) => {
+                    let at =
+                        earlier.filter(|(earlier, _)| *earlier == name).map_or(now, |(_, at)| at);
+                    // A name that never settles must not keep the agent busy.
+                    next = Some(if attempts < MAX_ATTEMPTS { at + wait } else { now + SETTLED });
+                    thread.candidate = Some((name, at));
+                }
+                (None, _) => {}
+            }
+        }
+        let name = self.names.get(&key).map(|(name, _)| name);
+        let is_done =
+            name.is_some_and(|name| study(&JavaThread { id: key.0, name, address, heap }));
+        next.into_iter().chain(retry(MAX_ATTEMPTS).filter(|_| !is_done)).min()
+    }
+
+    pub fn forget_before(&mut self, time: u64, context: &mut Context) {
+        for (id, _) in self.tracked.extract_if(|_, thread| thread.seen < time) {
+            context.maps.forget_thread(id);
+        }
+        self.names.retain(|_, (_, seen)| *seen >= time);
+        self.remembered = self.names.keys().map(|(thread, _)| *thread).collect();
+    }
+
+    pub fn is_remembered(&self, thread: ThreadId) -> bool {
+        self.remembered.contains(&thread)
+    }
+}

@@ -1,0 +1,242 @@
+//! Language runtimes: what a process's own tables say of its frames and its threads.
+//!
+//! Each runtime is a module that implements [`Runtime`], and a line in [`KINDS`].
+
+pub mod hotspot;
+
+use std::sync::Arc;
+
+use profiler_common::identity::{ProcessId, Subject};
+use profiler_common::record::WholeName;
+use profiler_common::runtime::Description;
+use profiler_model::FrameKind;
+use profiler_unwind::Frame;
+use rustc_hash::FxHashMap;
+
+use crate::code::{AddressSpace, Catalog, Library};
+use crate::kernel::{KernelClock, RuntimeMaps};
+use crate::label::Task;
+use crate::metrics::{Fallback, Metrics};
+
+/// The first pause before a runtime that is still starting is looked at again. Each is half as long again.
+const FIRST_PAUSE: u64 = 5_000_000;
+const MAX_ATTEMPTS: u32 = 24;
+
+/// A function and those inlined into it, outermost first.
+pub type FrameNames = Arc<[(Arc<str>, FrameKind)]>;
+
+/// What a runtime needs from the agent.
+pub struct Context<'a> {
+    pub maps: &'a mut RuntimeMaps,
+    pub metrics: &'a Metrics,
+    pub now: u64,
+}
+
+/// One process's runtime. Its memory can be read only while the process lives, so it names things as
+/// they come, and remembers.
+pub trait Runtime {
+    /// What the kernel programs need to know of it.
+    fn description(&self) -> &Description;
+    fn frame(&mut self, frame: Frame) -> FrameNames;
+
+    /// The thread was seen under these names.
+    fn observe(&mut self, subject: &Subject, now: u64);
+    /// It has them no longer.
+    fn retire(&mut self, subject: &Subject, has_departed: bool, context: &mut Context);
+    fn take_name(&mut self, name: &WholeName, now: u64);
+
+    /// When [`Runtime::advance`] next has something to read.
+    fn due(&self) -> Option<u64>;
+    /// Reads what is due. The ring has been drained since the last call.
+    fn advance(&mut self, context: &mut Context);
+    /// A window is about to close, so all that can change is due.
+    fn refresh(&mut self, now: u64);
+
+    fn task(&self, subject: &Subject) -> Task;
+    /// Forgets the threads and names that have not been seen since `time`.
+    fn forget_before(&mut self, time: u64, context: &mut Context);
+}
+
+pub enum Refusal {
+    /// It is still starting.
+    NotYet,
+    /// It is not a runtime or a version that the agent knows, for this reason.
+    Unknown(String),
+}
+
+type Attachment = Result<Box<dyn Runtime>, Refusal>;
+
+struct Kind {
+    /// The library that shows that a process has it.
+    library: &'static str,
+    /// It takes the time now.
+    attach: fn(ProcessId, &Library, u64) -> Attachment,
+}
+
+const KINDS: [Kind; 1] = [Kind { library: "libjvm.so", attach: hotspot::attach }];
+
+enum State {
+    Starting { kind: &'static Kind, library: Library, attempts: u32, due: u64 },
+    Attached(Box<dyn Runtime>),
+    Unknown,
+}
+
+struct Process {
+    state: State,
+    seen: u64,
+}
+
+pub struct Runtimes {
+    processes: FxHashMap<ProcessId, Process>,
+    maps: RuntimeMaps,
+    clock: KernelClock,
+    metrics: Arc<Metrics>,
+}
+
+impl Runtimes {
+    pub fn new(maps: RuntimeMaps, clock: KernelClock, metrics: Arc<Metrics>) -> Self {
+        Self { processes: FxHashMap::default(), maps, clock, metrics }
+    }
+
+    /// Whether a stack through the file of this name calls for [`Runtimes::examine`].
+    pub fn is_clue(&self, process: ProcessId, file: &str) -> bool {
+        KINDS.iter().any(|kind| kind.library == file) && !self.processes.contains_key(&process)
+    }
+
+    /// Attaches to the process's runtime, if it has one.
+    pub fn examine(&mut self, process: ProcessId, space: &AddressSpace, catalog: &mut Catalog) {
+        if self.processes.contains_key(&process) {
+            return;
+        }
+        if let Some((kind, library)) =
+            KINDS.iter().find_map(|kind| Some((kind, space.library(kind.library, catalog)?)))
+        {
+            catalog.prepare(library.binary.key);
+            let state = State::Starting { kind, library, attempts: 0, due: 0 };
+            self.processes.insert(process, Process { state, seen: self.clock.now() });
+            self.try_attach(process);
+        }
+    }
+
+    fn try_attach(&mut self, id: ProcessId) {
+        let Some(Process { state, .. }) = self.processes.get_mut(&id) else { return };
+        let State::Starting { kind, library, attempts, due } = state else { return };
+        let now = self.clock.now();
+        let reason = match (kind.attach)(id, library, now) {
+            Ok(runtime) if self.maps.describe(id, runtime.description()) => {
+                *state = State::Attached(runtime);
+                return;
+            }
+            Ok(_) => "too many processes have a runtime".to_owned(),
+            Err(Refusal::NotYet) if *attempts < MAX_ATTEMPTS => {
+                *due = now + (0..*attempts).fold(FIRST_PAUSE, |pause, _| pause + pause / 2);
+                *attempts += 1;
+                return;
+            }
+            Err(Refusal::NotYet) => "it has not started".to_owned(),
+            Err(Refusal::Unknown(reason)) => reason,
+        };
+        tracing::warn!(
+            "process {} shows only native frames, as its {} is not understood: {reason}",
+            id.pid,
+            kind.library
+        );
+        self.metrics.fall_back(Fallback::UnknownJvm);
+        *state = State::Unknown;
+    }
+
+    fn get(&self, process: ProcessId) -> Option<&dyn Runtime> {
+        match &self.processes.get(&process)?.state {
+            State::Attached(runtime) => Some(&**runtime),
+            State::Starting { .. } | State::Unknown => None,
+        }
+    }
+
+    /// Runs `action` on the process's runtime, if it has one.
+    fn with<T>(
+        &mut self,
+        id: ProcessId,
+        action: impl FnOnce(&mut dyn Runtime, &mut Context) -> T,
+    ) -> Option<T> {
+        let process = self.processes.get_mut(&id)?;
+        process.seen = self.clock.now();
+        let State::Attached(runtime) = &mut process.state else { return None };
+        Some(action(
+            &mut **runtime,
+            &mut Context { maps: &mut self.maps, metrics: &self.metrics, now: process.seen },
+        ))
+    }
+
+    fn each(&mut self, mut action: impl FnMut(&mut dyn Runtime, &mut Context)) {
+        let mut context =
+            Context { maps: &mut self.maps, metrics: &self.metrics, now: self.clock.now() };
+        for process in self.processes.values_mut() {
+            if let State::Attached(runtime) = &mut process.state {
+                action(&mut **runtime, &mut context);
+            }
+        }
+    }
+
+    pub fn description(&self, process: ProcessId) -> Option<&Description> {
+        self.get(process).map(Runtime::description)
+    }
+
+    pub fn task(&self, subject: &Subject) -> Option<Task> {
+        Some(self.get(subject.process)?.task(subject))
+    }
+
+    pub fn frame(&mut self, process: ProcessId, frame: Frame) -> Option<FrameNames> {
+        self.with(process, |runtime, _| runtime.frame(frame))
+    }
+
+    pub fn observe(&mut self, subject: &Subject) {
+        self.with(subject.process, |runtime, context| runtime.observe(subject, context.now));
+    }
+
+    pub fn retire(&mut self, subject: &Subject, has_departed: bool) {
+        self.with(subject.process, |runtime, context| {
+            runtime.retire(subject, has_departed, context);
+        });
+    }
+
+    pub fn take_name(&mut self, name: &WholeName) {
+        self.with(name.subject.process, |runtime, context| runtime.take_name(name, context.now));
+    }
+
+    /// Nanoseconds until [`Runtimes::advance`] has something to do.
+    pub fn next_look(&self) -> Option<u64> {
+        let dues = self.processes.values().filter_map(|process| match &process.state {
+            State::Starting { due, .. } => Some(*due),
+            State::Attached(runtime) => runtime.due(),
+            State::Unknown => None,
+        });
+        Some(dues.min()?.saturating_sub(self.clock.now()))
+    }
+
+    pub fn advance(&mut self) {
+        let now = self.clock.now();
+        let is_due =
+            |process: &Process| matches!(process.state, State::Starting { due, .. } if due <= now);
+        let starting: Vec<_> = self
+            .processes
+            .iter()
+            .filter(|(_, process)| is_due(process))
+            .map(|(&id, _)| id)
+            .collect();
+        for id in starting {
+            self.try_attach(id);
+        }
+        self.each(|runtime, context| runtime.advance(context));
+    }
+
+    pub fn refresh(&mut self) {
+        self.each(|runtime, context| runtime.refresh(context.now));
+    }
+
+    pub fn forget_before(&mut self, time: u64) {
+        self.each(|runtime, context| runtime.forget_before(time, context));
+        for (id, _) in self.processes.extract_if(|_, process| process.seen < time) {
+            self.maps.forget(id);
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! What the agent tells the kernel programs about a process's language runtime.
+
+use bytemuck::{Pod, Zeroable};
+use profiler_unwind::hotspot::HotSpot;
+use profiler_unwind::{End, Memory};
+
+/// The most processes with a runtime.
+pub const MAX_RUNTIMES: u32 = 512;
+/// The most threads whose whole name the kernel reads when they rename themselves.
+pub const MAX_RUNTIME_THREADS: u32 = 4096;
+
+/// One process's runtime.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Description {
+    /// Its code.
+    pub hotspot: HotSpot,
+    /// Its threads' names.
+    pub names: NamePath,
+}
+
+/// How a JVM stores a reference to an object.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct References {
+    /// Nonzero if those in the heap have 32 bits.
+    pub narrow: u64,
+    /// What such a reference is shifted by.
+    pub shift: u64,
+    /// What is then added to it.
+    pub base: u64,
+    /// One of the constants below.
+    pub colours: u64,
+}
+
+impl References {
+    /// A reference of 64 bits is an address.
+    pub const PLAIN: u64 = 0;
+    /// Generational ZGC on x86-64: one of bits 12 to 15 is set, and the address lies above that one.
+    pub const SLIDING_COLOURS: u64 = 1;
+    /// Generational ZGC on arm64: the address lies above bit 15.
+    pub const FIXED_COLOURS: u64 = 2;
+
+    /// The address in a reference of 64 bits.
+    #[inline(always)]
+    pub fn wide(&self, reference: u64) -> u64 {
+        match self.colours {
+            Self::PLAIN => reference,
+            Self::SLIDING_COLOURS if reference & 0x1000 != 0 => reference >> 13,
+            Self::SLIDING_COLOURS if reference & 0x2000 != 0 => reference >> 14,
+            Self::SLIDING_COLOURS if reference & 0x4000 != 0 => reference >> 15,
+            _ => reference >> 16,
+        }
+    }
+
+    /// The address in the reference that starts this word of the heap.
+    #[inline(always)]
+    pub fn in_heap(&self, word: u64) -> u64 {
+        match (self.narrow, word & 0xffff_ffff) {
+            (0, _) => self.wide(word),
+            (_, 0) => 0,
+            (_, narrow) => self.base.wrapping_add(narrow << (self.shift % 64)),
+        }
+    }
+}
+
+/// The way from a `JavaThread` to the characters of its name. All but the first are offsets.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct NamePath {
+    /// How to follow each reference.
+    pub references: References,
+    /// `JavaThread::_threadObj`
+    pub thread_object: u64,
+    /// Nonzero if that points at a reference rather than being one.
+    pub is_handle: u64,
+    /// `Thread.name`
+    pub name: u64,
+    /// `String.value`
+    pub value: u64,
+    /// `String.coder`
+    pub coder: u64,
+    /// An array's length.
+    pub length: u64,
+    /// A byte array's elements.
+    pub bytes: u64,
+}
+
+impl NamePath {
+    /// The address, the length in bytes and the coder of the name of the thread that is renaming itself.
+    ///
+    /// That thread has just followed these references, which heals them under a concurrent collector, and
+    /// no other collector runs while it is inside the JVM. So unlike the agent, this needs no guard.
+    #[inline(always)]
+    pub fn follow(
+        &self,
+        java_thread: u64,
+        memory: &mut impl Memory,
+    ) -> Result<(u64, u64, u64), End> {
+        let mut object = memory.word(java_thread.wrapping_add(self.thread_object))?;
+        if self.is_handle != 0 {
+            object = memory.word(object)?;
+        }
+        let object = self.references.wide(object);
+        let name = self.references.in_heap(memory.word(object.wrapping_add(self.name))?);
+        let array = self.references.in_heap(memory.word(name.wrapping_add(self.value))?);
+        let length = memory.word(array.wrapping_add(self.length))? & 0xffff_ffff;
+        Ok((
+            array.wrapping_add(self.bytes),
+            length,
+            memory.word(name.wrapping_add(self.coder))? & 0xff,
+        ))
+    }
+}

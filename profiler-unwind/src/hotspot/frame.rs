@@ -1,0 +1,55 @@
+//! How a Java frame travels as a [`Frame`].
+
+use crate::{FileKey, Frame};
+
+const INTERPRETED: u64 = 2;
+const STUB: u64 = 3;
+const COMPILED_CALLER: u64 = 4;
+const COMPILED_INTERRUPTED: u64 = 5;
+
+/// A frame that only its own JVM can name.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum JavaFrame {
+    /// The interpreter, running the `Method` at this address.
+    Interpreted(u64),
+    /// Code that the JVM made for its own use, whose name is the C string at this address.
+    Stub(u64),
+    /// A compiled method, and whatever is inlined into it at `pc`.
+    Compiled {
+        /// A return address, or the next instruction if `interrupted`.
+        pc: u64,
+        /// Blobs are freed and reused, and this tells whether the one at `pc` is still the same.
+        compile_id: u32,
+        /// Whether it was stopped between instructions.
+        interrupted: bool,
+    },
+}
+
+impl JavaFrame {
+    #[inline(always)]
+    pub(super) fn pack(self) -> Frame {
+        let (key, offset) = match self {
+            Self::Interpreted(method) => (INTERPRETED, method),
+            Self::Stub(name) => (STUB, name),
+            Self::Compiled { pc, compile_id, interrupted } => {
+                (COMPILED_CALLER | u64::from(interrupted) | u64::from(compile_id) << 8, pc)
+            }
+        };
+        Frame { file: FileKey(key), offset }
+    }
+
+    /// The Java frame that `frame` is, if it is one.
+    pub fn of(frame: Frame) -> Option<Self> {
+        let compile_id = u32::try_from(frame.file.0 >> 8).ok()?;
+        Some(match frame.file.0 % 256 {
+            INTERPRETED => Self::Interpreted(frame.offset),
+            STUB => Self::Stub(frame.offset),
+            kind @ (COMPILED_CALLER | COMPILED_INTERRUPTED) => Self::Compiled {
+                pc: frame.offset,
+                compile_id,
+                interrupted: kind == COMPILED_INTERRUPTED,
+            },
+            _ => return None,
+        })
+    }
+}
