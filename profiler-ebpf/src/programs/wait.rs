@@ -31,7 +31,7 @@ pub struct Waiting {
     /// The user stack pointer of the current wait, which stands for its place in the code.
     site: u64,
     /// Some sites whose last wait was long. A wait there always gets a stack.
-    long_sites: [u64; 4],
+    long_sites: [u64; 16],
     /// The wake-up that `waker` made.
     waker_at: u64,
     waker: Subject,
@@ -91,8 +91,8 @@ impl Waiting {
 
     #[inline(always)]
     fn long_site(&mut self) -> &mut u64 {
-        let hash = self.site.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 62;
-        &mut self.long_sites[core::hint::black_box(hash as usize) % 4]
+        let hash = self.site.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 60;
+        &mut self.long_sites[core::hint::black_box(hash as usize) % 16]
     }
 
     /// A long wait is reported even without a stack. Left to chance, its time would mostly go to the
@@ -101,10 +101,13 @@ impl Waiting {
     fn weigh_blindly(&mut self, blocked: u64, runnable: u64, threshold: u64) -> (u64, u64) {
         let (site, factor) = (self.site, core::mem::take(&mut self.factor));
         if blocked + runnable >= threshold {
-            *self.long_site() = site;
+            // A thread is preempted anywhere, and such sites would only push the others out.
+            if blocked >= threshold {
+                *self.long_site() = site;
+            }
             return (blocked, runnable);
         }
-        if *self.long_site() == site {
+        if blocked > 0 && *self.long_site() == site {
             *self.long_site() = 0;
         }
         self.typical = self.typical - self.typical / 64 + (blocked + runnable) / 64;
