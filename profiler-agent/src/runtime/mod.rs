@@ -4,6 +4,7 @@
 
 pub mod hotspot;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use profiler_common::identity::{ProcessId, Subject};
@@ -21,6 +22,7 @@ use crate::metrics::{Fallback, Metrics};
 /// The first pause before a runtime that is still starting is looked at again. Each is half as long again.
 const FIRST_PAUSE: u64 = 5_000_000;
 const MAX_ATTEMPTS: u32 = 24;
+const MALFORMED: &str = "its runtime's data is malformed";
 
 /// A function and those inlined into it, outermost first.
 pub type FrameNames = Arc<[(Arc<str>, FrameKind)]>;
@@ -86,6 +88,29 @@ struct Process {
     seen: u64,
 }
 
+impl Process {
+    /// Whatever garbage in a process does to its reader costs only that process's names.
+    fn run<T>(
+        &mut self,
+        id: ProcessId,
+        context: &mut Context,
+        action: impl FnOnce(&mut dyn Runtime, &mut Context) -> T,
+    ) -> Option<T> {
+        let State::Attached(runtime) = &mut self.state else { return None };
+        let result = catch_unwind(AssertUnwindSafe(|| action(&mut **runtime, context))).ok();
+        if result.is_none() {
+            tracing::warn!(
+                "process {} shows only native frames from now on, as {MALFORMED}",
+                id.pid
+            );
+            context.metrics.fall_back(Fallback::UnknownJvm);
+            context.maps.forget(id);
+            self.state = State::Unknown;
+        }
+        result
+    }
+}
+
 pub struct Runtimes {
     processes: FxHashMap<ProcessId, Process>,
     maps: RuntimeMaps,
@@ -122,7 +147,9 @@ impl Runtimes {
         let Some(Process { state, .. }) = self.processes.get_mut(&id) else { return };
         let State::Starting { kind, library, attempts, due } = state else { return };
         let now = self.clock.now();
-        let reason = match (kind.attach)(id, library, now) {
+        let attached = catch_unwind(AssertUnwindSafe(|| (kind.attach)(id, library, now)));
+        let reason = match attached.unwrap_or_else(|_| Err(Refusal::Unknown(MALFORMED.to_owned())))
+        {
             Ok(runtime) if self.maps.describe(id, runtime.description()) => {
                 *state = State::Attached(runtime);
                 return;
@@ -160,20 +187,15 @@ impl Runtimes {
     ) -> Option<T> {
         let process = self.processes.get_mut(&id)?;
         process.seen = self.clock.now();
-        let State::Attached(runtime) = &mut process.state else { return None };
-        Some(action(
-            &mut **runtime,
-            &mut Context { maps: &mut self.maps, metrics: &self.metrics, now: process.seen },
-        ))
+        let now = process.seen;
+        process.run(id, &mut Context { maps: &mut self.maps, metrics: &self.metrics, now }, action)
     }
 
     fn each(&mut self, mut action: impl FnMut(&mut dyn Runtime, &mut Context)) {
         let mut context =
             Context { maps: &mut self.maps, metrics: &self.metrics, now: self.clock.now() };
-        for process in self.processes.values_mut() {
-            if let State::Attached(runtime) = &mut process.state {
-                action(&mut **runtime, &mut context);
-            }
+        for (&id, process) in &mut self.processes {
+            process.run(id, &mut context, &mut action);
         }
     }
 

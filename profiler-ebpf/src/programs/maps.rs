@@ -70,7 +70,7 @@ pub fn table(file: u64) -> Option<Table> {
 
 #[inline(always)]
 pub fn runtime(process: &ProcessId) -> Option<&'static Description> {
-    // SAFETY: the agent removes an entry only after its process has left the scope.
+    // SAFETY: any bytes are a valid description, so an entry that is reused meanwhile only ends a walk.
     unsafe { RUNTIMES.get(process) }
 }
 
