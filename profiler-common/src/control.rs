@@ -53,6 +53,8 @@ pub struct Control {
     pub launcher: u32,
     /// Zero while the agent gets ready. The clocks run, and no stacks are taken.
     pub sampling: u64,
+    /// Nonzero if the programs cannot find mappings on this kernel, and leave every stack to the agent.
+    pub copies_all: u64,
     /// Nonzero to adopt every task.
     pub whole_machine: u64,
 }

@@ -151,6 +151,7 @@ fn load_with(
     let answers = take(&mut shared.borrow_mut(), "INSPECTION")?;
     let inspector = Inspector::new(Rc::clone(&shared), answers);
     let (place, clock) = inspector.locate_agent()?;
+    let copies_all = (!inspector.finds_mappings()).into();
 
     let programs = &mut *shared.borrow_mut();
     let pages =
@@ -171,7 +172,7 @@ fn load_with(
         settings,
         clock,
     };
-    kernel.steer(|control| *control = place)?;
+    kernel.steer(|control| *control = Control { copies_all, ..place })?;
     attach(programs, &resume_hook, options, settings.period)?;
     Ok(Loaded {
         kernel,

@@ -33,7 +33,7 @@ impl Finder {
     /// Forgets the last mapping, and turns to the address space `mm`.
     #[inline(always)]
     pub fn enter(&mut self, mm: u64) {
-        (self.mm, self.start, self.end) = (mm, 0, 0);
+        (self.mm, self.start, self.end, self.file) = (mm, 0, 0, FileKey::ANONYMOUS);
     }
 
     /// The file mapped at an address, executable or not.

@@ -66,6 +66,10 @@ fn search(page: u32, offset: u32) -> u64 {
 #[inline(always)]
 pub fn walk(scratch: &mut Scratch, mm: u64) {
     scratch.finder.enter(mm);
+    if maps::control().is_some_and(|control| control.copies_all != 0) {
+        scratch.record.sample.end = End::RulesMissing as u64;
+        return;
+    }
     let runtime = maps::runtime(&scratch.record.sample.subject.process);
     scratch.has_runtime = runtime.is_some().into();
     scratch.record.sample.end = End::TooDeep as u64;
