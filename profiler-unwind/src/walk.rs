@@ -1,7 +1,7 @@
 //! One step of a walk, the same on every architecture.
 
 use crate::hotspot::{self, Built, HotSpot, Surroundings};
-use crate::{Cursor, Frame, Rule, Saved};
+use crate::{Cursor, FileKey, Frame, Rule, Saved};
 
 /// Why a walk ended. Only [`End::Root`] makes a whole stack.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
@@ -112,9 +112,29 @@ pub fn advance<A: Architecture>(cursor: &mut Cursor, target: &mut impl Target) -
         Rule::ROOT => Err(End::Root),
         Rule::UNSUPPORTED => Err(End::Unsupported),
         Rule::SIGNAL => A::leave_signal(cursor, target),
+        Rule::NONE if A::CALL_PUSHES == 0 && frame.file == FileKey::VDSO => {
+            leave_vdso(cursor, target)
+        }
         Rule::NONE => follow_frame_pointer(cursor, target),
         _ => A::follow(rule, cursor, target),
     }
+}
+
+/// The arm64 vDSO has no rules, and its leaf functions no frames. A link register that points out of it,
+/// and that is not in the frame record yet, is the return address.
+#[inline(always)]
+fn leave_vdso(cursor: &mut Cursor, target: &mut impl Target) -> Result<(), End> {
+    const VDSO_BYTES: u64 = 0x2000;
+    let mask = target.address_mask();
+    let link = cursor.extra.load(target).unwrap_or(cursor.pc) & mask;
+    let recorded = cursor.fp.load(target).and_then(|fp| target.word(fp.wrapping_add(8)));
+    if link.abs_diff(cursor.pc) < VDSO_BYTES
+        || recorded.is_ok_and(|recorded| recorded & mask == link)
+    {
+        return follow_frame_pointer(cursor, target);
+    }
+    cursor.extra = Saved::UNKNOWN;
+    cursor.leave(link, cursor.sp, Cursor::BY_RULE)
 }
 
 /// `fp` points at the caller's `fp`, with the return address above it, on both architectures.

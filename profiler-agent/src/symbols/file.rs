@@ -171,7 +171,11 @@ impl FileSymbols {
     /// A symbol without a size reaches to the next one, and so across functions that have none.
     fn covers(&self, symbol: &Sym, offset: u64) -> bool {
         let start = offset.wrapping_sub(symbol.offset as u64);
+        // On arm64, `$x` and `$d` only mark where code and data start.
+        let is_marker = matches!(symbol.name.split('.').next(), Some("" | "$x" | "$d"))
+            && symbol.size.is_none_or(|size| size == 0);
         !symbol.name.is_empty()
+            && !is_marker
             && (symbol.size.is_some_and(|size| size > 0)
                 || self.function_start(offset).is_none_or(|own| own <= start))
     }

@@ -2,7 +2,7 @@
 
 use gimli::{CfaRule, Register, RegisterRule};
 use profiler_unwind::Rule;
-use profiler_unwind::aarch64::{Recipe, X29, X30};
+use profiler_unwind::aarch64::{Recipe, SP, X29, X30};
 
 use super::eh_frame::{Section, TableRow};
 
@@ -21,5 +21,15 @@ pub fn translate(row: &TableRow, _: &Section) -> Rule {
             Recipe { register: register.0, offset, fp, lr }.pack()
         }
         _ => Rule::UNSUPPORTED,
+    }
+}
+
+/// Linkers do not describe the PLT. Only its first entry touches the stack: it pushes `x16` and `x30`.
+pub fn plt(section: &str) -> Vec<(u64, Rule)> {
+    let leaf = Recipe { register: SP, offset: 0, fp: None, lr: None };
+    let pushed = Recipe { offset: 16, lr: Some(-8), ..leaf };
+    match section {
+        ".plt" => vec![(0, leaf.pack()), (4, pushed.pack()), (32, leaf.pack())],
+        _ => vec![(0, leaf.pack())],
     }
 }

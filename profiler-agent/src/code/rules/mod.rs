@@ -18,7 +18,7 @@ use profiler_unwind::Rule;
 use profiler_unwind::table::{MAX_LEVELS, PAGE_ROWS, Row};
 
 pub use self::builder::Builder;
-use self::eh_frame::EhFrame;
+use self::eh_frame::{EhFrame, Section, TableRow};
 use super::elf::{Elf, Extent, Segment, Source};
 
 const MAX_ROWS: usize = PAGE_ROWS.pow(MAX_LEVELS) / 2;
@@ -30,13 +30,34 @@ const CLONE_TAIL_BYTES: u64 = 16;
 /// A rule, and the file offsets that it holds for.
 type Span = (Range<u64>, Rule);
 
+/// What differs between instruction sets.
+struct Machine {
+    translate: fn(&TableRow, &Section) -> Rule,
+    plt: fn(&str) -> Vec<(u64, Rule)>,
+    syscall: &'static [u8],
+}
+
+impl Machine {
+    fn of(elf: &Elf<impl Source>) -> Option<Self> {
+        match elf.machine() {
+            EM_X86_64 => Some(Self {
+                translate: x86_64::translate,
+                plt: x86_64::plt,
+                syscall: x86_64::SYSCALL,
+            }),
+            EM_AARCH64 => Some(Self {
+                translate: aarch64::translate,
+                plt: aarch64::plt,
+                syscall: aarch64::SYSCALL,
+            }),
+            _ => None,
+        }
+    }
+}
+
 /// The rows of a file, by file offset. A malformed entry costs only its own function.
 pub fn build(elf: &Elf<impl Source>) -> Vec<Row> {
-    let (translate, syscall): (fn(&_, &_) -> Rule, &[u8]) = match elf.machine() {
-        EM_X86_64 => (x86_64::translate, x86_64::SYSCALL),
-        EM_AARCH64 => (aarch64::translate, aarch64::SYSCALL),
-        _ => return Vec::new(),
-    };
+    let Some(Machine { translate, plt, syscall }) = Machine::of(elf) else { return Vec::new() };
     let code = code_segments(elf);
     let mut spans = Vec::new();
     if let Some(eh_frame) = EhFrame::read(elf) {
@@ -70,6 +91,15 @@ pub fn build(elf: &Elf<impl Source>) -> Vec<Row> {
             }
         }
     }
+    for (section, range) in linkage_tables(elf, &code) {
+        if !spans.iter().any(|(described, _)| described.contains(&range.start)) {
+            let mut end = range.end;
+            for (within, rule) in plt(section).into_iter().rev() {
+                let start = range.start.saturating_add(within).min(end);
+                spans.push((start..std::mem::replace(&mut end, start), rule));
+            }
+        }
+    }
     spans.retain(|(range, _)| !range.is_empty());
     spans.sort_by_key(|(range, _)| range.start);
     cover_clone_tails(&mut spans, elf, syscall);
@@ -77,7 +107,7 @@ pub fn build(elf: &Elf<impl Source>) -> Vec<Row> {
     rows_of(&spans)
 }
 
-/// The file offsets of each function that `.eh_frame` describes, in order.
+/// The file offsets of each function that `.eh_frame` describes, and of each PLT, in order.
 pub fn functions(elf: &Elf<impl Source>) -> Vec<Range<u64>> {
     let (code, Some(eh_frame)) = (code_segments(elf), EhFrame::read(elf)) else {
         return Vec::new();
@@ -85,8 +115,19 @@ pub fn functions(elf: &Elf<impl Source>) -> Vec<Range<u64>> {
     let ranges =
         eh_frame.functions().map(|function| function.initial_address()..function.end_address());
     let mut functions: Vec<_> = ranges.filter_map(|range| offsets_of(&code, range)).collect();
+    functions.extend(linkage_tables(elf, &code).map(|(_, range)| range));
     functions.sort_by_key(|range| range.start);
     functions
+}
+
+fn linkage_tables(
+    elf: &Elf<impl Source>,
+    code: &[Segment],
+) -> impl Iterator<Item = (&'static str, Range<u64>)> {
+    [".plt", ".plt.got", ".plt.sec", ".iplt"].into_iter().filter_map(|name| {
+        let Extent { address, size, .. } = elf.section(name)?;
+        Some((name, offsets_of(code, address..address.checked_add(size)?)?))
+    })
 }
 
 fn code_segments(elf: &Elf<impl Source>) -> Vec<Segment> {

@@ -37,6 +37,16 @@ pub fn translate(row: &TableRow, section: &Section) -> Rule {
     base.map_or(Rule::UNSUPPORTED, |base| Recipe { base, fp: slot(RBP), bx: slot(RBX) }.pack())
 }
 
+/// The rules of a PLT from each offset on, for linkers other than GNU's, which do not describe it.
+pub fn plt(section: &str) -> Vec<(u64, Rule)> {
+    let rule = |base| Recipe { base, fp: Slot::Same, bx: Slot::Same }.pack();
+    let above = |offset| rule(Base::Register { register: RSP, offset });
+    match section {
+        ".plt" => vec![(0, above(16)), (6, above(24)), (16, rule(Base::Plt { pushed_at: 11 }))],
+        _ => vec![(0, above(8))],
+    }
+}
+
 /// The expressions that linkers, compilers and OpenSSL's assembly use for a CFA.
 fn computed_base(operations: &[Operation<Bytes>]) -> Option<Base> {
     use Operation::{And, Deref, Ge, Plus, PlusConstant, RegisterOffset, Shl, UnsignedConstant};
