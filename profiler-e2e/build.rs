@@ -35,6 +35,7 @@ fn main() {
     tools.compile("plugin.c", "libred.so", "-shared -fPIC -DLEAF=red_leaf");
     tools.compile("plugin.c", "libtan.so", "-shared -fPIC -DLEAF=tan_leaf");
     tools.compile("plt.c", "plt", "-fplt -L. -lred -Wl,-z,lazy,-rpath,$ORIGIN");
+    tools.compile("jni_burn.c", "libjni-burn.so", "-shared -fPIC");
 
     tools.compile("burn.c", "burn", "-DLEAF=leaf -g");
     tools.compile("burn.c", "burn-static", "-DLEAF=leaf -static");

@@ -12,6 +12,7 @@ mod elf;
 pub mod formats;
 pub mod hostile;
 pub mod http;
+pub mod java;
 mod process;
 mod profile;
 pub mod programs;

@@ -114,6 +114,15 @@ impl Process {
         peak.and_then(|kibibytes| kibibytes.trim().parse::<u64>().ok()).expect("it runs") / 1024
     }
 
+    /// The CPU time that all of its threads have used.
+    pub fn cpu_seconds(&self) -> f64 {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.pid())).expect("it runs");
+        let (_, after_name) = stat.rsplit_once(") ").expect("a name in parentheses");
+        let user_and_system = after_name.split(' ').skip(11).take(2);
+        let ticks: f64 = user_and_system.map(|it| it.parse::<f64>().expect("a number")).sum();
+        ticks / rustix::param::clock_ticks_per_second() as f64
+    }
+
     /// Closes its input, and waits for it to end.
     #[track_caller]
     pub fn finish(&mut self) -> Outcome {

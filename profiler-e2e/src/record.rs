@@ -6,7 +6,7 @@ use std::process::Command;
 
 use crate::{Outcome, Process, Profile, Scratch, programs};
 
-const GROUP_BY: [&str; 5] = ["process", "task", "state", "wait", "woken_by"];
+const GROUP_BY: [&str; 7] = ["process", "task", "state", "wait", "woken_by", "job", "operator"];
 
 /// A recording to be made, in the folded format and with every label.
 pub struct Record {

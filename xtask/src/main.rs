@@ -6,6 +6,7 @@ mod command;
 mod demo;
 mod dist;
 mod guest;
+mod java;
 mod lint;
 mod paths;
 mod setup;
@@ -16,6 +17,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+use crate::demo::Workload;
 use crate::suite::Suite;
 
 /// Set-up, demo, tests and packaging. Each task installs what it needs first.
@@ -29,6 +31,9 @@ enum Task {
         /// The server's address; port 0 takes any free port
         #[arg(long, default_value = "127.0.0.1:7070")]
         listen: SocketAddr,
+        /// Profile a Flink job with a hot, a sleeping and a back-pressured operator instead
+        #[arg(long)]
+        flink: bool,
     },
     /// Run the default test suites, or one suite
     Test {
@@ -36,7 +41,7 @@ enum Task {
         suite: Option<Suite>,
         /// Run only the tests whose names contain this text
         filter: Option<String>,
-        /// Add the other kernels and arm64
+        /// Add the other kernels, arm64, and the other JDKs, collectors and releases of Flink
         #[arg(long, conflicts_with = "suite")]
         all: bool,
     },
@@ -49,7 +54,9 @@ enum Task {
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Setup => suite::prepare(&Suite::selection(None, false)),
-        Task::Demo { listen } => demo::run(listen),
+        Task::Demo { listen, flink } => {
+            demo::run(listen, if flink { Workload::FlinkJob } else { Workload::OrderService })
+        }
         Task::Test { suite, filter, all } => {
             suite::run(&Suite::selection(suite, all), filter.as_deref())
         }

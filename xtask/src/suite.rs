@@ -10,6 +10,7 @@ use crate::arch::Arch;
 use crate::cargo::{self, Build};
 use crate::command::{Run, announce, as_root, debugging_variables};
 use crate::guest::{self, Guest};
+use crate::java::{self, Java};
 use crate::setup::{self, packages};
 
 /// The end-to-end tests measure CPU time, so they would disturb each other.
@@ -27,6 +28,10 @@ pub enum Suite {
     Pipeline,
     /// Very many threads, binaries and mappings
     Scale,
+    /// Java stacks, thread names, rules, Flink and Spark, on JDK 17
+    Jvm,
+    /// The same on JDK 11, 21 and 25, the other collectors, and Flink 1.20 (with --all)
+    JvmMatrix,
     /// The capture tests and whole-machine mode in a Linux 6.1 guest
     #[value(name = "linux-6.1")]
     Linux6_1,
@@ -39,6 +44,12 @@ pub enum Suite {
     /// The refusal of Linux 5.10 (with --all)
     #[value(name = "linux-5.10")]
     Linux5_10,
+    /// Java stacks in a Linux 6.1 guest (with --all)
+    #[value(name = "jvm-6.1")]
+    Jvm6_1,
+    /// The same on arm64 (with --all)
+    #[value(name = "jvm-6.1-arm64")]
+    Jvm6_1Arm64,
 }
 
 enum Kind {
@@ -55,7 +66,15 @@ impl Suite {
     }
 
     fn is_default(self) -> bool {
-        !matches!(self, Self::Linux6_12 | Self::Linux6_1Arm64 | Self::Linux5_10)
+        !matches!(
+            self,
+            Self::Linux6_12
+                | Self::Linux6_1Arm64
+                | Self::Linux5_10
+                | Self::JvmMatrix
+                | Self::Jvm6_1
+                | Self::Jvm6_1Arm64
+        )
     }
 
     fn name(self) -> String {
@@ -65,11 +84,27 @@ impl Suite {
     fn kind(self) -> Kind {
         match self {
             Self::Unit => Kind::Unit,
-            Self::Capture | Self::Commands | Self::Pipeline | Self::Scale => Kind::Host,
+            Self::Capture
+            | Self::Commands
+            | Self::Pipeline
+            | Self::Scale
+            | Self::Jvm
+            | Self::JvmMatrix => Kind::Host,
             Self::Linux6_1 => Kind::Guest(&guest::LINUX_6_1),
             Self::Linux6_12 => Kind::Guest(&guest::LINUX_6_12),
             Self::Linux6_1Arm64 => Kind::Guest(&guest::LINUX_6_1_ARM64),
             Self::Linux5_10 => Kind::Guest(&guest::LINUX_5_10),
+            Self::Jvm6_1 => Kind::Guest(&guest::JVM_6_1),
+            Self::Jvm6_1Arm64 => Kind::Guest(&guest::JVM_6_1_ARM64),
+        }
+    }
+
+    fn java(self) -> Option<&'static Java> {
+        match self {
+            Self::Jvm => Some(&java::DEFAULT),
+            Self::JvmMatrix => Some(&java::MATRIX),
+            Self::Jvm6_1 | Self::Jvm6_1Arm64 => Some(&java::PLAIN),
+            _ => None,
         }
     }
 
@@ -97,11 +132,15 @@ impl Suite {
 pub fn prepare(suites: &[Suite]) -> Result<()> {
     let guests: Vec<_> = suites.iter().filter_map(|suite| suite.guest()).collect();
     let mut needed: Vec<_> = guests.iter().flat_map(|guest| guest.packages()).collect();
-    if suites.contains(&Suite::Unit) || suites.contains(&Suite::Pipeline) {
+    let with_server = [Suite::Unit, Suite::Pipeline, Suite::Jvm, Suite::JvmMatrix];
+    if suites.iter().any(|suite| with_server.contains(suite)) {
         needed.push(packages::POSTGRES);
     }
     setup::ensure(&needed)?;
-    guests.iter().try_for_each(|guest| guest.download().map(drop))
+    suites.iter().filter_map(|suite| suite.java()).try_for_each(Java::prepare)?;
+    guests
+        .iter()
+        .try_for_each(|guest| guest.download().and_then(|_| guest.download_java()).map(drop))
 }
 
 /// Runs every suite, also after one has failed, and closes with a summary.

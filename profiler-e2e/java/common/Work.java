@@ -3,6 +3,7 @@ package workload;
 import java.io.IOException;
 import java.lang.management.ManagementFactory;
 import java.lang.management.ThreadMXBean;
+import java.util.function.LongUnaryOperator;
 
 /**
  * What the Java workloads share. Like the native ones, a workload prints "ready", waits for a line
@@ -12,6 +13,12 @@ final class Work {
     static final long MILLISECOND = 1_000_000;
 
     private static final ThreadMXBean THREADS = ManagementFactory.getThreadMXBean();
+
+    private static final LongUnaryOperator[] MIXERS = {
+        rounds -> mix(1, rounds), rounds -> mix(2, rounds), rounds -> mix(3, rounds),
+    };
+
+    private static int turn;
 
     /** Results go here, so that the compiler cannot drop the work. */
     static volatile long sink = 1;
@@ -28,6 +35,14 @@ final class Work {
             value = value * 6364136223846793005L + 1442695040888963407L;
         }
         return value;
+    }
+
+    /**
+     * HotSpot records exactly what is inlined only at calls. This call has too many receivers to be
+     * inlined, so the loop's samples cannot be taken for the code that follows it.
+     */
+    static long callMix(long rounds) {
+        return MIXERS[Math.floorMod(turn++, MIXERS.length)].applyAsLong(rounds);
     }
 
     static long cpuTime() {

@@ -39,7 +39,7 @@ public final class LegacyFlinkJob {
 
         @Override
         public Long map(Long invoice) {
-            return compute(invoice, 20);
+            return compute(invoice, 20, false);
         }
     }
 }

@@ -13,6 +13,9 @@ final class Costs {
 
     private static final Map<String, LongAdder> USED = new ConcurrentHashMap<>();
 
+    /** Otherwise the loop may be inlined into the chain, where its frames are approximate. */
+    private static final boolean LOOP_IS_CALLED = Boolean.getBoolean("workload.loopIsCalled");
+
     private Costs() {}
 
     static boolean areWarm() {
@@ -39,10 +42,11 @@ final class Costs {
             used = USED.computeIfAbsent(getClass().getSimpleName() + "/" + subtask, name -> new LongAdder());
         }
 
-        final Long compute(Long record, long parts) {
+        final Long compute(Long record, long parts, boolean loopIsCalled) {
             boolean warm = record >= WARM_UP;
+            long rounds = parts * (warm ? 25_000 : 25);
             long start = Work.cpuTime();
-            Work.sink = Work.mix(record, parts * (warm ? 25_000 : 25));
+            Work.sink = loopIsCalled ? Work.callMix(rounds) : Work.mix(record, rounds);
             used.add(warm ? Work.cpuTime() - start : 0);
             return record;
         }
@@ -53,7 +57,7 @@ final class Costs {
 
         @Override
         public Long map(Long record) {
-            return compute(record, 1);
+            return compute(record, 1, LOOP_IS_CALLED);
         }
     }
 
@@ -62,7 +66,7 @@ final class Costs {
 
         @Override
         public Long map(Long record) {
-            return compute(record, 3);
+            return compute(record, 3, LOOP_IS_CALLED);
         }
     }
 
@@ -71,7 +75,7 @@ final class Costs {
 
         @Override
         public Long map(Long record) {
-            return compute(record, 1);
+            return compute(record, 1, true);
         }
     }
 
@@ -80,7 +84,7 @@ final class Costs {
 
         @Override
         public Long map(Long record) {
-            return compute(record, 3);
+            return compute(record, 3, true);
         }
     }
 
@@ -100,11 +104,11 @@ final class Costs {
         }
 
         private Long first(Long record) {
-            return compute(record, 1);
+            return compute(record, 1, true);
         }
 
         private Long second(Long record) {
-            return compute(record, 3);
+            return compute(record, 3, true);
         }
     }
 }

@@ -2,17 +2,8 @@ package workload;
 
 import java.util.function.LongUnaryOperator;
 
-/**
- * Hot code whose two halves cost 1:3, and are inlined into `round`. HotSpot records exactly what is
- * inlined only at calls, so the loop is behind a call with too many receivers to be inlined itself.
- */
+/** Hot code whose two halves cost 1:3, and are inlined into `round`. */
 final class Compiled implements LongUnaryOperator {
-    private static final LongUnaryOperator[] LOOPS = {
-        size -> Work.mix(1, size), size -> Work.mix(2, size), size -> Work.mix(3, size),
-    };
-
-    private static int turn;
-
     private long inOnePart;
     private long inThreeParts;
 
@@ -51,6 +42,6 @@ final class Compiled implements LongUnaryOperator {
     }
 
     private static long inlined(long size) {
-        return LOOPS[turn++ % LOOPS.length].applyAsLong(size);
+        return Work.callMix(size);
     }
 }

@@ -19,13 +19,33 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use self::service::Service;
 use crate::cargo::{self, Build};
 use crate::command::{Run, announce, as_root, end_with_this_process};
+use crate::java;
 use crate::setup::{self, packages};
 
 /// How long the first graph may take before the demo gives up and shows the agent's log.
 const PATIENCE: Duration = Duration::from_mins(2);
 
-pub fn run(listen: SocketAddr) -> Result<()> {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Workload {
+    OrderService,
+    FlinkJob,
+}
+
+impl Workload {
+    /// Matches data once the workload is under way.
+    fn selector(self) -> &'static str {
+        match self {
+            Self::OrderService => "{}",
+            Self::FlinkJob => r#"{operator=~"Enrich.*"}"#,
+        }
+    }
+}
+
+pub fn run(listen: SocketAddr, workload: Workload) -> Result<()> {
     setup::ensure(&[packages::POSTGRES])?;
+    if workload == Workload::FlinkJob {
+        java::DEMO.prepare()?;
+    }
     announce!("Building the server, the agent and the sample workload");
     let build = Build::of(cargo::command().args(["build", "--workspace", "--bins"]))?;
     announce!("Starting them. The agent runs as root, and profiles only the sample workload");
@@ -37,7 +57,7 @@ pub fn run(listen: SocketAddr) -> Result<()> {
     let folder =
         folder.prefix("profiler-demo-").permissions(Permissions::from_mode(0o755)).tempdir()?;
     let mut demo = Demo::new(folder.path())?;
-    let outcome = demo.show(&build, listen);
+    let outcome = demo.show(&build, listen, workload);
     announce!("Stopping, and removing {}", folder.path().display());
     outcome
 }
@@ -57,15 +77,19 @@ impl<'a> Demo<'a> {
         Ok(Self { folder, services: Vec::new(), interrupted })
     }
 
-    fn show(&mut self, build: &Build, listen: SocketAddr) -> Result<()> {
-        let mut server = unattended(build.program("profiler-server")?);
+    fn show(&mut self, build: &Build, listen: SocketAddr, workload: Workload) -> Result<()> {
+        let mut server = unattended(Command::new(build.program("profiler-server")?));
         server.args(["--listen", &listen.to_string(), "--data-dir"]).arg(self.folder.join("data"));
         self.start("server", &mut server)?;
         let Some(url) = self.wait_for(|server| Ok(address_in(&server.log())))? else {
             return Ok(());
         };
 
-        let pid = self.start("workload", &mut unattended(build.program("order-service")?))?;
+        let command = match workload {
+            Workload::OrderService => Command::new(build.program("order-service")?),
+            Workload::FlinkJob => java::flink_job(self.folder),
+        };
+        let pid = self.start("workload", &mut unattended(command))?;
         let mut agent = as_root("sh")?;
         agent.args(["-c", include_str!("agent.sh"), "sh"]).arg(build.program("profiler-agent")?);
         agent.args(["run", "--server", &url, "--pid", &pid.to_string()]);
@@ -79,7 +103,8 @@ impl<'a> Demo<'a> {
                 "no data arrives. The agent says:\n{}",
                 agent.log()
             );
-            Ok(has_data(&url).context("cannot query the server")?.then_some(()))
+            let found = has_data(&url, workload.selector()).context("cannot query the server")?;
+            Ok(found.then_some(()))
         })?;
         if first_graph.is_some() {
             println!("\n    Open {url}/\n");
@@ -117,8 +142,7 @@ impl Drop for Demo<'_> {
 }
 
 /// A command that the terminal's Ctrl-C does not reach, so that the demo can stop it in its turn.
-fn unattended(program: &Path) -> Command {
-    let mut command = Command::new(program);
+fn unattended(mut command: Command) -> Command {
     end_with_this_process(command.process_group(0));
     command
 }
@@ -129,8 +153,9 @@ fn address_in(log: &str) -> Option<String> {
     Some(format!("http://{}", address.trim_end_matches('/')))
 }
 
-fn has_data(server: &str) -> Result<bool> {
-    let request = ureq::get(format!("{server}/api/v1/flamegraph?max_nodes=16"));
+fn has_data(server: &str, selector: &str) -> Result<bool> {
+    let request =
+        ureq::get(format!("{server}/api/v1/flamegraph?max_nodes=16")).query("query", selector);
     let request = request.config().proxy(None).timeout_global(Some(Duration::from_secs(10)));
     let graph = request.build().call()?.body_mut().read_to_string()?;
     Ok(serde_json::from_str::<serde_json::Value>(&graph)?["total"].as_u64() > Some(0))

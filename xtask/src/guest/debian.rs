@@ -1,4 +1,4 @@
-//! Downloads a kernel and busybox from any Debian release and architecture. It installs nothing.
+//! Downloads a kernel, busybox and Java from any Debian release and architecture. It installs nothing.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -51,6 +51,20 @@ impl BootFiles {
     pub fn busybox(&self) -> PathBuf {
         self.0.join("busybox")
     }
+}
+
+/// Gives a folder of the cache in which JDK 17's runtime is unpacked, with the zlib that it needs.
+pub fn fetch_java(release: &str, arch: Arch) -> Result<PathBuf> {
+    let guests = paths::cache()?.join("guests");
+    let folder = guests.join(format!("{release}-{}-java", arch.debian_name()));
+    if !folder.exists() {
+        announce!("Downloading the Java runtime of Debian {release} to {}", folder.display());
+        fs::create_dir_all(&guests)?;
+        let work = tempfile::tempdir_in(&guests)?;
+        let archive = Archive::open(work.path(), release, arch)?;
+        fs::rename(archive.unpack(&["openjdk-17-jre-headless", "zlib1g"])?, &folder)?;
+    }
+    Ok(folder)
 }
 
 /// One release, seen through apt with a state of its own, so that the machine's is left alone.

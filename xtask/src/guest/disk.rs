@@ -4,7 +4,7 @@
 
 use std::fmt::Write;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -14,7 +14,7 @@ use super::Guest;
 use crate::arch::Arch;
 use crate::cargo::Build;
 use crate::command::{Run, debugging_variables};
-use crate::paths;
+use crate::{java, paths};
 
 const LIBRARIES: [&str; 4] = ["libc.so.6", "libm.so.6", "libgcc_s.so.1", "libstdc++.so.6"];
 
@@ -37,6 +37,9 @@ pub fn make(
     }
     for workload in fs::read_dir(build.workloads()?)? {
         root.mirror(&workload?.path())?;
+    }
+    if let Some(runtime) = guest.download_java()? {
+        root.add_java(&runtime, guest.arch)?;
     }
 
     let arguments = arguments.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" ");
@@ -84,6 +87,17 @@ impl Root {
             self.copy(Path::new(&path), destination)?;
         }
         Ok(())
+    }
+
+    /// The runtime takes the place of the host's JDK, beside the plain workloads.
+    fn add_java(&self, runtime: &Path, arch: Arch) -> Result<()> {
+        let copy = |from: &Path, to| Command::new("cp").arg("--archive").args([from, to]).run();
+        let folder = self.0.join(java::folder().strip_prefix("/")?);
+        fs::create_dir_all(&folder)?;
+        copy(&runtime.join("."), &self.0)?;
+        copy(&java::folder().join("plain"), &folder)?;
+        let jdk = java::Jdk::DEFAULT;
+        Ok(symlink(jdk.packaged_home(arch), folder.join(jdk.name()))?)
     }
 
     fn add_script(&self, name: &str, text: &str) -> Result<()> {

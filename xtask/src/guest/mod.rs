@@ -5,6 +5,7 @@ mod disk;
 mod qemu;
 
 use std::fs;
+use std::path::PathBuf;
 
 use anyhow::Result;
 
@@ -20,14 +21,18 @@ pub struct Guest {
     pub arch: Arch,
     /// Test programs of the end-to-end crate.
     pub tests: &'static [&'static str],
+    has_java: bool,
 }
 
 const SUPPORTED: &[&str] = &["whole_machine", "capture"];
 
-pub const LINUX_6_1: Guest = Guest { release: "bookworm", arch: Arch::X86_64, tests: SUPPORTED };
+pub const LINUX_6_1: Guest =
+    Guest { release: "bookworm", arch: Arch::X86_64, tests: SUPPORTED, has_java: false };
 pub const LINUX_6_12: Guest = Guest { release: "trixie", ..LINUX_6_1 };
 pub const LINUX_6_1_ARM64: Guest = Guest { arch: Arch::Aarch64, ..LINUX_6_1 };
 pub const LINUX_5_10: Guest = Guest { release: "bullseye", tests: &["old_kernel"], ..LINUX_6_1 };
+pub const JVM_6_1: Guest = Guest { tests: &["jvm-guest"], has_java: true, ..LINUX_6_1 };
+pub const JVM_6_1_ARM64: Guest = Guest { arch: Arch::Aarch64, ..JVM_6_1 };
 
 impl Guest {
     pub fn packages(&self) -> [Package; 3] {
@@ -36,6 +41,11 @@ impl Guest {
 
     pub fn download(&self) -> Result<BootFiles> {
         BootFiles::fetch(self.release, self.arch)
+    }
+
+    /// The files of the release's Java runtime, if the guest has one.
+    pub fn download_java(&self) -> Result<Option<PathBuf>> {
+        self.has_java.then(|| debian::fetch_java(self.release, self.arch)).transpose()
     }
 
     /// Boots, and runs each of the guest's test programs with `arguments`.

@@ -82,7 +82,11 @@ pub fn ensure(packages: &[Package]) -> Result<()> {
     if missing.is_empty() {
         return Ok(());
     }
-    let names = missing.join(", ");
+    install(&missing)
+}
+
+pub fn install(packages: &[&str]) -> Result<()> {
+    let names = packages.join(", ");
     ensure!(
         paths::program("apt-get").is_some(),
         "this system has no apt-get: install its equivalents of Debian's {names}, and try again"
@@ -92,7 +96,7 @@ pub fn ensure(packages: &[Package]) -> Result<()> {
     if let Err(error) = apt_get()?.arg("update").run() {
         announce!("{error}; going on with the lists at hand");
     }
-    apt_get()?.args(["install", "--yes", "--no-install-recommends"]).args(missing).run()
+    apt_get()?.args(["install", "--yes", "--no-install-recommends"]).args(packages).run()
 }
 
 fn apt_get() -> Result<Command> {

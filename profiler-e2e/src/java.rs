@@ -1,0 +1,118 @@
+//! Commands that run the Java workloads, which xtask has compiled into `target/java`.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::{Profile, Scratch, Stack, programs};
+
+/// The outermost Java frame of a thread that was given a `Runnable`.
+pub const THREAD_RUN: &str = "java.lang.Thread.run";
+
+/// A JDK, and the flags that it runs with.
+#[derive(Clone, Copy)]
+pub struct Jvm {
+    version: u32,
+    flags: &'static str,
+}
+
+/// A release of Flink.
+#[derive(Clone, Copy)]
+pub enum Flink {
+    /// Its job also has a legacy source.
+    V1_20,
+    /// The current one.
+    V2_3,
+}
+
+impl Flink {
+    /// The folder of its job's classes. Its own jars are in `jars` there.
+    pub fn folder(self) -> PathBuf {
+        prepared(match self {
+            Self::V1_20 => "flink-1.20.5",
+            Self::V2_3 => "flink-2.3.0",
+        })
+    }
+}
+
+impl Jvm {
+    /// This feature release, with default flags.
+    pub fn jdk(version: u32) -> Self {
+        Self { version, flags: "" }
+    }
+
+    /// `flags` are given as words.
+    #[must_use]
+    pub fn with(self, flags: &'static str) -> Self {
+        Self { flags, ..self }
+    }
+
+    /// One of the JDK's programs, such as `jcmd`.
+    pub fn tool(self, name: &str) -> Command {
+        Command::new(prepared(&format!("jdk-{}", self.version)).join("bin").join(name))
+    }
+
+    /// A class of `java/plain` with its arguments, given as words: `plain("Stacks 500 lambda")`.
+    pub fn plain(self, scratch: &Scratch, line: &str) -> Command {
+        let mut java = self.java(scratch, &prepared("plain"));
+        java.arg(format!("-Djava.library.path={}", programs::workload_path("").display()));
+        java.args(format!("workload.{line}").split_whitespace());
+        java
+    }
+
+    /// The Flink job, with the pipelines that are given as words.
+    pub fn flink(self, scratch: &Scratch, flink: Flink, pipelines: &str) -> Command {
+        let mut java = self.java(scratch, &flink.folder());
+        java.arg(match flink {
+            Flink::V1_20 => "workload.LegacyFlinkJob",
+            Flink::V2_3 => "workload.FlinkJob",
+        });
+        java.args(pipelines.split_whitespace());
+        java
+    }
+
+    /// The Spark job, with the packages opened that Spark's own launcher opens and the job needs.
+    pub fn spark(self, scratch: &Scratch) -> Command {
+        let mut java = self.java(scratch, &prepared("spark-4.3.0"));
+        for package in ["sun.nio.ch", "java.nio", "java.lang.invoke", "java.util"] {
+            java.arg(format!("--add-opens=java.base/{package}=ALL-UNNAMED"));
+        }
+        java.arg("workload.SparkJob").env("SPARK_LOCAL_IP", "127.0.0.1");
+        java
+    }
+
+    fn java(self, scratch: &Scratch, classes: &Path) -> Command {
+        let mut java = self.tool("java");
+        java.args(self.flags.split_whitespace())
+            .arg(format!("-Djava.io.tmpdir={}", scratch.root().display()))
+            .args(["-cp", &format!("{0}:{0}/jars/*", classes.display())])
+            .current_dir(scratch.root());
+        java
+    }
+}
+
+/// Whether a stack passes through [`THREAD_RUN`].
+pub fn reaches_thread_run(stack: &Stack) -> bool {
+    stack.has_calls(&[THREAD_RUN])
+}
+
+/// Fails unless the last of `calls` shows up with most of the `seconds` that the workload spent in
+/// it, and 98% of that weight has stacks from [`THREAD_RUN`] through all of `calls`.
+#[track_caller]
+pub fn assert_calls(profile: &Profile, calls: &[&str], seconds: f64) {
+    let method = calls.last().expect("a method to look for");
+    let found = profile.under(method);
+    assert!(
+        found.seconds() > seconds * 0.7,
+        "{method} has {:.3} s of the {seconds:.3} s that it took:\n{profile}",
+        found.seconds()
+    );
+    let calls = [&[THREAD_RUN], calls].concat();
+    found.assert_share(0.98, &format!("passes through {calls:?}"), |it| it.has_calls(&calls));
+}
+
+/// A foreign build's tests are deeper in `target` than the host's.
+fn prepared(name: &str) -> PathBuf {
+    let test = std::env::current_exe().expect("/proc is mounted");
+    let found = test.ancestors().map(|it| it.join("java").join(name)).find(|it| it.exists());
+    found.unwrap_or_else(|| panic!("target/java/{name} is missing: use `cargo xtask test`"))
+}

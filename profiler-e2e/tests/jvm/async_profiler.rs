@@ -1,0 +1,91 @@
+//! The agent agrees with async-profiler, which samples from inside the JVM. Flink ships a copy.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use profiler_e2e::java::{Flink, Jvm};
+use profiler_e2e::{Agent, Collector, Outcome, Profile, Scratch, Stack, Window, assert_near};
+
+use crate::flink::job::{HOT, Job};
+
+/// CPU time of each of the two subtasks, which at 1,000 Hz makes over 5,000 samples.
+const SECONDS: f64 = 3.0;
+
+/// Both sample the same seconds, since what is inlined where changes as the JVM compiles.
+#[test]
+fn each_leading_method_has_the_share_that_async_profiler_gives_it() {
+    let scratch = Scratch::new();
+    // Both tools only guess at the innermost frames of an inlined loop, and each guesses otherwise.
+    let jvm = Jvm::jdk(17).with("-Dworkload.loopIsCalled=true");
+    let job = Job::start(&scratch, jvm, Flink::V2_3, "hot");
+    let collector = Collector::start();
+    let agent = Agent::start(&scratch, collector.url(), &[&job.process], "--frequency 997");
+    let library = extract_library(&scratch);
+    let file = scratch.path("async-profiler.folded");
+
+    tell(&job, &library, "start,event=cpu,interval=1ms,threads");
+    let earlier = collector.windows().len();
+    job.await_work(SECONDS);
+    tell(&job, &library, &format!("stop,collapsed,threads,dot,file={}", file.display()));
+    agent.stop();
+
+    let ours = Window::merge(&collector.windows()[earlier..]).with("state", "running");
+    let ours = ours.filter(|stack| stack.label("task").starts_with(HOT));
+    assert!(ours.seconds() * 997.0 >= 5000.0, "the agent has too few samples:\n{ours}");
+    // These weights are counts, which `from_folded` takes for nanoseconds.
+    let theirs = Profile::from_folded(&fs::read_to_string(file).unwrap(), &[]);
+    let theirs = theirs.filter(|stack| stack.frames[0].starts_with(&format!("[{HOT}")));
+    assert!(theirs.seconds() * 1e9 >= 5000.0, "async-profiler has too few samples:\n{theirs}");
+
+    for (measure, innermost) in [("total", usize::MAX), ("self", 1)] {
+        let [ours, theirs] = [&ours, &theirs].map(|it| shares(it, innermost));
+        let leading: Vec<_> = ours.iter().chain(&theirs).filter(|(_, it)| **it >= 0.05).collect();
+        assert!(leading.iter().any(|(method, _)| *method == "workload.Work.mix"), "{leading:?}");
+        for (method, _) in leading {
+            let [ours, theirs] = [&ours, &theirs].map(|it| it.get(method).copied().unwrap_or(0.0));
+            println!("{measure:5} {:5.1}% {:5.1}% {method}", ours * 100.0, theirs * 100.0);
+            assert_near(&format!("the {measure} share of {method}"), ours, theirs, 0.05);
+        }
+    }
+}
+
+fn extract_library(scratch: &Scratch) -> PathBuf {
+    let platform = if cfg!(target_arch = "aarch64") { "linux-arm64" } else { "linux-x64" };
+    let library = format!("{platform}/libasyncProfiler.so");
+    let mut extract = Jvm::jdk(17).tool("jar");
+    extract.arg("xf").arg(Flink::V2_3.folder().join("jars/flink-dist-2.3.0.jar")).arg(&library);
+    Outcome::of(extract.current_dir(scratch.root())).assert_success();
+    scratch.path(library)
+}
+
+fn tell(job: &Job, library: &Path, request: &str) {
+    let mut jcmd = Jvm::jdk(17).tool("jcmd");
+    jcmd.args([&job.process.pid().to_string(), "JVMTI.agent_load"]).arg(library);
+    let said = Outcome::of(jcmd.arg(format!("\"{request}\""))).succeeded().stdout;
+    assert!(said.contains("return code: 0"), "{request}: {said}");
+}
+
+/// Each method's share of the stacks that have it among their `innermost` Java frames.
+fn shares(profile: &Profile, innermost: usize) -> BTreeMap<String, f64> {
+    let mut shares = BTreeMap::new();
+    for stack in profile.stacks() {
+        let mut methods: Vec<_> = java_methods(stack).rev().take(innermost).collect();
+        methods.sort_unstable();
+        methods.dedup();
+        for method in methods {
+            *shares.entry(method).or_default() += stack.seconds / profile.seconds();
+        }
+    }
+    shares
+}
+
+/// async-profiler keeps the numbers in the name of a lambda's class.
+fn java_methods(stack: &Stack) -> impl DoubleEndedIterator<Item = String> {
+    let packages = ["java.", "jdk.", "sun.", "org.", "workload."];
+    let frames = stack.frames.iter().filter(move |it| packages.iter().any(|p| it.starts_with(p)));
+    frames.map(|frame| match (frame.split_once("$$Lambda"), frame.rsplit_once('.')) {
+        (Some((outer, _)), Some((_, method))) => format!("{outer}$$Lambda.{method}"),
+        _ => frame.clone(),
+    })
+}

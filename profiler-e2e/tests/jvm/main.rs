@@ -1,0 +1,36 @@
+//! Java stacks, thread names, rules, Flink and Spark, on JDK 17 with default flags.
+
+#[macro_use]
+mod shared_run;
+#[macro_use]
+mod flink;
+#[macro_use]
+mod frames;
+#[macro_use]
+mod names;
+#[macro_use]
+mod spark;
+
+mod async_profiler;
+mod blocked;
+mod lifetime;
+mod rules;
+mod shares;
+
+use profiler_e2e::java::Jvm;
+
+frame_tests!(frames_on_17, Jvm::jdk(17));
+name_tests!(names_on_17, Jvm::jdk(17));
+name_tests!(names_in_a_pid_namespace, Jvm::jdk(17), "unshare --pid --fork --mount-proc");
+flink_tests!(flink_2_on_17, Jvm::jdk(17), V2_3);
+spark_tests!(spark_on_17, Jvm::jdk(17));
+
+#[test]
+fn threads_that_are_already_blocked_have_stacks_names_and_reasons() {
+    blocked::check(Jvm::jdk(17));
+}
+
+#[test]
+fn inlined_methods_that_cost_one_to_three_read_25_to_75() {
+    shares::check(Jvm::jdk(17));
+}

@@ -1,0 +1,78 @@
+//! The checks of the suite `jvm`, on the other JDKs, collectors, heap layouts and releases of Flink.
+
+#[macro_use]
+mod shared_run;
+#[macro_use]
+mod flink;
+#[macro_use]
+mod frames;
+#[macro_use]
+mod names;
+#[macro_use]
+mod spark;
+
+mod blocked;
+mod shares;
+
+use profiler_e2e::java::Jvm;
+use profiler_e2e::{Scratch, java};
+
+frame_tests!(frames_on_11, Jvm::jdk(11));
+frame_tests!(frames_on_21, Jvm::jdk(21));
+frame_tests!(frames_on_25, Jvm::jdk(25));
+
+name_tests!(names_on_11, Jvm::jdk(11));
+name_tests!(names_on_21, Jvm::jdk(21));
+name_tests!(names_on_25, Jvm::jdk(25));
+name_tests!(names_on_17_serial, Jvm::jdk(17).with("-XX:+UseSerialGC"));
+name_tests!(names_on_25_serial, Jvm::jdk(25).with("-XX:+UseSerialGC"));
+name_tests!(names_on_17_parallel, Jvm::jdk(17).with("-XX:+UseParallelGC"));
+name_tests!(names_on_25_parallel, Jvm::jdk(25).with("-XX:+UseParallelGC"));
+name_tests!(names_on_17_shenandoah, Jvm::jdk(17).with("-XX:+UseShenandoahGC"));
+name_tests!(names_on_17_zgc, Jvm::jdk(17).with("-XX:+UseZGC"));
+name_tests!(names_on_17_wide_oops, Jvm::jdk(17).with("-XX:-UseCompressedOops"));
+name_tests!(names_on_25_wide_oops, Jvm::jdk(25).with("-XX:-UseCompressedOops"));
+name_tests!(names_on_25_compact_headers, Jvm::jdk(25).with("-XX:+UseCompactObjectHeaders"));
+
+flink_tests!(flink_1_on_11, Jvm::jdk(11), V1_20, a_legacy_source_thread_belongs_to_its_vertex);
+flink_tests!(flink_2_on_25, Jvm::jdk(25), V2_3);
+spark_tests!(spark_on_21, Jvm::jdk(21));
+
+impl flink::Run {
+    fn a_legacy_source_thread_belongs_to_its_vertex(&self) {
+        let vertex = "Source: Invoices -> Add tax";
+        let tax = self.running().under("workload.LegacyFlinkJob$Tax.map");
+        tax.assert_share(0.98, "has its vertex, operator and task", |it| {
+            it.label("vertex") == vertex
+                && it.label("operator") == "Add tax"
+                && it.label("task") == format!("Legacy Source Thread - {vertex} (1/1)")
+        });
+    }
+}
+
+macro_rules! on_each_jdk {
+    ($check:ident: $($test:ident = $version:literal),+) => {$(
+        #[test]
+        fn $test() {
+            $check::check(Jvm::jdk($version));
+        }
+    )+};
+}
+
+on_each_jdk!(blocked: blocked_on_11 = 11, blocked_on_21 = 21, blocked_on_25 = 25);
+on_each_jdk!(shares: shares_on_11 = 11, shares_on_21 = 21, shares_on_25 = 25);
+
+#[test]
+fn a_virtual_thread_shows_its_frames_under_the_name_of_its_carrier() {
+    for version in [21, 25] {
+        let scratch = Scratch::new();
+        let mut command = Jvm::jdk(version).plain(&scratch, "Stacks 2000 virtual");
+        let profile = shared_run::to_the_end(&scratch, &mut command, 199).profile;
+
+        let carriers = profile.with("state", "running").with("task", "ForkJoinPool-1-worker");
+        // Once it has resumed, its outer frames are in the heap and not on the stack.
+        let calls = ["java.lang.VirtualThread.runContinuation", "workload.Indirect.yieldUntil"];
+        carriers.assert_share(0.9, "is in the virtual thread", |it| it.has_calls(&calls));
+        profile.with("task", "virtual").assert_share(0.98, "is whole", java::reaches_thread_run);
+    }
+}

@@ -1,0 +1,106 @@
+//! JDKs and frameworks, and the Java workloads that are compiled against them.
+//!
+//! The tests find everything in `target/java`: a link to each JDK, and a folder of classes for each
+//! set of workloads, in which `jars` is a link to the framework.
+
+mod framework;
+mod jdk;
+
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{fs, io};
+
+use anyhow::{Context, Result};
+
+pub use self::framework::Framework;
+pub use self::jdk::Jdk;
+use crate::command::{Run, announce};
+use crate::{cargo, paths};
+
+/// What a suite needs besides [`Jdk::DEFAULT`] and the plain workloads.
+pub struct Java {
+    jdks: &'static [Jdk],
+    frameworks: &'static [Framework],
+}
+
+pub const PLAIN: Java = Java { jdks: &[], frameworks: &[] };
+pub const DEMO: Java = Java { jdks: &[], frameworks: &[framework::FLINK_2] };
+pub const DEFAULT: Java = Java { jdks: &[], frameworks: &[framework::FLINK_2, framework::SPARK] };
+pub const MATRIX: Java = Java {
+    jdks: &[Jdk(11), Jdk(21), Jdk(25)],
+    frameworks: &[framework::FLINK_1, framework::FLINK_2, framework::SPARK],
+};
+
+impl Java {
+    /// Installs what is missing, and compiles what has changed.
+    pub fn prepare(&self) -> Result<()> {
+        fs::create_dir_all(folder())?;
+        for jdk in [Jdk::DEFAULT].iter().chain(self.jdks) {
+            link(&jdk.ensure()?, &folder().join(jdk.name()))?;
+        }
+        compile("plain", &["plain"], 11)?;
+        for framework in self.frameworks {
+            fs::create_dir_all(folder().join(framework.name))?;
+            link(&framework.ensure()?, &folder().join(framework.name).join("jars"))?;
+            compile(framework.name, framework.sources, framework.oldest_jdk)?;
+        }
+        Ok(())
+    }
+}
+
+pub fn folder() -> PathBuf {
+    paths::target().join("java")
+}
+
+/// The demo's job, once [`DEMO`] is prepared. It runs until its input ends.
+pub fn flink_job(temporary_files: &Path) -> Command {
+    let mut java = tool("java");
+    java.arg(format!("-Djava.io.tmpdir={}", temporary_files.display()))
+        .args(["-cp", &class_path(framework::FLINK_2.name)])
+        .args(["workload.FlinkJob", "hot", "slow", "socket"]);
+    java
+}
+
+fn tool(name: &str) -> Command {
+    Command::new(folder().join(Jdk::DEFAULT.name()).join("bin").join(name))
+}
+
+fn class_path(name: &str) -> String {
+    format!("{0}:{0}/jars/*", folder().join(name).display())
+}
+
+fn compile(name: &str, source_folders: &[&str], release: u32) -> Result<()> {
+    let root = paths::checkout().join(cargo::END_TO_END).join("java");
+    let mut sources = Vec::new();
+    for source_folder in ["common"].iter().chain(source_folders) {
+        for entry in fs::read_dir(root.join(source_folder))? {
+            sources.push(entry?.path());
+        }
+    }
+    let (classes, modified) = (folder().join(name), |path| fs::metadata(path)?.modified());
+    let stamp = classes.join("compiled");
+    let is_older = |source, time| modified(source).is_ok_and(|changed| changed < time);
+    if modified(&stamp).is_ok_and(|time| sources.iter().all(|source| is_older(source, time))) {
+        return Ok(());
+    }
+    announce!("Compiling the Java workloads in {}", classes.display());
+    tool("javac")
+        .args(["-encoding", "UTF-8", "-proc:none", "-Xlint:all,-path,-classfile", "-Werror"])
+        .args(["--release", &release.to_string(), "-cp", &class_path(name), "-d"])
+        .arg(&classes)
+        .args(&sources)
+        .run()?;
+    Ok(fs::write(&stamp, "The classes are as new as this file.\n")?)
+}
+
+fn link(original: &Path, link: &Path) -> Result<()> {
+    if fs::read_link(link).is_ok_and(|current| current == original) {
+        return Ok(());
+    }
+    match fs::remove_file(link) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+        _ => symlink(original, link),
+    }
+    .with_context(|| format!("cannot make the link {}", link.display()))
+}
