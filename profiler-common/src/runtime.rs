@@ -9,6 +9,9 @@ pub const MAX_RUNTIMES: u32 = 512;
 /// The most threads whose whole name the kernel reads when they rename themselves.
 pub const MAX_RUNTIME_THREADS: u32 = 4096;
 
+/// The low bits of the header of an object that Shenandoah has copied. The rest is its new address.
+pub const FORWARDED: u64 = 3;
+
 /// One process's runtime.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
@@ -64,13 +67,17 @@ impl References {
     }
 }
 
-/// The way from a `JavaThread` to the characters of its name. All but the first are offsets.
+/// The way from a `JavaThread` to the characters of its name.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct NamePath {
     /// How to follow each reference.
     pub references: References,
-    /// `JavaThread::_threadObj`
+    /// Under ZGC, the address of the mask of the bits that make a reference stale. Else zero.
+    pub stale_mask: u64,
+    /// Nonzero under Shenandoah, where a moved object's header leads to its copy.
+    pub is_forwarding: u64,
+    /// `JavaThread::_threadObj`, and like the rest an offset.
     pub thread_object: u64,
     /// Nonzero if that points at a reference rather than being one.
     pub is_handle: u64,
@@ -89,8 +96,9 @@ pub struct NamePath {
 impl NamePath {
     /// The address, the length in bytes and the coder of the name of the thread that is renaming itself.
     ///
-    /// That thread has just followed these references, which heals them under a concurrent collector, and
-    /// no other collector runs while it is inside the JVM. So unlike the agent, this needs no guard.
+    /// No collector stops the world while that thread is inside the JVM, and it has just stored the name and
+    /// read its characters, so those references are good. Only its own object may have been moved, and the
+    /// old copy would give the old name.
     #[inline(always)]
     pub fn follow(
         &self,
@@ -101,7 +109,14 @@ impl NamePath {
         if self.is_handle != 0 {
             object = memory.word(object)?;
         }
-        let object = self.references.wide(object);
+        if self.stale_mask != 0 && object & memory.word(self.stale_mask)? != 0 {
+            return Err(End::Unreadable);
+        }
+        let mut object = self.references.wide(object);
+        let header = memory.word(object)?;
+        if self.is_forwarding != 0 && header & FORWARDED == FORWARDED {
+            object = header & !FORWARDED;
+        }
         let name = self.references.in_heap(memory.word(object.wrapping_add(self.name))?);
         let array = self.references.in_heap(memory.word(name.wrapping_add(self.value))?);
         let length = memory.word(array.wrapping_add(self.length))? & 0xffff_ffff;

@@ -13,6 +13,7 @@ mod spark;
 
 mod async_profiler;
 mod blocked;
+mod fallbacks;
 mod lifetime;
 mod rules;
 mod shares;

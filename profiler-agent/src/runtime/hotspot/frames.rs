@@ -174,7 +174,7 @@ impl Frames {
         let (mut low, mut high) = (0, count);
         while low < high {
             let middle = low.midpoint(high);
-            if read(self.descriptor_pc, middle)? < wanted {
+            if read(self.descriptor_pc, middle)? < wanted.saturating_add(interrupted.into()) {
                 low = middle + 1;
             } else {
                 high = middle;

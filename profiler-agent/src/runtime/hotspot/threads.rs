@@ -190,6 +190,8 @@ impl Threads {
         self.due = Some(now);
         for tracked in self.tracked.values_mut() {
             tracked.due = Some(now);
+            // A read that meets a collection gets a few more tries, tens of milliseconds apart.
+            tracked.attempts = tracked.attempts.min(MAX_ATTEMPTS / 2);
         }
     }
 
@@ -240,9 +242,10 @@ impl Threads {
         // A name that the kernel has just read needs no check.
         let mut next = None;
         if known.is_none() || attempts > 0 {
-            let read = heap.thread_name(address).filter(|name| Some(&**name) != known.as_deref());
+            let read = heap.thread_name(address);
             let wait = if known.is_some() { SETTLED } else { 0 };
             match (read, thread.candidate.take()) {
+                (Some(name), _) if Some(&*name) == known.as_deref() => {}
                 (Some(name), Some((earlier, at))) if name == earlier && now >= at + wait => {
                     self.remember(&thread.subject, &name, now);
                 }
@@ -253,7 +256,7 @@ impl Threads {
                     next = Some(if attempts < MAX_ATTEMPTS { at + wait } else { now + SETTLED });
                     thread.candidate = Some((name, at));
                 }
-                (None, _) => {}
+                (None, earlier) => (thread.candidate, next) = (earlier, retry(MAX_ATTEMPTS)),
             }
         }
         let name = self.names.get(&key).map(|(name, _)| name);

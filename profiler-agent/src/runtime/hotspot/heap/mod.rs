@@ -7,7 +7,7 @@ mod class;
 mod object;
 mod zgc;
 
-use profiler_common::runtime::{NamePath, References};
+use profiler_common::runtime::{FORWARDED, NamePath, References};
 
 use self::class::Classes;
 pub use self::object::{Object, decode};
@@ -16,9 +16,6 @@ use super::symbols::Symbols;
 use super::tables::Tables;
 use crate::memory::ProcessMemory;
 use crate::runtime::Refusal;
-
-/// The low bits of the header of an object that Shenandoah has copied. The rest is its new address.
-const FORWARDED: u64 = 3;
 
 /// Where an object's header has its class.
 enum ClassPointer {
@@ -153,6 +150,8 @@ impl Heap {
             let name = thread.get("name").filter(|name| name.string().is_some())?;
             Some(NamePath {
                 references: self.references,
+                stale_mask: if let Mover::Zgc(zgc) = &self.mover { zgc.bad_mask } else { 0 },
+                is_forwarding: matches!(self.mover, Mover::Shenandoah).into(),
                 thread_object: self.thread_object,
                 is_handle: self.thread_object_is_handle.into(),
                 name: thread.offset_of("name")?,

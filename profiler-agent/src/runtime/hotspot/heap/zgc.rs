@@ -12,19 +12,22 @@ const GRANULE_SHIFT: u32 = 21;
 const MAX_ENTRIES: u64 = 1 << 20;
 const MAX_HEAP_STRUCT: usize = 1 << 18;
 
+#[derive(Debug)]
 enum Colouring {
-    /// A reference is an address, and stale if it has a bit of the mask at this address.
-    Single { bad_mask: u64, table: u64 },
+    /// A reference is an address.
+    Single { table: u64 },
     /// One of bits 12 to 15 is set. Its place differs from that of the mask at this address in the low bit
     /// if the young generation has relocated since, and in the high bit if the old one has.
     Generational { good_mask: u64, young: u64, old: u64 },
-    /// Forwarding is not known here. A reference is stale if it has a bit of the mask at this address.
-    Unfollowed { bad_mask: u64 },
+    /// Forwarding is not known here.
+    Unfollowed,
 }
 
 pub struct Zgc {
     memory: ProcessMemory,
     colouring: Colouring,
+    /// A reference is stale if it has a bit of the mask at this address.
+    pub bad_mask: u64,
     offset_mask: u64,
     /// In the struct that describes a page being relocated.
     page_start: u64,
@@ -50,15 +53,15 @@ impl Zgc {
         let offset_mask =
             tables.memory.pointer(global("AddressOffsetMask")?, 0).ok_or(Refusal::NotYet)?;
         let heap = collected_heap.wrapping_add(place("CollectedHeap::_heap")?);
+        let bad_mask = global("PointerLoadBadMask")
+            .or_else(|_| global("AddressWeakBadMask"))
+            .or_else(|_| global("AddressBadMask"))?;
         let colouring = match global("PointerLoadGoodMask") {
             Err(_) => {
                 let table = place("Heap::_forwarding_table")?
                     + place("ForwardingTable::_map")?
                     + place("GranuleMapForForwarding::_map")?;
-                let bad_mask =
-                    global("AddressWeakBadMask").or_else(|_| global("AddressBadMask"))?;
                 Colouring::Single {
-                    bad_mask,
                     table: tables.memory.pointer(heap, table).ok_or(Refusal::NotYet)?,
                 }
             }
@@ -66,12 +69,14 @@ impl Zgc {
                 .filter(|_| cfg!(target_arch = "x86_64"))
             {
                 Some([old, young]) => Colouring::Generational { good_mask, young, old },
-                None => Colouring::Unfollowed { bad_mask: global("PointerLoadBadMask")? },
+                None => Colouring::Unfollowed,
             },
         };
+        tracing::debug!("ZGC: {colouring:x?}");
         Ok(Self {
             memory: tables.memory,
             colouring,
+            bad_mask,
             offset_mask,
             page_start: place("Forwarding::_virtual")?,
             alignment_shift: place("Forwarding::_object_alignment_shift")?,
@@ -95,10 +100,10 @@ impl Zgc {
 
     /// Where the object is now that `reference` says is at `address`.
     pub fn current(&self, reference: u64, address: u64) -> Option<u64> {
-        let is_stale = |mask| Some(reference & self.memory.integer(mask, 0, 8)? != 0);
+        let is_stale = || Some(reference & self.memory.integer(self.bad_mask, 0, 8)? != 0);
         let tables = match self.colouring {
-            Colouring::Unfollowed { bad_mask } => return (!is_stale(bad_mask)?).then_some(address),
-            Colouring::Single { bad_mask, table } => [is_stale(bad_mask)?.then_some(table), None],
+            Colouring::Unfollowed => return (!is_stale()?).then_some(address),
+            Colouring::Single { table } => [is_stale()?.then_some(table), None],
             Colouring::Generational { good_mask, young, old } => {
                 let colour = |word: u64| (word >> 12 & 15).trailing_zeros();
                 let stale = colour(reference) ^ colour(self.memory.integer(good_mask, 0, 8)?);
@@ -129,18 +134,16 @@ impl Zgc {
     }
 }
 
-/// The old and the young generation's forwarding tables, which are not exported. They are the only maps of
-/// granules in the heap's struct but for its page table, and such a map is its size and then a pointer.
+/// The old and the young generation's forwarding tables, which are not exported. In the heap's struct, each
+/// generation has a pointer to the page table, and then its own map: a size and a pointer.
 fn generations(tables: &Tables, heap: u64, offset_mask: u64) -> Option<[u64; 2]> {
     let bytes = tables
         .memory
         .bytes(heap, usize::try_from(tables.size("ZHeap").ok()?).ok()?.min(MAX_HEAP_STRUCT))?;
     let words: Vec<u64> = bytes.chunks_exact(8).map(bytemuck::pod_read_unaligned).collect();
     let granules = (offset_mask >> GRANULE_SHIFT) + 1;
-    let page_table = usize::try_from(tables.place(&["ZHeap::_page_table"]).ok()? / 8).ok()?;
-    let is_map =
-        |pair: &&[u64]| pair[0] == granules && tables.memory.integer(pair[1], 0, 8).is_some();
-    let maps: Vec<u64> =
-        words.get(page_table + 2..)?.windows(2).filter(is_map).map(|pair| pair[1]).collect();
+    let page_table = heap.checked_add(tables.place(&["ZHeap::_page_table"]).ok()?)?;
+    let is_map = |words: &&[u64]| words[..2] == [page_table, granules];
+    let maps: Vec<u64> = words.windows(3).filter(is_map).map(|words| words[2]).collect();
     maps.try_into().ok()
 }
