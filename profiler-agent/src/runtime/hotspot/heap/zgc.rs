@@ -65,12 +65,12 @@ impl Zgc {
                     table: tables.memory.pointer(heap, table).ok_or(Refusal::NotYet)?,
                 }
             }
-            Ok(good_mask) => match generations(tables, heap, offset_mask)
-                .filter(|_| cfg!(target_arch = "x86_64"))
-            {
-                Some([old, young]) => Colouring::Generational { good_mask, young, old },
-                None => Colouring::Unfollowed,
-            },
+            Ok(good_mask) => {
+                match generations(tables, heap).filter(|_| cfg!(target_arch = "x86_64")) {
+                    Some([old, young]) => Colouring::Generational { good_mask, young, old },
+                    None => Colouring::Unfollowed,
+                }
+            }
         };
         tracing::debug!("ZGC: {colouring:x?}");
         Ok(Self {
@@ -136,13 +136,13 @@ impl Zgc {
 
 /// The old and the young generation's forwarding tables, which are not exported. In the heap's struct, each
 /// generation has a pointer to the page table, and then its own map: a size and a pointer.
-fn generations(tables: &Tables, heap: u64, offset_mask: u64) -> Option<[u64; 2]> {
+fn generations(tables: &Tables, heap: u64) -> Option<[u64; 2]> {
     let bytes = tables
         .memory
         .bytes(heap, usize::try_from(tables.size("ZHeap").ok()?).ok()?.min(MAX_HEAP_STRUCT))?;
     let words: Vec<u64> = bytes.chunks_exact(8).map(bytemuck::pod_read_unaligned).collect();
-    let granules = (offset_mask >> GRANULE_SHIFT) + 1;
     let page_table = heap.checked_add(tables.place(&["ZHeap::_page_table"]).ok()?)?;
+    let granules = tables.memory.integer(page_table, 0, 8)?;
     let is_map = |words: &&[u64]| words[..2] == [page_table, granules];
     let maps: Vec<u64> = words.windows(3).filter(is_map).map(|words| words[2]).collect();
     maps.try_into().ok()
