@@ -12,6 +12,8 @@ use crate::window::ClosedWindow;
 
 /// How long a window waits for the rules that its stacks need. They are truncated after that.
 const RULES_PATIENCE: u64 = 5_000_000_000;
+/// The same for the names of new threads, which must be read twice and not during a collection.
+const NAMES_PATIENCE: u64 = 200_000_000;
 /// Open waits unwound between two looks at the ring.
 const UNWIND_BATCH: usize = 128;
 
@@ -70,8 +72,10 @@ impl Collector {
 
         self.unwinder.runtimes.refresh();
         let listing = self.complete_stacks(listing, end.monotonic)?;
-        // A thread's name counts once it has been read twice.
-        self.work()?;
+        let deadline = self.kernel.clock.now() + NAMES_PATIENCE;
+        while self.unwinder.runtimes.seeks_names() && self.kernel.clock.now() < deadline {
+            self.wait(deadline, None)?;
+        }
         self.unwinder.give_up_before(end.monotonic);
         self.file_samples();
         self.open_waits.credit(&listing, end.monotonic, &mut self.windows, &self.ledger);

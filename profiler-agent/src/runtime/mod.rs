@@ -53,6 +53,8 @@ pub trait Runtime {
     fn advance(&mut self, context: &mut Context);
     /// A window is about to close, so all that can change is due.
     fn refresh(&mut self, now: u64);
+    /// Whether some thread has no name yet, and will be looked at again.
+    fn seeks_names(&self) -> bool;
 
     fn task(&self, subject: &Subject) -> Task;
     /// Forgets the threads and names that have not been seen since `time`.
@@ -253,6 +255,10 @@ impl Runtimes {
 
     pub fn refresh(&mut self) {
         self.each(|runtime, context| runtime.refresh(context.now));
+    }
+
+    pub fn seeks_names(&self) -> bool {
+        self.processes.keys().filter_map(|&id| self.get(id)).any(Runtime::seeks_names)
     }
 
     pub fn forget_before(&mut self, time: u64) {

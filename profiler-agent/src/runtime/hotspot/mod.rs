@@ -123,6 +123,10 @@ impl Runtime for Jvm {
         self.threads.refresh(now);
     }
 
+    fn seeks_names(&self) -> bool {
+        self.threads.seeks_names()
+    }
+
     fn task(&self, subject: &Subject) -> Task {
         let name = self.threads.name(subject);
         let known = name.and_then(|name| {

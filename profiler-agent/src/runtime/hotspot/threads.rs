@@ -186,6 +186,12 @@ impl Threads {
         self.due
     }
 
+    pub fn seeks_names(&self) -> bool {
+        self.tracked
+            .values()
+            .any(|thread| thread.due.is_some() && self.name(&thread.subject).is_none())
+    }
+
     pub fn refresh(&mut self, now: u64) {
         self.due = Some(now);
         for tracked in self.tracked.values_mut() {

@@ -10,6 +10,7 @@ use crate::runtime::hotspot::tables::Tables;
 const GRANULE_SHIFT: u32 = 21;
 /// A page's entries are searched through, up to this many.
 const MAX_ENTRIES: u64 = 1 << 20;
+const MAX_GRANULES: u64 = 1 << 24;
 const MAX_HEAP_STRUCT: usize = 1 << 18;
 
 #[derive(Debug)]
@@ -135,15 +136,15 @@ impl Zgc {
 }
 
 /// The old and the young generation's forwarding tables, which are not exported. In the heap's struct, each
-/// generation has a pointer to the page table, and then its own map: a size and a pointer.
+/// generation has pointers to the allocator and the page table, then its own map: a size and a pointer.
 fn generations(tables: &Tables, heap: u64) -> Option<[u64; 2]> {
     let bytes = tables
         .memory
         .bytes(heap, usize::try_from(tables.size("ZHeap").ok()?).ok()?.min(MAX_HEAP_STRUCT))?;
     let words: Vec<u64> = bytes.chunks_exact(8).map(bytemuck::pod_read_unaligned).collect();
     let page_table = heap.checked_add(tables.place(&["ZHeap::_page_table"]).ok()?)?;
-    let granules = tables.memory.integer(page_table, 0, 8)?;
-    let is_map = |words: &&[u64]| words[..2] == [page_table, granules];
-    let maps: Vec<u64> = words.windows(3).filter(is_map).map(|words| words[2]).collect();
+    let allocator = heap.checked_add(tables.place(&["ZHeap::_page_allocator"]).ok()?)?;
+    let is_map = |words: &&[u64]| words[..2] == [allocator, page_table] && words[2] <= MAX_GRANULES;
+    let maps: Vec<u64> = words.windows(4).filter(is_map).map(|words| words[3]).collect();
     maps.try_into().ok()
 }
