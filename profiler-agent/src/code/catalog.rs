@@ -129,10 +129,10 @@ impl Catalog {
         Ok(binary)
     }
 
-    /// Makes known the file that the kernel found at `range`, and says whether it was new.
-    pub fn meet(&mut self, key: FileKey, tid: u32, range: &Range<u64>) -> bool {
+    /// Makes known the file that the kernel found at `range`.
+    pub fn meet(&mut self, key: FileKey, tid: u32, range: &Range<u64>) {
         if key == FileKey::ANONYMOUS || self.get(key).is_some() {
-            return false;
+            return;
         }
         if let Ok(binary) = self.open(tid, range)
             && binary.pin.is_none()
@@ -145,7 +145,6 @@ impl Catalog {
                 debug_files: Vec::new(),
             }));
         }
-        self.entries.contains(&key)
     }
 
     /// Makes a binary known, or known again after its eviction.

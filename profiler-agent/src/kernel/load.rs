@@ -155,7 +155,7 @@ fn load_with(
 
     let programs = &mut *shared.borrow_mut();
     let pages =
-        PageStore::new(take(programs, "TABLES")?, take(programs, "SLABS")?, options.rule_bytes);
+        PageStore::new(take(programs, "TABLES")?, take(programs, "SLABS")?, options.rule_bytes)?;
     let runtime_maps = RuntimeMaps {
         runtimes: take(programs, "RUNTIMES")?,
         threads: take(programs, "RUNTIME_THREADS")?,

@@ -30,10 +30,13 @@ impl PageStore {
         tables: HashMap<MapData, u64, Plain<Table>>,
         slab_index: ArrayOfMaps<MapData, Slab>,
         bytes: u64,
-    ) -> Self {
+    ) -> Result<Self> {
         let pages = usize::try_from(bytes).unwrap_or(usize::MAX) / size_of::<Page>();
         let capacity = pages.min((MAX_SLABS * SLAB_PAGES) as usize);
-        Self { tables, slab_index, slabs: Vec::new(), free: Vec::new(), capacity }
+        let mut store = Self { tables, slab_index, slabs: Vec::new(), free: Vec::new(), capacity };
+        // Now, while no samples queue up behind it.
+        store.grow().context("cannot allocate kernel memory for unwind rules")?;
+        Ok(store)
     }
 
     fn used(&self) -> usize {

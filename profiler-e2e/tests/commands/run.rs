@@ -79,7 +79,8 @@ fn an_agent_does_not_sample_until_the_one_that_holds_its_state_folder_has_gone()
     assert_ne!(http::get(&format!("{}/readyz", second.await_url()), &[]).status, 200);
 
     first.stop();
-    later.next_profile().assert_calls(&["_start", "main", "leaf"], 1.0);
+    // The first window of a run is partial.
+    later.next_windows(2)[1].profile.assert_calls(&["_start", "main", "leaf"], 1.0);
     let handed_over = earlier.windows().last().unwrap().interval.end;
     assert!(later.windows()[0].interval.start >= handed_over, "both counted the same time");
 }

@@ -1,6 +1,6 @@
 //! Follows a thread's current wait, and decides whether it deserves a stack.
 
-use profiler_common::clock::State;
+use profiler_common::clock::{Clock, State};
 use profiler_common::identity::{ProcessId, Subject};
 use profiler_common::record::Wait;
 use profiler_common::sampler::Sampler;
@@ -30,8 +30,10 @@ pub struct Waiting {
     factor: u64,
     /// The user stack pointer of the current wait, which stands for its place in the code.
     site: u64,
-    /// Some sites whose last wait was long. A wait there always gets a stack.
-    long_sites: [u64; 16],
+    /// Some sites whose last wait was short. A thread that blocks elsewhere gets a stack for sure.
+    short_sites: [u64; 16],
+    /// When that last happened. It may happen once a threshold, which keeps it within the budget.
+    curious_at: u64,
     /// The wake-up that `waker` made.
     waker_at: u64,
     waker: Subject,
@@ -76,10 +78,15 @@ impl Waiting {
     /// At switch-out the duration is unknown, so the chance of a stack follows the thread's typical
     /// wait instead, and the stack then stands for as many short waits as its odds were.
     #[inline(always)]
-    pub fn choose_blindly(&mut self, process: &ProcessId, site: u64) -> bool {
+    pub fn choose_blindly(&mut self, process: &ProcessId, site: u64, clock: &Clock) -> bool {
         self.site = site;
         let threshold = maps::threshold(process).max(setting!(period));
-        let expected = if *self.long_site() == site { threshold } else { self.typical };
+        let is_new = clock.state().is_blocked() && *self.short_site() != site;
+        let is_curious = is_new && clock.since.wrapping_sub(self.curious_at) >= threshold;
+        if is_curious {
+            self.curious_at = clock.since;
+        }
+        let expected = if is_curious { threshold } else { self.typical };
         let odds = (threshold * UNIT)
             .checked_div(expected)
             .unwrap_or(u64::MAX)
@@ -90,9 +97,9 @@ impl Waiting {
     }
 
     #[inline(always)]
-    fn long_site(&mut self) -> &mut u64 {
+    fn short_site(&mut self) -> &mut u64 {
         let hash = self.site.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 60;
-        &mut self.long_sites[core::hint::black_box(hash as usize) % 16]
+        &mut self.short_sites[core::hint::black_box(hash as usize) % 16]
     }
 
     /// A long wait is reported even without a stack. Left to chance, its time would mostly go to the
@@ -100,15 +107,12 @@ impl Waiting {
     #[inline(always)]
     fn weigh_blindly(&mut self, blocked: u64, runnable: u64, threshold: u64) -> (u64, u64) {
         let (site, factor) = (self.site, core::mem::take(&mut self.factor));
-        if blocked + runnable >= threshold {
-            // A thread is preempted anywhere, and such sites would only push the others out.
-            if blocked >= threshold {
-                *self.long_site() = site;
-            }
-            return (blocked, runnable);
+        // A thread is preempted anywhere, and such sites would only push the others out.
+        if blocked > 0 {
+            *self.short_site() = if blocked < threshold { site } else { 0 };
         }
-        if blocked > 0 && *self.long_site() == site {
-            *self.long_site() = 0;
+        if blocked + runnable >= threshold {
+            return (blocked, runnable);
         }
         self.typical = self.typical - self.typical / 64 + (blocked + runnable) / 64;
         (blocked * factor / UNIT, runnable * factor / UNIT)

@@ -15,10 +15,11 @@ use crate::kernel::KernelClock;
 const LOOKS: [u64; 3] = [2_000_000, 10_000_000, 50_000_000];
 /// How long mappings that agree with the kernel's finding are taken to be current.
 const FRESH: u64 = 1_000_000_000;
-/// A process with more mappings than this has them read for at most one part in [`DUTY`] of the time,
-/// or half of it while it loads new files.
+/// A process with more mappings than this has them read for at most one part in [`DUTY`] of the time.
 const MANY_MAPPINGS: usize = 2_000;
 const DUTY: u64 = 10;
+/// Beyond that, it gets this many reads a window for files that it has just loaded.
+const SPARE_READS: u32 = 4;
 
 struct Snapshot {
     space: Rc<AddressSpace>,
@@ -28,6 +29,7 @@ struct Snapshot {
     cost: u64,
     /// The kernel's count of code pages just before, if a stack copy was the occasion.
     code_pages: Option<u64>,
+    spare_reads: u32,
     /// Whether it has been of use since the last tidying.
     used: bool,
 }
@@ -55,6 +57,10 @@ impl Spaces {
             at,
             cost: self.clock.now() - at,
             code_pages,
+            spare_reads: self
+                .snapshots
+                .get(&subject.process)
+                .map_or(SPARE_READS, |old| old.spare_reads),
             used: true,
         };
         self.snapshots.insert(subject.process, snapshot);
@@ -76,9 +82,7 @@ impl Spaces {
         copy: &StackCopy,
         catalog: &mut Catalog,
     ) -> Option<Rc<AddressSpace>> {
-        let is_new =
-            catalog.meet(copy.frame.file, copy.subject.tid, &(copy.mapping[0]..copy.mapping[1]));
-        let duty = if is_new { 2 } else { DUTY };
+        catalog.meet(copy.frame.file, copy.subject.tid, &(copy.mapping[0]..copy.mapping[1]));
         let address = copy.cursor.instruction();
         let agrees = |space: &AddressSpace, catalog: &mut Catalog| {
             let frame = space.frame(address, catalog);
@@ -92,10 +96,11 @@ impl Spaces {
                 && snapshot.code_pages == Some(copy.code_pages)
                 && snapshot.at + FRESH >= copy.at;
             let is_costly = snapshot.space.mappings() > MANY_MAPPINGS
-                && self.clock.now() < snapshot.at + snapshot.cost * duty;
-            if is_fresh || is_costly {
+                && self.clock.now() < snapshot.at + snapshot.cost * DUTY;
+            if is_fresh || (is_costly && (earlier.is_some() || snapshot.spare_reads == 0)) {
                 return earlier;
             }
+            snapshot.spare_reads -= u32::from(is_costly);
         }
         let Some(space) = self.read(&copy.subject, Some(copy.code_pages)) else { return earlier };
         if agrees(&space, catalog) {
@@ -136,6 +141,9 @@ impl Spaces {
     }
 
     pub fn tidy(&mut self) {
-        self.snapshots.retain(|_, snapshot| std::mem::take(&mut snapshot.used));
+        self.snapshots.retain(|_, snapshot| {
+            snapshot.spare_reads = SPARE_READS;
+            std::mem::take(&mut snapshot.used)
+        });
     }
 }

@@ -39,9 +39,11 @@ pub fn sched_switch(context: BtfTracePointContext) -> Option<()> {
     thread.clock.switch(now, state, boundary);
     thread.waiting.join_queue(previous);
     if setting!(stacks_at_switch_out) != 0
-        && thread
-            .waiting
-            .choose_blindly(&thread.subject.process, registers::stack_pointer(previous))
+        && thread.waiting.choose_blindly(
+            &thread.subject.process,
+            registers::stack_pointer(previous),
+            &thread.clock,
+        )
     {
         stack::sample(context.as_ptr(), User::OffCpu, kind::WAIT_STARTED, thread);
     }
