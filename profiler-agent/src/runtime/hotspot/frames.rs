@@ -158,7 +158,8 @@ impl Frames {
     }
 
     /// Where the innermost scope at `pc` is. Only calls and safepoints have a descriptor, so an
-    /// interrupted instruction takes the next one's.
+    /// interrupted instruction takes the next one's. A sample lands just after a slow instruction, so one at
+    /// the very address counts.
     fn scope(&self, blob: u64, pc: u64, interrupted: bool) -> Option<u64> {
         let mut memory = self.symbols.memory;
         let wanted = pc.wrapping_sub(self.vm.code.read(blob, &mut memory).ok()?).cast_signed();
@@ -174,7 +175,7 @@ impl Frames {
         let (mut low, mut high) = (0, count);
         while low < high {
             let middle = low.midpoint(high);
-            if read(self.descriptor_pc, middle)? < wanted.saturating_add(interrupted.into()) {
+            if read(self.descriptor_pc, middle)? < wanted {
                 low = middle + 1;
             } else {
                 high = middle;
