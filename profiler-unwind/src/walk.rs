@@ -100,7 +100,7 @@ pub fn advance<A: Architecture>(cursor: &mut Cursor, target: &mut impl Target) -
     }
     let (mut frame, mut rule) = target.locate(cursor.instruction())?;
     // musl and the arm64 vDSO have no rules for their trampolines.
-    if rule == Rule::NONE && target.word(cursor.pc) == Ok(A::SIGNAL_TRAMPOLINE) {
+    if rule == Rule::NONE && target.lasting_word(cursor.pc) == Ok(A::SIGNAL_TRAMPOLINE) {
         rule = Rule::SIGNAL;
     }
     if rule == Rule::SIGNAL {

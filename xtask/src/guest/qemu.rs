@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::arch::Arch;
-use crate::command::end_with_this_process;
+use crate::command::{announce, end_with_this_process};
 
 /// What `init.sh` prints before the tests' exit status.
 const STATUS_PREFIX: &str = "guest exit status: ";
@@ -18,8 +18,30 @@ const STATUS_PREFIX: &str = "guest exit status: ";
 /// Every test prints a line, and gives up long before this.
 const LONGEST_SILENCE: Duration = Duration::from_mins(10);
 
-/// Succeeds if the guest reports that its tests passed.
+/// In a kernel's report of a crash, this shows that it was patching its own code, as when a kprobe is
+/// removed. An emulated x86 guest can crash then, on its other CPU, and that says nothing about any test.
+const PATCHING: &str = " text_poke_bp";
+const MAX_BOOTS: u32 = 3;
+
+enum Ending {
+    Passed,
+    CrashedWhilePatching,
+}
+
+/// Succeeds if the guest reports that its tests passed. A failed test is never tried again.
 pub fn boot(arch: Arch, kernel: &Path, disk: &Path) -> Result<()> {
+    for _ in 0..MAX_BOOTS {
+        match boot_once(arch, kernel, disk)? {
+            Ending::Passed => return Ok(()),
+            Ending::CrashedWhilePatching => {
+                announce!("The guest's kernel crashed as it patched its own code")
+            }
+        }
+    }
+    bail!("the guest's kernel crashed {MAX_BOOTS} times")
+}
+
+fn boot_once(arch: Arch, kernel: &Path, disk: &Path) -> Result<Ending> {
     let mut qemu = command(arch, kernel, disk).spawn().context("cannot start QEMU")?;
     let console = BufReader::new(qemu.stdout.take().context("QEMU has no console")?);
     let (sender, lines) = mpsc::channel();
@@ -32,7 +54,8 @@ pub fn boot(arch: Arch, kernel: &Path, disk: &Path) -> Result<()> {
     outcome
 }
 
-fn relay(lines: &Receiver<Vec<u8>>) -> Result<()> {
+fn relay(lines: &Receiver<Vec<u8>>) -> Result<Ending> {
+    let mut has_failed = false;
     loop {
         let line = match lines.recv_timeout(LONGEST_SILENCE) {
             Ok(line) => line,
@@ -42,9 +65,14 @@ fn relay(lines: &Receiver<Vec<u8>>) -> Result<()> {
         let line = String::from_utf8_lossy(&line);
         if let Some((_, status)) = line.trim_end().split_once(STATUS_PREFIX) {
             ensure!(status == "0", "tests failed in the guest");
-            return Ok(());
+            return Ok(Ending::Passed);
         }
         println!("{}", line.trim_end());
+        has_failed |= line.contains("FAILED");
+        if line.contains(PATCHING) {
+            ensure!(!has_failed, "tests failed in the guest");
+            return Ok(Ending::CrashedWhilePatching);
+        }
     }
 }
 
@@ -60,7 +88,7 @@ fn command(arch: Arch, kernel: &Path, disk: &Path) -> Command {
     qemu.args(["-accel", "tcg", "-machine", machine, "-cpu", cpu, "-smp", "2", "-m", "2048"])
         .args(["-nodefaults", "-nic", "none", "-display", "none", "-no-reboot", "-serial", "stdio"])
         // Debian's cloud kernels have NVMe and ext4 built in, so they need no initramfs.
-        .args(["-drive", &format!("file={disk},format=raw,if=none,id=root")])
+        .args(["-drive", &format!("file={disk},format=raw,if=none,id=root,snapshot=on")])
         .args(["-device", "nvme,drive=root,serial=root", "-kernel"])
         .arg(kernel)
         .arg("-append")
