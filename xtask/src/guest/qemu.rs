@@ -34,7 +34,7 @@ pub fn boot(arch: Arch, kernel: &Path, disk: &Path) -> Result<()> {
         match boot_once(arch, kernel, disk)? {
             Ending::Passed => return Ok(()),
             Ending::CrashedWhilePatching => {
-                announce!("The guest's kernel crashed as it patched its own code")
+                announce!("The guest's kernel crashed as it patched its own code");
             }
         }
     }
