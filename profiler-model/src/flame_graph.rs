@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use crate::{
-    Format, Frame, FrameKind, Profile, StackId, TimeRange, TypeSelection, format,
+    Format, Frame, FrameKind, Profile, StackId, TimeRange, TypeId, TypeSelection, format,
     profile::StackCopier,
 };
 
@@ -27,6 +27,7 @@ pub struct Node {
 pub struct FlameGraph {
     frames: Vec<Frame>,
     nodes: Vec<Node>,
+    type_id: Option<TypeId>,
 }
 
 impl FlameGraph {
@@ -60,11 +61,15 @@ impl FlameGraph {
             self_times[stack.index()] = self_times[stack.index()].saturating_add(sample.value);
         }
         self_times.resize(tree.stacks().len() + 1, 0);
-        Self::lay_out(tree, &self_times)
+        Self::lay_out(tree, &self_times, selection.type_id()).0
     }
 
-    /// Turns the prefix tree into nodes, leaving out those without time.
-    fn lay_out(mut tree: Profile, self_times: &[u64]) -> Self {
+    /// Turns the prefix tree into nodes, leaving out those without time. It also gives each node's stack.
+    pub(crate) fn lay_out(
+        mut tree: Profile,
+        self_times: &[u64],
+        type_id: Option<TypeId>,
+    ) -> (Self, Vec<StackId>) {
         let mut totals = self_times.to_vec();
         for (stack, prefix, _) in tree.stacks().rev() {
             totals[prefix.index()] = totals[prefix.index()].saturating_add(totals[stack.index()]);
@@ -75,6 +80,7 @@ impl FlameGraph {
         edges.sort_unstable_by_key(|&(_, prefix, leaf)| (prefix, tree.get_frame(leaf)));
 
         let mut nodes = Vec::with_capacity(edges.len() + 1);
+        let mut stacks = Vec::with_capacity(edges.len() + 1);
         let mut pending = vec![(StackId::EMPTY, root_frame, None, 0)];
         while let Some((stack, frame, parent, depth)) = pending.pop() {
             let children = &edges[edges.partition_point(|edge| edge.1 < stack)..];
@@ -87,8 +93,20 @@ impl FlameGraph {
             );
             let (total, self_time) = (totals[stack.index()], self_times[stack.index()]);
             nodes.push(Node { frame: frame.index(), parent, depth, total, self_time });
+            stacks.push(stack);
         }
-        Self { frames: tree.frames().map(|(_, frame)| frame.clone()).collect(), nodes }
+        let frames = tree.frames().map(|(_, frame)| frame.clone()).collect();
+        (Self { frames, nodes, type_id }, stacks)
+    }
+
+    /// What the values measure, unless they are of every type.
+    pub fn type_id(&self) -> Option<&TypeId> {
+        self.type_id.as_ref()
+    }
+
+    /// The unit of the values.
+    pub fn unit(&self) -> &str {
+        self.type_id().map_or("", TypeId::sample_unit)
     }
 
     /// The nodes, parents first.
@@ -156,7 +174,7 @@ impl FlameGraph {
     }
 
     /// Marks the largest nodes that fit in `max_nodes` together with the `[other]` children that they need.
-    fn largest(&self, max_nodes: usize) -> Vec<bool> {
+    pub(crate) fn largest(&self, max_nodes: usize) -> Vec<bool> {
         let mut missing_children = vec![0_usize; self.nodes.len()];
         for parent in self.nodes.iter().filter_map(|node| node.parent) {
             missing_children[parent] += 1;
@@ -181,7 +199,7 @@ impl FlameGraph {
         kept
     }
 
-    /// Roughly the bytes that [`render`](Self::render) needs. Folded text and pprof write every stack out in full,
+    /// Roughly the bytes that [`render`](Self::render) needs. Folded text, pprof and speedscope write every stack out in full,
     /// so they can be thousands of times larger than the graph.
     pub fn estimated_size(&self, format: Format) -> usize {
         format::estimated_size(self, format)

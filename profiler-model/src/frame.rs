@@ -61,6 +61,8 @@ impl Frame {
     pub const OTHER: &str = "[other]";
     /// Stands in a graph for a stack without frames.
     pub const NO_STACK: &str = "[no stack]";
+    /// Ends the name of a kernel frame, where that is displayed.
+    pub const KERNEL_SUFFIX: &str = "_[k]";
     /// Longer names, which C++ templates can produce, are cut to this many bytes.
     pub const MAX_NAME_BYTES: usize = 16 * 1024;
 }
@@ -68,6 +70,6 @@ impl Frame {
 impl fmt::Display for Frame {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.name)?;
-        if self.kind == FrameKind::Kernel { f.write_str("_[k]") } else { Ok(()) }
+        if self.kind == FrameKind::Kernel { f.write_str(Self::KERNEL_SUFFIX) } else { Ok(()) }
     }
 }

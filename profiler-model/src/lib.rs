@@ -17,16 +17,21 @@
 //! ```
 
 pub mod batch;
+mod diff;
 mod flame_graph;
 pub mod format;
 mod frame;
+pub mod import;
 pub mod labels;
 mod profile;
 mod profile_type;
 pub mod selector;
 mod time;
+mod top;
+mod type_id;
 
 pub use batch::{Batch, BatchLimits, DecodeError};
+pub use diff::{Amount, Diff, DiffNode};
 pub use flame_graph::{FlameGraph, Node};
 pub use format::Format;
 pub use frame::{Frame, FrameKind};
@@ -35,3 +40,4 @@ pub use profile::{FrameId, Profile, Sample, Series, SeriesId, StackId};
 pub use profile_type::{ProfileType, TypeSelection, UnknownType};
 pub use selector::Selector;
 pub use time::{DurationError, TimeRange, parse_duration};
+pub use type_id::{MalformedTypeId, TypeId};

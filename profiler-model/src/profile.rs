@@ -58,7 +58,7 @@ pub struct Sample {
     pub series: SeriesId,
     /// Where it was spent.
     pub stack: StackId,
-    /// Nanoseconds, never 0.
+    /// In the unit of the series' type, and never 0.
     pub value: u64,
 }
 
@@ -115,11 +115,11 @@ impl Profile {
         SeriesId::at(self.series.insert_full(Series { profile_type, labels }).0)
     }
 
-    /// Adds time to a series and stack. Sums saturate.
-    pub fn add(&mut self, series: SeriesId, stack: StackId, nanoseconds: u64) {
-        if nanoseconds > 0 {
-            let value = self.samples.entry((series, stack)).or_default();
-            *value = value.saturating_add(nanoseconds);
+    /// Adds a value to a series and stack. Sums saturate.
+    pub fn add(&mut self, series: SeriesId, stack: StackId, value: u64) {
+        if value > 0 {
+            let sum = self.samples.entry((series, stack)).or_default();
+            *sum = sum.saturating_add(value);
         }
     }
 

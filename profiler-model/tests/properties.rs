@@ -5,8 +5,8 @@
 use std::collections::BTreeMap;
 
 use profiler_model::{
-    Batch, BatchLimits, FlameGraph, Format, FrameKind, Labels, Profile, ProfileType, Selector,
-    TimeRange, TypeSelection, batch,
+    Batch, BatchLimits, Diff, FlameGraph, Format, FrameKind, Labels, Profile, ProfileType,
+    Selector, TimeRange, TypeSelection, batch,
 };
 use proptest::{
     collection::vec,
@@ -186,6 +186,50 @@ proptest! {
         for (path, total) in paths.iter().filter(|(path, _)| path.last().is_none_or(|name| name != "[other]")) {
             let below = rows.iter().filter(|row| row.2.starts_with(path));
             prop_assert_eq!(*total, below.map(|row| row.3).sum::<u64>());
+        }
+    }
+
+    #[test]
+    fn a_function_counts_each_stack_that_holds_it_once(rows in rows()) {
+        let graph = FlameGraph::new(&profile(&rows), &TypeSelection::Full, &[]);
+        let functions = graph.functions();
+        for (frame, amount) in &functions {
+            let name = frame.to_string();
+            let total = rows.iter().filter(|row| row.2.contains(&name)).map(|row| row.3).sum::<u64>();
+            let own = rows.iter().filter(|row| row.2.last() == Some(&name)).map(|row| row.3).sum::<u64>();
+            prop_assert_eq!((amount.total, amount.self_time), (total, own));
+        }
+        prop_assert_eq!(functions.iter().map(|(_, amount)| amount.self_time).sum::<u64>(), graph.total());
+    }
+
+    #[test]
+    fn a_diff_keeps_both_sides_exact_however_it_is_pruned_or_scaled(
+        sides in [rows(), rows()],
+        max_nodes in proptest::option::of(1..60_usize),
+    ) {
+        let [base, current] = sides.each_ref().map(|rows| FlameGraph::new(&profile(rows), &TypeSelection::Full, &[]));
+        let mut diff = Diff::new(&base, &current, max_nodes);
+        prop_assert!(diff.nodes().len() <= max_nodes.unwrap_or(usize::MAX));
+        let mut paths: Vec<Vec<String>> = Vec::new();
+        for node in diff.nodes() {
+            let name = diff.frame(node).to_string();
+            let path = node.parent.map(|parent| [&paths[parent][..], std::slice::from_ref(&name)].concat());
+            let path = path.unwrap_or_default();
+            let below = |rows: &Vec<Row>| rows.iter().filter(|row| row.2.starts_with(&path)).map(|row| row.3).sum::<u64>();
+            if max_nodes.is_none() || name != "[other]" {
+                prop_assert_eq!([node.base.total, node.current.total], sides.each_ref().map(below));
+            }
+            paths.push(path);
+        }
+        prop_assert!(max_nodes.is_some() || sides.iter().flatten().all(|row| paths.contains(&row.2)));
+
+        let before = diff.nodes().to_vec();
+        diff.normalize();
+        let (from, to) = (base.total(), if current.total() > 0 { current.total() } else { base.total() });
+        for (node, before) in diff.nodes().iter().zip(before) {
+            let exact = u128::from(before.base.total) * u128::from(to) / u128::from(from.max(1));
+            prop_assert!(exact.abs_diff(node.base.total.into()) <= u128::from(node.parent.is_some()));
+            prop_assert_eq!(node.current, before.current);
         }
     }
 

@@ -69,17 +69,17 @@ pub struct Config {
 #[derive(Args, Clone, Copy)]
 #[command(next_help_heading = "Limits")]
 pub(crate) struct Limits {
-    /// Largest batch, as sent
+    /// Largest upload, as sent
     #[arg(long, env = "PROFILER_MAX_UPLOAD_SIZE", value_name = "SIZE", default_value = "32MiB")]
     #[arg(value_parser = parse_size)]
     pub max_upload_size: usize,
 
-    /// Largest batch, decompressed
+    /// Largest upload, decompressed
     #[arg(long, env = "PROFILER_MAX_UNPACKED_SIZE", value_name = "SIZE", default_value = "256MiB")]
     #[arg(value_parser = parse_size)]
     pub max_unpacked_size: usize,
 
-    /// Most frames, stack nodes, series, labels and samples in a batch, together
+    /// Most frames, stack nodes, series, labels and samples in an upload, together
     #[arg(long, env = "PROFILER_MAX_BATCH_ENTRIES", value_name = "N", default_value = "2000000")]
     pub max_batch_entries: NonZeroUsize,
 
@@ -101,8 +101,8 @@ pub(crate) struct Limits {
     #[arg(value_parser = parse_size)]
     pub max_label_value_size: usize,
 
-    /// Most new series of a container, or of a process name on a node, in an hour. Beyond it, their finest labels
-    /// read `[other]`
+    /// Most new series of a container, of a process name on a node, or of a service that pushes, in an hour. Beyond
+    /// it, their finest labels read `[other]`
     #[arg(long, env = "PROFILER_MAX_NEW_SERIES", value_name = "N", default_value = "20000")]
     #[arg(value_parser = value_parser!(u32).range(1..))]
     pub max_new_series: u32,

@@ -1,11 +1,14 @@
-//! Takes an uploaded batch from its bytes to its commit.
+//! Takes an upload from its bytes to its commit.
 
 use std::{
+    collections::BTreeMap,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use profiler_model::{Batch, BatchLimits, DecodeError, format::Utc};
+use profiler_model::{
+    Batch, BatchLimits, DecodeError, ProfileType, TimeRange, format::Utc, import::ImportError,
+};
 use tokio::sync::Semaphore;
 
 use crate::{
@@ -25,22 +28,32 @@ const TIMEOUT: Duration = Duration::from_secs(50);
 pub enum IngestError {
     #[error(transparent)]
     Decode(#[from] DecodeError),
+    #[error(transparent)]
+    Import(#[from] ImportError),
     #[error(
-        "the batch starts at {}, longer ago than the retention of {} (--retention); check the agent's clock",
+        "the upload starts at {}, longer ago than the retention of {} (--retention); check the sender's clock",
         Utc(*.start),
         humantime::format_duration(*.retention)
     )]
     Expired { start: i64, retention: Duration },
     #[error(
-        "the batch ends at {}, more than an hour after the server's time, {}; check both clocks",
+        "the upload ends at {}, more than an hour after the server's time, {}; check both clocks",
         Utc(*.end),
         Utc(*.now)
     )]
     InTheFuture { end: i64, now: i64 },
     #[error(transparent)]
     Storage(#[from] StorageError),
-    #[error("reading the batch failed: {0}")]
+    #[error("reading the upload failed: {0}")]
     Crashed(#[from] tokio::task::JoinError),
+}
+
+/// A batch that is committed.
+pub struct Ingested {
+    pub range: TimeRange,
+    pub totals: BTreeMap<ProfileType, u64>,
+    /// Whether an earlier call committed it.
+    pub is_duplicate: bool,
 }
 
 pub struct Ingest {
@@ -55,37 +68,51 @@ impl Ingest {
         Self { storage, metrics, limits, workers: Arc::new(Semaphore::new(WORKERS as usize)) }
     }
 
-    pub fn limits(&self) -> &BatchLimits {
-        &self.limits
-    }
-
-    /// Returns once the batch is committed, by this call or an earlier one.
-    pub async fn ingest(&self, body: Vec<u8>) -> Result<Written, IngestError> {
+    /// Returns once the batches that `decode` makes of the body are committed, by this call or an earlier one. If any
+    /// of them is refused, none is stored.
+    pub async fn ingest(
+        &self,
+        body: Vec<u8>,
+        decode: impl FnOnce(Vec<u8>, &BatchLimits) -> Result<Vec<Batch>, IngestError> + Send + 'static,
+    ) -> Result<Vec<Ingested>, IngestError> {
         let arrived = Instant::now();
-        let written = tokio::time::timeout(TIMEOUT, self.store(body)).await;
+        let written = tokio::time::timeout(TIMEOUT, self.store(body, decode)).await;
         self.metrics.ingest_time.observe(arrived.elapsed());
         written.map_err(|_| StorageError::Unavailable("it does not answer in time".to_owned()))?
     }
 
-    async fn store(&self, body: Vec<u8>) -> Result<Written, IngestError> {
+    async fn store(
+        &self,
+        body: Vec<u8>,
+        decode: impl FnOnce(Vec<u8>, &BatchLimits) -> Result<Vec<Batch>, IngestError> + Send + 'static,
+    ) -> Result<Vec<Ingested>, IngestError> {
         let waiting = self.metrics.ingest_queue.enter();
         let permit = Arc::clone(&self.workers).acquire_owned().await;
         drop(waiting);
         let worker = (self.metrics.ingest_workers.start(), permit);
-        let (limits, bytes) = (self.limits, body.len());
+        let (limits, mut bytes) = (self.limits, body.len());
+        let prepare = |batch: Batch| (totals(&batch), PreparedBatch::new(batch));
         // The permit travels with the work, which goes on even if the client leaves.
-        let decode = move || (Batch::decode(&body, &limits).map(PreparedBatch::new), worker);
-        let (prepared, _worker) = tokio::task::spawn_blocking(decode).await?;
-        let prepared = prepared?;
-        self.check_interval(prepared.batch())?;
+        let decode = move || {
+            let batches = decode(body, &limits);
+            (batches.map(|all| all.into_iter().map(prepare).collect::<Vec<_>>()), worker)
+        };
+        let (batches, _worker) = tokio::task::spawn_blocking(decode).await?;
+        let batches = batches?;
+        batches.iter().try_for_each(|(_, prepared)| self.check_interval(prepared.batch()))?;
 
-        let written = self.storage.write(&prepared).await?;
-        if let Written::Stored { coarsened_series } = written {
-            self.metrics.stored_bytes.inc_by(bytes as u64);
-            self.metrics.stored_samples.inc_by(prepared.batch().profile.samples().len() as u64);
-            self.metrics.coarsened_series.inc_by(coarsened_series as u64);
+        let mut ingested = Vec::new();
+        for (totals, prepared) in batches {
+            let written = self.storage.write(&prepared).await?;
+            if let Written::Stored { coarsened_series } = written {
+                self.metrics.stored_bytes.inc_by(std::mem::take(&mut bytes) as u64);
+                self.metrics.stored_samples.inc_by(prepared.batch().profile.samples().len() as u64);
+                self.metrics.coarsened_series.inc_by(coarsened_series as u64);
+            }
+            let is_duplicate = matches!(written, Written::Duplicate);
+            ingested.push(Ingested { range: prepared.batch().range(), totals, is_duplicate });
         }
-        Ok(written)
+        Ok(ingested)
     }
 
     /// Besides catching bad clocks, this bounds the partitions that uploads can create, and keeps a batch whose
@@ -101,4 +128,18 @@ impl Ingest {
             Ok(())
         }
     }
+}
+
+/// Decoding has checked that the sum of all fits.
+fn totals(Batch { profile, .. }: &Batch) -> BTreeMap<ProfileType, u64> {
+    let mut by_series = vec![0; profile.all_series().len()];
+    for sample in profile.samples() {
+        by_series[sample.series.index()] += sample.value;
+    }
+    let mut totals = BTreeMap::new();
+    for ((_, series), total) in profile.all_series().zip(by_series).filter(|(_, total)| *total > 0)
+    {
+        *totals.entry(series.profile_type.clone()).or_default() += total;
+    }
+    totals
 }

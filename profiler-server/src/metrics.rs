@@ -12,9 +12,13 @@ use crate::{access::Denial, config::Limits, ingest};
 
 type Requests = Family<[(&'static str, String); 2], Counter>;
 
+/// In the order of [`Outcome`].
+const OUTCOMES: [&str; 4] = ["stored", "duplicate", "refused", "deferred"];
+
 pub struct Metrics {
     registry: Registry,
     batches: [Counter; 4],
+    imports: [Counter; 4],
     denials: [Counter; 4],
     requests: Requests,
     request_time: Family<[(&'static str, &'static str); 1], Histogram>,
@@ -53,7 +57,7 @@ pub enum Outcome {
     Duplicate,
     /// Sending it again would not help.
     Refused,
-    /// The agent should send it again.
+    /// It should be sent again.
     Deferred,
 }
 
@@ -75,9 +79,16 @@ impl Metrics {
             batches: labelled(
                 into,
                 "batches",
-                "Uploads, by outcome",
+                "Uploads of agents, by outcome",
                 "outcome",
-                ["stored", "duplicate", "refused", "deferred"],
+                OUTCOMES,
+            ),
+            imports: labelled(
+                into,
+                "imports",
+                "Uploads of SDKs and of files, by outcome",
+                "outcome",
+                OUTCOMES,
             ),
             denials: labelled(
                 into,
@@ -137,6 +148,10 @@ impl Metrics {
 
     pub fn count_batch(&self, outcome: Outcome) {
         self.batches[outcome as usize].inc();
+    }
+
+    pub fn count_import(&self, outcome: Outcome) {
+        self.imports[outcome as usize].inc();
     }
 
     pub fn count_denial(&self, denial: &Denial) {

@@ -52,13 +52,13 @@ const LABELS: [&str; 10] = [
 #[derive(Args)]
 #[command(group = ArgGroup::new("subject").required(true))]
 pub struct Record {
-    /// The file to write. Its ending gives the format: .svg, .folded, .pb.gz or .json.
+    /// The file to write. Its ending gives the format: .svg, .folded, .pb.gz, .json or .speedscope.json.
     #[arg(short, long, env = "PROFILER_OUTPUT", value_name = "FILE")]
     output: PathBuf,
     /// Which time to show: `on_cpu`, `off_cpu` or full.
     #[arg(long = "type", env = "PROFILER_TYPE", default_value = "on_cpu", value_name = "TYPE")]
     selection: TypeSelection,
-    /// The format, whatever the file's ending: svg, folded, pprof or json.
+    /// The format, whatever the file's ending: svg, folded, pprof, json or speedscope.
     #[arg(long, env = "PROFILER_FORMAT")]
     format: Option<Format>,
     /// Put these labels' values at the root of every stack.
@@ -80,7 +80,7 @@ pub struct Record {
 impl Record {
     pub async fn execute(self) -> Result<ExitCode> {
         let format = self.format.or_else(|| Format::from_path(&self.output)).with_context(|| {
-            format!("cannot tell the format of {}: end it in .svg, .folded, .pb.gz or .json, or give --format", self.output.display())
+            format!("cannot tell the format of {}: end it in .svg, .folded, .pb.gz, .json or .speedscope.json, or give --format", self.output.display())
         })?;
         let scope = self.pid.map_or(Ok(Scope::Command), |pid| Scope::chosen(&[pid], &[]))?;
         let running = self.pid.map(Exit::of).transpose()?;

@@ -4,21 +4,33 @@ use serde::Serialize;
 
 use crate::{FlameGraph, TimeRange};
 
+/// A call tree as a flat list.
 #[derive(Serialize)]
-struct Document<'a> {
-    unit: &'static str,
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = FlameGraph))]
+pub struct Document<'a> {
+    /// The unit of the values: `nanoseconds`, unless the type is an imported one.
+    unit: &'a str,
     total: u64,
+    /// The start of the first window that was counted, in Unix milliseconds.
     from: i64,
+    /// The end of the last one.
     until: i64,
+    /// Depth first. Node 0 is the root.
     nodes: Vec<Node<'a>>,
 }
 
+/// One box of a flame graph.
 #[derive(Serialize)]
-struct Node<'a> {
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Node<'a> {
     name: &'a str,
-    kind: &'static str,
+    /// `native`, `kernel`, `java`, `python` or `synthetic`.
+    kind: &'a str,
+    /// The caller's index. The root has none.
     parent: Option<usize>,
+    /// In this frame and all that it called.
     total: u64,
+    /// In this frame alone.
     #[serde(rename = "self")]
     self_time: u64,
 }
@@ -33,7 +45,7 @@ pub(super) fn render(graph: &FlameGraph, range: TimeRange) -> Vec<u8> {
         self_time: node.self_time,
     });
     let document = Document {
-        unit: "nanoseconds",
+        unit: graph.unit(),
         total: graph.total(),
         from: range.start_millis(),
         until: range.end_millis(),

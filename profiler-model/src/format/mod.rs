@@ -1,13 +1,15 @@
 //! The file formats of a flame graph.
 
-mod folded;
+pub(crate) mod folded;
 mod json;
 mod pprof;
+mod speedscope;
 mod svg;
 mod text;
 
 use std::{fmt, path::Path, str::FromStr};
 
+pub use json::{Document as JsonGraph, Node as JsonNode};
 pub use svg::SCRIPT as SVG_SCRIPT;
 pub use text::{Markup, Nanoseconds, Utc};
 
@@ -25,16 +27,19 @@ pub enum Format {
     Svg,
     /// Gzipped `profile.proto`.
     Pprof,
+    /// The JSON of the viewer speedscope.
+    Speedscope,
 }
 
 impl Format {
     /// Every format.
-    pub const ALL: [Self; 4] = [Self::Json, Self::Folded, Self::Svg, Self::Pprof];
+    pub const ALL: [Self; 5] = [Self::Json, Self::Folded, Self::Svg, Self::Pprof, Self::Speedscope];
 
     /// The format that a file's name ends in.
     pub fn from_path(path: impl AsRef<Path>) -> Option<Self> {
         let name = path.as_ref().file_name()?.to_string_lossy().to_ascii_lowercase();
-        Self::ALL.into_iter().find(|format| name.ends_with(format.extension()))
+        let fitting = Self::ALL.into_iter().filter(|format| name.ends_with(format.extension()));
+        fitting.max_by_key(|format| format.extension().len())
     }
 
     /// The name that users type.
@@ -44,6 +49,7 @@ impl Format {
             Self::Folded => "folded",
             Self::Svg => "svg",
             Self::Pprof => "pprof",
+            Self::Speedscope => "speedscope",
         }
     }
 
@@ -54,13 +60,14 @@ impl Format {
             Self::Folded => ".folded",
             Self::Svg => ".svg",
             Self::Pprof => ".pb.gz",
+            Self::Speedscope => ".speedscope.json",
         }
     }
 
     /// The media type.
     pub fn content_type(self) -> &'static str {
         match self {
-            Self::Json => "application/json",
+            Self::Json | Self::Speedscope => "application/json",
             Self::Folded => "text/plain; charset=utf-8",
             Self::Svg => "image/svg+xml",
             Self::Pprof => "application/octet-stream",
@@ -76,7 +83,7 @@ impl fmt::Display for Format {
 
 /// A name that is no format.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0:?} is not a format: use json, folded, svg or pprof")]
+#[error("{0:?} is not a format: use json, folded, svg, pprof or speedscope")]
 pub struct UnknownFormat(String);
 
 impl FromStr for Format {
@@ -94,6 +101,7 @@ pub(crate) fn render(graph: &FlameGraph, format: Format, title: &str, range: Tim
         Format::Folded => folded::Folded(graph).to_string().into_bytes(),
         Format::Svg => svg::Svg { graph, title, range }.to_string().into_bytes(),
         Format::Pprof => pprof::render(graph, title, range),
+        Format::Speedscope => speedscope::render(graph, title),
     }
 }
 
@@ -109,8 +117,8 @@ pub(crate) fn estimated_size(graph: &FlameGraph, format: Format) -> usize {
             Format::Json => name + 80,
             Format::Svg if svg::is_drawn(graph, node) => 2 * name + 220,
             Format::Folded if node.self_time > 0 => path + 12,
-            Format::Pprof if node.self_time > 0 => 8 * node.depth + 64,
-            Format::Svg | Format::Folded | Format::Pprof => 0,
+            Format::Pprof | Format::Speedscope if node.self_time > 0 => 8 * node.depth + 64,
+            Format::Svg | Format::Folded | Format::Pprof | Format::Speedscope => 0,
         }
     });
     sizes.fold(0, usize::saturating_add)
@@ -125,6 +133,8 @@ mod tests {
         assert_eq!(Format::from_path("a.json/cpu.SVG"), Some(Format::Svg));
         assert_eq!(Format::from_path("cpu.pb.gz"), Some(Format::Pprof));
         assert_eq!(Format::from_path("cpu.folded"), Some(Format::Folded));
+        assert_eq!(Format::from_path("cpu.speedscope.json"), Some(Format::Speedscope));
+        assert_eq!(Format::from_path("cpu.json"), Some(Format::Json));
         assert_eq!(Format::from_path("cpu.gz"), None);
     }
 }

@@ -5,7 +5,7 @@ use std::io::Write;
 use flate2::{Compression, write::GzEncoder};
 use prost::Message;
 
-use crate::{FlameGraph, TimeRange};
+use crate::{FlameGraph, TimeRange, TypeId};
 
 // String indexes are `int64` in the schema. They are never negative, so `uint64` encodes them the same.
 
@@ -27,6 +27,8 @@ struct Profile {
     time_nanos: i64,
     #[prost(int64, tag = "10")]
     duration_nanos: i64,
+    #[prost(message, optional, tag = "11")]
+    period_type: Option<ValueType>,
     #[prost(uint64, repeated, tag = "13")]
     comment: Vec<u64>,
 }
@@ -84,6 +86,10 @@ impl Profile {
         self.string_table.push(text.into());
         self.string_table.len() as u64 - 1
     }
+
+    fn value_type(&mut self, name: &str, unit: &str) -> ValueType {
+        ValueType { name: self.string(name), unit: self.string(unit) }
+    }
 }
 
 pub(super) fn render(graph: &FlameGraph, title: &str, range: TimeRange) -> Vec<u8> {
@@ -95,8 +101,10 @@ pub(super) fn render(graph: &FlameGraph, title: &str, range: TimeRange) -> Vec<u
         duration_nanos: range.duration_nanos(),
         ..Profile::default()
     };
+    let type_id = graph.type_id();
     profile.sample_type =
-        vec![ValueType { name: profile.string("time"), unit: profile.string("nanoseconds") }];
+        vec![profile.value_type(type_id.map_or("", TypeId::sample_type), graph.unit())];
+    profile.period_type = type_id.map(|id| profile.value_type(id.period_type(), id.period_unit()));
     profile.comment = vec![profile.string(title)];
 
     // A frame's location and function share one id. 0, which pprof forbids, marks a frame not yet written.

@@ -5,7 +5,7 @@
 
 use std::fmt;
 
-use super::text::{Markup, Nanoseconds, Utc};
+use super::text::{Markup, Quantity, Utc};
 use crate::{FlameGraph, Frame, FrameKind, Node, TimeRange};
 
 /// The script in every SVG. It holds no data, so a content security policy can allow it by its hash.
@@ -36,7 +36,7 @@ impl fmt::Display for Svg<'_> {
         let drawn = self.graph.nodes().iter().filter(|node| is_drawn(self.graph, node));
         let rows = drawn.map(|node| node.depth).max().unwrap_or(0) + 1;
         let height = HEADER_HEIGHT + (rows + 1) * ROW_HEIGHT;
-        let (title, total) = (Markup(self.title), Nanoseconds(self.graph.total()));
+        let (title, total) = (Markup(self.title), Quantity(self.graph.total(), self.graph.unit()));
         let (from, until) = (Utc(self.range.from_unix_nanos), Utc(self.range.until_unix_nanos));
         writeln!(
             f,
@@ -85,7 +85,7 @@ impl Svg<'_> {
                 y = node.depth * ROW_HEIGHT,
                 label = Markup(&name[..name.floor_char_boundary(MAX_LABEL_BYTES)]),
                 name = Markup(&name),
-                time = Nanoseconds(node.total),
+                time = Quantity(node.total, self.graph.unit()),
                 fill = Fill(frame),
             )?;
         }

@@ -48,6 +48,23 @@ impl fmt::Display for Nanoseconds {
     }
 }
 
+/// Displays a value with its unit. Nanoseconds and bytes take the largest multiple that they fill.
+pub(super) struct Quantity<'a>(pub u64, pub &'a str);
+
+impl fmt::Display for Quantity<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const BYTES: [(u64, &str); 4] =
+            [(1 << 40, "TiB"), (1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")];
+        let Self(value, unit) = *self;
+        match (unit, BYTES.into_iter().find(|&(size, _)| value >= size)) {
+            ("nanoseconds", _) => Nanoseconds(value).fmt(f),
+            ("bytes", Some((size, unit))) => write!(f, "{:.2} {unit}", value as f64 / size as f64),
+            ("count", _) => value.fmt(f),
+            _ => write!(f, "{value} {}", Markup(unit)),
+        }
+    }
+}
+
 /// Displays Unix nanoseconds in RFC 3339, to the second. Times before 1970 read as its start.
 pub struct Utc(pub i64);
 
@@ -67,6 +84,13 @@ mod tests {
         let shown =
             [999, 1_500, 2_500_000_000, 90_000_000_000].map(|nanos| Nanoseconds(nanos).to_string());
         assert_eq!(shown, ["999 ns", "1.50 µs", "2.50 s", "1.50 min"]);
+    }
+
+    #[test]
+    fn other_units_are_named_and_stay_text() {
+        let shown = [(1536, "bytes"), (9, "bytes"), (1536, "count"), (2, "<b>")]
+            .map(|(value, unit)| Quantity(value, unit).to_string());
+        assert_eq!(shown, ["1.50 KiB", "9 bytes", "1536", "2 &lt;b&gt;"]);
     }
 
     #[test]

@@ -4,50 +4,74 @@ use std::{sync::Arc, time::Duration};
 
 use axum::{
     Json,
-    body::{Body, BodyDataStream, HttpBody},
+    body::{Body, BodyDataStream},
     extract::State,
     http::{HeaderMap, StatusCode, header},
 };
 use futures_util::StreamExt;
 use profiler_model::{
-    DecodeError,
-    batch::{CONTENT_TYPE, Limit},
+    Batch,
+    batch::{CONTENT_TYPE, ROUTE},
 };
-use serde_json::{Value, json};
+use serde::Serialize;
 use tokio::time::timeout;
+use utoipa::ToSchema;
 
-use super::{ApiError, App, params::Params};
-use crate::{metrics::Outcome, storage::Written};
+use super::{ApiError, App, openapi::File, params::Params, upload::Upload};
+use crate::{ingest::Ingested, metrics::Outcome};
 
-const BODY_TIMEOUT: Duration = Duration::from_mins(1);
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// Either way, the upload is committed.
+#[derive(Clone, Copy, Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Stored,
+    Duplicate,
+}
+
+impl Status {
+    pub fn of(batches: &[Ingested]) -> Self {
+        let is_known = !batches.is_empty() && batches.iter().all(|batch| batch.is_duplicate);
+        if is_known { Self::Duplicate } else { Self::Stored }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct BatchReceipt {
+    status: Status,
+}
+
+/// Takes an agent's upload.
+#[utoipa::path(
+    post, path = ROUTE, operation_id = "upload_batch", tag = "Uploads",
+    request_body(content = File, content_type = "application/vnd.cluster-profiler.batch"),
+    responses((status = 200, description = "The batch is committed", body = BatchReceipt)),
+)]
 pub async fn post(
     State(app): State<Arc<App>>,
     params: Params,
     headers: HeaderMap,
     body: Body,
-) -> Result<Json<Value>, ApiError> {
-    let announced = body.size_hint().lower();
-    let mut body = body.into_data_stream();
-    match accept(&app, params, &headers, announced, &mut body).await {
-        Ok(Written::Stored { .. }) => {
-            app.metrics.count_batch(Outcome::Stored);
-            Ok(Json(json!({ "status": "stored" })))
-        }
-        Ok(Written::Duplicate) => {
-            app.metrics.count_batch(Outcome::Duplicate);
-            Ok(Json(json!({ "status": "duplicate" })))
-        }
+) -> Result<Json<BatchReceipt>, ApiError> {
+    let mut upload = Upload::new(headers, body);
+    let result = accept(&app, params, &mut upload).await;
+    app.metrics.count_batch(outcome(&result, "a batch"));
+    if result.is_err() {
+        upload.discard().await;
+    }
+    Ok(Json(BatchReceipt { status: Status::of(&result?) }))
+}
+
+/// Also logs a refusal, because many senders show it to nobody.
+pub fn outcome(result: &Result<Vec<Ingested>, ApiError>, what: &str) -> Outcome {
+    match result.as_deref().map(Status::of) {
+        Ok(Status::Stored) => Outcome::Stored,
+        Ok(Status::Duplicate) => Outcome::Duplicate,
+        Err(error) if error.is_temporary() => Outcome::Deferred,
         Err(error) => {
-            if error.is_temporary() {
-                app.metrics.count_batch(Outcome::Deferred);
-            } else {
-                app.metrics.count_batch(Outcome::Refused);
-                tracing::warn!("refused a batch: {}", error.message);
-            }
-            discard(headers, body).await;
-            Err(error)
+            tracing::warn!("refused {what}: {}", error.message);
+            Outcome::Refused
         }
     }
 }
@@ -62,57 +86,14 @@ pub async fn discard(headers: HeaderMap, mut body: BodyDataStream) {
     }
 }
 
-async fn accept(
-    app: &App,
-    params: Params,
-    headers: &HeaderMap,
-    announced_bytes: u64,
-    body: &mut BodyDataStream,
-) -> Result<Written, ApiError> {
+async fn accept(app: &App, params: Params, upload: &mut Upload) -> Result<Vec<Ingested>, ApiError> {
     params.finish()?;
-    let allowed = app.ingest.limits().sent_bytes;
-    if announced_bytes > allowed as u64 {
-        return Err(too_large(allowed));
-    }
     // No web page can post this type to another origin unasked, which keeps browsers from uploading to loopback.
-    let content_type =
-        headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
-    if !content_type.is_some_and(|found| found.trim().eq_ignore_ascii_case(CONTENT_TYPE)) {
+    if !upload.is_of_type(CONTENT_TYPE) {
         let message =
             format!("the body is not marked as a batch; send it with Content-Type: {CONTENT_TYPE}");
         return Err(ApiError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
     }
-    let _upload = app.uploads.try_acquire().map_err(|_| {
-        let limit = app.limits.max_concurrent_uploads;
-        let message = format!("{limit} uploads are in progress, which is the limit (--max-concurrent-uploads); try again");
-        ApiError::new(StatusCode::TOO_MANY_REQUESTS, message)
-    })?;
-    let _busy = app.metrics.uploads.start();
-    let bytes = timeout(BODY_TIMEOUT, read(body, allowed))
-        .await
-        .map_err(|_| incomplete("within a minute"))??;
-    Ok(app.ingest.ingest(bytes).await?)
-}
-
-async fn read(body: &mut BodyDataStream, allowed: usize) -> Result<Vec<u8>, ApiError> {
-    let mut bytes = Vec::new();
-    while let Some(part) = body.next().await {
-        let part = part.map_err(|_| incomplete("whole"))?;
-        if bytes.len() + part.len() > allowed {
-            return Err(too_large(allowed));
-        }
-        bytes.extend_from_slice(&part);
-    }
-    Ok(bytes)
-}
-
-fn too_large(allowed: usize) -> ApiError {
-    DecodeError::OverLimit { limit: Limit::SentBytes, allowed }.into()
-}
-
-fn incomplete(how: &str) -> ApiError {
-    ApiError::new(
-        StatusCode::REQUEST_TIMEOUT,
-        format_args!("the batch did not arrive {how}; send it again"),
-    )
+    let (body, _place) = upload.receive(app).await?;
+    Ok(app.ingest.ingest(body, |body, limits| Ok(vec![Batch::decode(&body, limits)?])).await?)
 }

@@ -7,14 +7,23 @@ use axum::{
     http::{HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
-use profiler_model::{DecodeError, batch::Limit};
+use profiler_model::{DecodeError, batch::Limit, import::ImportError};
+use serde::Serialize;
 use serde_json::{Value, json};
+use utoipa::ToSchema;
 
 use crate::{access::Denial, ingest::IngestError, query::QueryError, storage::StorageError};
 
 /// Basic is what makes a browser ask.
 const CHALLENGES: [&str; 2] =
     [r#"Basic realm="Cluster Profiler", charset="UTF-8""#, r#"Bearer realm="Cluster Profiler""#];
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Error)]
+pub struct ErrorBody {
+    /// The cause and the remedy.
+    error: String,
+}
 
 #[derive(Debug)]
 pub struct ApiError {
@@ -30,6 +39,20 @@ impl ApiError {
     /// A mistake in one parameter.
     pub fn parameter(name: &str, problem: impl Display) -> Self {
         Self::new(StatusCode::BAD_REQUEST, format_args!("parameter {name}: {problem}"))
+    }
+
+    /// An upload that exceeds a limit, with the flag that sets it.
+    pub fn over_limit(limit: Limit, problem: impl Display) -> Self {
+        let (bad, large) = (StatusCode::BAD_REQUEST, StatusCode::PAYLOAD_TOO_LARGE);
+        let (status, remedy, flag) = match limit {
+            Limit::SentBytes => (large, "split it", "--max-upload-size"),
+            Limit::UnpackedBytes => (large, "split it", "--max-unpacked-size"),
+            Limit::Entries => (large, "split it", "--max-batch-entries"),
+            Limit::StackDepth => (bad, "cut the stack", "--max-stack-depth"),
+            Limit::Labels => (bad, "send fewer", "--max-labels"),
+            Limit::LabelValueBytes => (bad, "shorten it", "--max-label-value-size"),
+        };
+        Self::new(status, format_args!("{problem}; {remedy}, or raise the server's {flag}"))
     }
 
     /// Whether the same request can succeed later.
@@ -60,7 +83,7 @@ impl ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        self.respond(|message| json!({ "error": message }))
+        self.respond(|error| json!(ErrorBody { error }))
     }
 }
 
@@ -106,6 +129,7 @@ impl From<IngestError> for ApiError {
     fn from(error: IngestError) -> Self {
         match error {
             IngestError::Decode(error) => error.into(),
+            IngestError::Import(error) => error.into(),
             IngestError::Storage(error) => error.into(),
             IngestError::Expired { .. } | IngestError::InTheFuture { .. } => {
                 Self::new(StatusCode::BAD_REQUEST, error)
@@ -117,27 +141,33 @@ impl From<IngestError> for ApiError {
 
 impl From<DecodeError> for ApiError {
     fn from(error: DecodeError) -> Self {
-        let (bad, large) = (StatusCode::BAD_REQUEST, StatusCode::PAYLOAD_TOO_LARGE);
-        let (status, remedy) = match error {
+        let remedy = match error {
             DecodeError::Corrupt(_) => {
-                (bad, "send it as profiler-agent wrote it, and check any proxy on the way")
+                "send it as profiler-agent wrote it, and check any proxy on the way"
             }
-            DecodeError::Newer(_) => (bad, "upgrade the server before its agents"),
-            DecodeError::OverLimit { limit, .. } => match limit {
-                Limit::SentBytes => (large, "split it, or raise the server's --max-upload-size"),
-                Limit::UnpackedBytes => {
-                    (large, "split it, or raise the server's --max-unpacked-size")
-                }
-                Limit::Entries => (large, "split it, or raise the server's --max-batch-entries"),
-                Limit::StackDepth => {
-                    (bad, "cut the stack, or raise the server's --max-stack-depth")
-                }
-                Limit::Labels => (bad, "send fewer, or raise the server's --max-labels"),
-                Limit::LabelValueBytes => {
-                    (bad, "shorten it, or raise the server's --max-label-value-size")
-                }
-            },
+            DecodeError::Newer(_) => "upgrade the server before its agents",
+            DecodeError::OverLimit { limit, .. } => return Self::over_limit(limit, error),
         };
-        Self::new(status, format_args!("{error}; {remedy}"))
+        Self::new(StatusCode::BAD_REQUEST, format_args!("{error}; {remedy}"))
+    }
+}
+
+impl From<ImportError> for ApiError {
+    fn from(error: ImportError) -> Self {
+        match &error {
+            ImportError::OverLimit { limit, .. } => Self::over_limit(*limit, &error),
+            // Java's SDK would retry after a 5xx.
+            ImportError::Jfr => Self::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, error),
+            ImportError::Negative { others, .. } if !others.is_empty() => Self::new(
+                StatusCode::BAD_REQUEST,
+                format_args!(
+                    "{error}; /ingest imports the rest with sample_types={}",
+                    others.join(",")
+                ),
+            ),
+            ImportError::Negative { .. } | ImportError::Malformed(_) => {
+                Self::new(StatusCode::BAD_REQUEST, error)
+            }
+        }
     }
 }

@@ -11,10 +11,17 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
-use profiler_model::{FlameGraph, Format, TypeSelection, format::SVG_SCRIPT};
+use profiler_model::{
+    FlameGraph, Format, TypeSelection,
+    format::{JsonGraph, SVG_SCRIPT},
+};
 use sha2::{Digest, Sha256};
 
-use super::{ApiError, App, params::Params};
+use super::{
+    ApiError, App,
+    openapi::{File, GroupBy, MaxNodes, QueryParams},
+    params::Params,
+};
 use crate::query::{Helpers, Query, QueryError};
 
 pub const ROUTE: &str = "/api/v1/flamegraph";
@@ -25,6 +32,26 @@ static SVG_POLICY: LazyLock<String> = LazyLock::new(|| {
     format!("default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{hash}'")
 });
 
+/// The merged stacks.
+#[utoipa::path(
+    get, path = ROUTE, operation_id = "flame_graph", tag = "Queries",
+    params(
+        QueryParams,
+        GroupBy,
+        ("format" = Option<String>, Query, description = "`json` (the default), `folded`, `svg`, `pprof` or `speedscope`"),
+        MaxNodes,
+    ),
+    responses((
+        status = 200,
+        description = "The graph. `speedscope` is JSON too, in that viewer's own schema",
+        content(
+            (JsonGraph = "application/json"),
+            (String = "text/plain"),
+            (String = "image/svg+xml"),
+            (File = "application/octet-stream"),
+        ),
+    )),
+)]
 pub async fn get(State(app): State<Arc<App>>, mut params: Params) -> Result<Response, ApiError> {
     let query = params.query(&app.limits, TypeSelection::OnCpu, Helpers::All)?;
     let group_by = params.group_by(&app.limits)?;
@@ -45,8 +72,9 @@ pub async fn get(State(app): State<Arc<App>>, mut params: Params) -> Result<Resp
         Format::Svg => {
             ([(header::CONTENT_SECURITY_POLICY, SVG_POLICY.as_str())], body).into_response()
         }
-        Format::Pprof => {
-            let file = format!("attachment; filename=\"{}{}\"", query.types, format.extension());
+        Format::Pprof | Format::Speedscope => {
+            let name = query.types.as_str().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+            let file = format!("attachment; filename=\"{name}{}\"", format.extension());
             ([(header::CONTENT_DISPOSITION, file)], body).into_response()
         }
         Format::Json | Format::Folded => body.into_response(),

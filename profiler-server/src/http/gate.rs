@@ -13,7 +13,7 @@ use axum::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 
 use super::{
-    ApiError, batches, flink,
+    ApiError, batches, openapi,
     routes::{Audience, Route},
 };
 use crate::{
@@ -62,9 +62,9 @@ impl Gate {
         }
         if routes.is_empty() {
             let message = format!(
-                "there is no route {path}; /api/v1/ has flamegraph, timeline, operators, labels, \
-                 labels/{{name}}/values and batches, and Flink's route is {}",
-                flink::ROUTE
+                "there is no route {path}; /api/v1/ has flamegraph, top, diff, timeline, operators, labels and \
+                 types, and {} lists the routes",
+                openapi::ROUTE
             );
             return Some(refuse(ApiError::new(StatusCode::NOT_FOUND, message)));
         }

@@ -32,11 +32,22 @@ impl Pings {
     }
 }
 
+/// Whether the server runs.
+///
 /// It does not depend on the database, because restarting the server would not mend that.
+#[utoipa::path(
+    get, path = "/healthz", operation_id = "alive", tag = "Server",
+    responses((status = 200, description = "The server runs", body = String)),
+)]
 pub async fn alive() -> &'static str {
     "ok\n"
 }
 
+/// Whether the database answers.
+#[utoipa::path(
+    get, path = "/readyz", operation_id = "ready", tag = "Server",
+    responses((status = 200, description = "It does", body = String)),
+)]
 pub async fn ready(State(app): State<Arc<App>>) -> Result<&'static str, ApiError> {
     if app.pings.is_answered(&app.storage).await {
         return Ok("ok\n");
@@ -47,6 +58,11 @@ pub async fn ready(State(app): State<Arc<App>>) -> Result<&'static str, ApiError
     Err(StorageError::Unavailable(cause.to_owned()).into())
 }
 
+/// The server's own metrics.
+#[utoipa::path(
+    get, path = "/metrics", operation_id = "metrics", tag = "Server",
+    responses((status = 200, description = "OpenMetrics text", body = String, content_type = "application/openmetrics-text")),
+)]
 pub async fn metrics(State(app): State<Arc<App>>) -> impl IntoResponse {
     ([(header::CONTENT_TYPE, CONTENT_TYPE)], app.metrics.encode())
 }

@@ -1,34 +1,86 @@
-//! `GET /api/v1/labels` and `GET /api/v1/labels/{name}/values`
+//! What exists: `GET /api/v1/labels`, `/api/v1/labels/{name}/values` and `/api/v1/types`
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use axum::{
     Json,
     extract::{Path, State, rejection::PathRejection},
 };
 use profiler_model::TypeSelection;
-use serde_json::{Value, json};
+use serde::Serialize;
+use utoipa::ToSchema;
 
-use super::{ApiError, App, params::Params};
+use super::{ApiError, App, openapi::QueryParams, params::Params};
 use crate::query::{Helpers, SeriesTotals};
 
-pub async fn names(State(app): State<Arc<App>>, params: Params) -> Result<Json<Value>, ApiError> {
-    Ok(Json(json!({ "values": series(&app, params).await?.label_names() })))
+#[derive(Serialize, ToSchema)]
+pub struct Values {
+    /// Sorted.
+    values: Vec<String>,
 }
 
+impl From<BTreeSet<&str>> for Values {
+    fn from(values: BTreeSet<&str>) -> Self {
+        Self { values: values.into_iter().map(str::to_owned).collect() }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Types {
+    types: Vec<StoredType>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct StoredType {
+    /// What a query takes as `type`.
+    id: String,
+    unit: String,
+}
+
+/// The names of the labels of the series that match and have samples.
+#[utoipa::path(
+    get, path = "/api/v1/labels", operation_id = "label_names", tag = "Queries",
+    params(QueryParams),
+    responses((status = 200, description = "The names", body = Values)),
+)]
+pub async fn names(State(app): State<Arc<App>>, params: Params) -> Result<Json<Values>, ApiError> {
+    Ok(Json(series(&app, params).await?.label_names().into()))
+}
+
+/// The values of one label in the series that match and have samples.
+#[utoipa::path(
+    get, path = "/api/v1/labels/{name}/values", operation_id = "label_values", tag = "Queries",
+    params(("name" = String, Path, description = "The label's name"), QueryParams),
+    responses((status = 200, description = "The values", body = Values)),
+)]
 pub async fn values(
     State(app): State<Arc<App>>,
     name: Result<Path<String>, PathRejection>,
     params: Params,
-) -> Result<Json<Value>, ApiError> {
+) -> Result<Json<Values>, ApiError> {
     let Path(name) =
         name.map_err(|_| ApiError::parameter("name", "it takes a label's name, in UTF-8"))?;
-    Ok(Json(json!({ "values": series(&app, params).await?.label_values(&name) })))
+    Ok(Json(series(&app, params).await?.label_values(&name).into()))
+}
+
+/// The profile types of the series that match and have samples.
+#[utoipa::path(
+    get, path = "/api/v1/types", operation_id = "types", tag = "Queries",
+    params(QueryParams),
+    responses((status = 200, description = "The types, agents' first", body = Types)),
+)]
+pub async fn types(State(app): State<Arc<App>>, params: Params) -> Result<Json<Types>, ApiError> {
+    let found = series(&app, params).await?;
+    let types: BTreeSet<_> = found.series.iter().map(|(series, _)| &series.profile_type).collect();
+    let types = types
+        .into_iter()
+        .map(|it| StoredType { id: it.id().to_owned(), unit: it.unit().to_owned() });
+    Ok(Json(Types { types: types.collect() }))
 }
 
 /// These routes are for finding out what exists, so without `type` they leave nothing out.
 async fn series(app: &App, mut params: Params) -> Result<SeriesTotals, ApiError> {
-    let query = params.query(&app.limits, TypeSelection::Full, Helpers::All)?;
+    let query = params.query(&app.limits, TypeSelection::Any, Helpers::All)?;
     params.finish()?;
-    Ok(app.engine.series_totals(&query).await?)
+    Ok(app.engine.catalog(&query).await?)
 }

@@ -1,18 +1,25 @@
 //! The routes. Each reads its parameters, calls ingest or the query engine, and writes the answer.
 
 mod batches;
+mod connect;
+mod diff;
 mod error;
 mod flame_graph;
 mod flink;
 mod gate;
+mod grafana;
 mod health;
+mod import;
 mod labels;
+mod openapi;
 mod operators;
 mod page;
 mod params;
 mod routes;
 mod time;
 mod timeline;
+mod top;
+mod upload;
 
 use std::sync::Arc;
 
@@ -33,6 +40,7 @@ struct App {
     ingest: Ingest,
     engine: Engine,
     uploads: Semaphore,
+    imports: Semaphore,
     pings: health::Pings,
     limits: Limits,
 }
@@ -54,6 +62,7 @@ pub fn router(
             limits.query_timeout,
         ),
         uploads: Semaphore::new(limits.max_concurrent_uploads as usize),
+        imports: Semaphore::new(import::WORKERS),
         pings: health::Pings::default(),
         limits,
     });

@@ -21,12 +21,13 @@ use crate::{
 };
 
 /// Labels that are also parameters.
-const SHORTHANDS: [&str; 8] = [NAMESPACE, POD, CONTAINER, NODE, TASK, JOB, OPERATOR, SUBTASK];
+pub const SHORTHANDS: [&str; 8] = [NAMESPACE, POD, CONTAINER, NODE, TASK, JOB, OPERATOR, SUBTASK];
 const DEFAULT_SPAN_NANOS: i64 = 15 * 60 * NANOS_PER_SECOND;
 
 pub struct Params {
     given: Vec<(String, String)>,
     asked_for: Vec<&'static str>,
+    now: i64,
 }
 
 impl<S: Sync> FromRequestParts<S> for Params {
@@ -36,11 +37,18 @@ impl<S: Sync> FromRequestParts<S> for Params {
         let given = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes())
             .into_owned()
             .collect();
-        Ok(Self { given, asked_for: Vec::new() })
+        // Whole milliseconds, as in answers.
+        let now = clock::now_unix_nanos() / NANOS_PER_MILLI * NANOS_PER_MILLI;
+        Ok(Self { given, asked_for: Vec::new(), now })
     }
 }
 
 impl Params {
+    /// What `now` means in all of this request's parameters, in Unix nanoseconds.
+    pub fn now(&self) -> i64 {
+        self.now
+    }
+
     /// The parameter as it was sent, or `""`. It does not count as asking for it.
     pub fn raw(&self, name: &str) -> &str {
         self.given.iter().find(|(given, _)| given == name).map_or("", |(_, value)| value)
@@ -66,6 +74,21 @@ impl Params {
         text.map(parse).transpose().map_err(|problem| ApiError::parameter(name, problem))
     }
 
+    /// Parses a parameter that takes one of two words, in any letter case.
+    pub fn choice<T>(
+        &mut self,
+        name: &'static str,
+        choices: [(&str, T); 2],
+    ) -> Result<Option<T>, ApiError> {
+        let [first, second] = [choices[0].0, choices[1].0];
+        self.parsed(name, |text| {
+            let found = choices.into_iter().find(|(word, _)| word.eq_ignore_ascii_case(text));
+            found
+                .map(|(_, value)| value)
+                .ok_or_else(|| format!("{text:?} is not a choice: use {first} or {second}"))
+        })
+    }
+
     /// The parameters that every query takes. The route gives the defaults that differ among routes.
     pub fn query(
         &mut self,
@@ -86,15 +109,14 @@ impl Params {
     ) -> Result<Query, ApiError> {
         Ok(Query {
             selector,
-            types: self.parsed("type", str::parse)?.unwrap_or(types),
+            types: self.parsed("type", TypeSelection::from_id)?.unwrap_or(types),
             range: self.range()?,
             helpers: self.parsed("helpers", str::parse)?.unwrap_or(helpers),
         })
     }
 
     pub fn range(&mut self) -> Result<TimeRange, ApiError> {
-        // Whole milliseconds, as in answers.
-        let now = clock::now_unix_nanos() / NANOS_PER_MILLI * NANOS_PER_MILLI;
+        let now = self.now;
         let from = self.parsed("from", |text| time::parse(text, now))?;
         let until = self.parsed("until", |text| time::parse(text, now))?.unwrap_or(now);
         let from = from.unwrap_or((until - DEFAULT_SPAN_NANOS).max(0));
@@ -108,22 +130,30 @@ impl Params {
     }
 
     pub fn selector(&mut self, limits: &Limits) -> Result<Selector, ApiError> {
-        let max_bytes = limits.max_selector_size;
-        let parse = |text: &str| {
-            if text.len() > max_bytes {
-                return Err(format!(
-                    "the selector has more than {max_bytes} bytes (--max-selector-size); shorten it"
-                ));
-            }
-            text.parse::<Selector>().map_err(|error| error.to_string())
-        };
-        let mut selector = self.parsed("query", parse)?.unwrap_or_default();
+        let mut selector =
+            self.parsed("query", |text| parse_selector(text, limits))?.unwrap_or_default();
         for name in SHORTHANDS {
             if let Some(value) = self.text(name)? {
                 selector.push(Matcher::equal(name, value));
             }
         }
         Ok(selector)
+    }
+
+    /// The selector of a diff's base, if one is given. Shorthands narrow it too, except by a label that it names.
+    pub fn base_selector(&mut self, limits: &Limits) -> Result<Option<Selector>, ApiError> {
+        let Some(mut selector) = self.parsed("base_query", |text| parse_selector(text, limits))?
+        else {
+            return Ok(None);
+        };
+        for (name, value) in
+            self.given.iter().filter(|(name, _)| SHORTHANDS.contains(&name.as_str()))
+        {
+            if selector.matchers().iter().all(|matcher| matcher.name() != name) {
+                selector.push(Matcher::equal(name, value));
+            }
+        }
+        Ok(Some(selector))
     }
 
     pub fn group_by(&mut self, limits: &Limits) -> Result<Vec<String>, ApiError> {
@@ -144,10 +174,7 @@ impl Params {
     }
 
     pub fn max_nodes(&mut self) -> Result<Option<NonZeroUsize>, ApiError> {
-        self.parsed("max_nodes", |text| {
-            text.parse()
-                .map_err(|_| format!("{text:?} is not a whole number above zero, such as 8192"))
-        })
+        self.parsed("max_nodes", parse_count)
     }
 
     /// Refuses any parameter that was not asked for.
@@ -166,5 +193,28 @@ impl Params {
         };
         let message = format!("unknown parameter {unknown:?}; this route takes {known}{hint}");
         Err(ApiError::new(StatusCode::BAD_REQUEST, message))
+    }
+}
+
+pub fn parse_selector(text: &str, limits: &Limits) -> Result<Selector, String> {
+    let max_bytes = limits.max_selector_size;
+    if text.len() > max_bytes {
+        return Err(format!(
+            "the selector has more than {max_bytes} bytes (--max-selector-size); shorten it"
+        ));
+    }
+    text.parse::<Selector>().map_err(|error| error.to_string())
+}
+
+pub fn parse_count(text: &str) -> Result<NonZeroUsize, String> {
+    text.parse().map_err(|_| format!("{text:?} is not a whole number above zero, such as 8192"))
+}
+
+/// For the routes that know only the time of threads.
+pub fn refuse_imported_type(query: &Query) -> Result<(), ApiError> {
+    if TypeSelection::ALL.contains(&query.types) {
+        Ok(())
+    } else {
+        Err(ApiError::parameter("type", "this route takes only on_cpu, off_cpu or full"))
     }
 }

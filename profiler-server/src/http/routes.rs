@@ -11,7 +11,8 @@ use axum::{
 use profiler_model::batch;
 
 use super::{
-    ApiError, App, batches, flame_graph, flink, health, labels, operators, page, timeline,
+    ApiError, App, batches, connect, diff, flame_graph, flink, grafana, health, import, labels,
+    openapi, operators, page, timeline, top,
 };
 use crate::access::Role;
 
@@ -37,23 +38,58 @@ pub struct Route {
     pub(super) handler: MethodRouter<Arc<App>>,
 }
 
+const INGEST: Audience = Audience::Only(Role::Ingest);
+const READ: Audience = Audience::Only(Role::Read);
+
 /// Every route that the server answers.
 pub fn routes() -> Vec<Route> {
-    const INGEST: Audience = Audience::Only(Role::Ingest);
-    const READ: Audience = Audience::Only(Role::Read);
-    vec![
+    let own = [
         route(Method::GET, "/", READ, page::get),
         route(Method::POST, batch::ROUTE, INGEST, batches::post),
+        route(Method::POST, import::file::ROUTE, INGEST, import::file::post),
+        Route {
+            refuse: connect::refuse,
+            ..route(Method::POST, import::push::ROUTE, INGEST, import::push::post)
+        },
         route(Method::GET, flame_graph::ROUTE, READ, flame_graph::get),
+        route(Method::GET, top::ROUTE, READ, top::get),
+        route(Method::GET, diff::ROUTE, READ, diff::get),
         route(Method::GET, "/api/v1/timeline", READ, timeline::get),
         route(Method::GET, "/api/v1/labels", READ, labels::names),
         route(Method::GET, "/api/v1/labels/{name}/values", READ, labels::values),
+        route(Method::GET, "/api/v1/types", READ, labels::types),
         route(Method::GET, "/api/v1/operators", READ, operators::get),
         Route { refuse: flink::refuse, ..route(Method::GET, flink::ROUTE, READ, flink::get) },
+        route(Method::GET, openapi::ROUTE, READ, openapi::get),
         route(Method::GET, "/healthz", Audience::Anyone, health::alive),
         route(Method::GET, "/readyz", Audience::Anyone, health::ready),
         route(Method::GET, "/metrics", Audience::Anyone, health::metrics),
-    ]
+    ];
+    own.into_iter().chain(grafana_routes()).collect()
+}
+
+fn grafana_routes() -> impl Iterator<Item = Route> {
+    use grafana::{lists, render, series, stacks};
+    fn call<T: 'static>(path: &'static str, handler: impl Handler<T, Arc<App>>) -> Route {
+        route(Method::POST, path, READ, handler)
+    }
+    let routes = [
+        call("/querier.v1.QuerierService/ProfileTypes", lists::profile_types),
+        call("/querier.v1.QuerierService/LabelNames", lists::label_names),
+        call("/querier.v1.QuerierService/LabelValues", lists::label_values),
+        call("/querier.v1.QuerierService/Series", lists::series),
+        call("/querier.v1.QuerierService/GetProfileStats", lists::stats),
+        call("/querier.v1.QuerierService/SelectSeries", series::select),
+        call("/querier.v1.QuerierService/SelectMergeStacktraces", stacks::select_merge_stacktraces),
+        call("/querier.v1.QuerierService/SelectMergeProfile", stacks::select_merge_profile),
+        call("/querier.v1.QuerierService/Diff", stacks::diff),
+        call("/querier.v1.QuerierService/{method}", grafana::other_querier_method),
+        call("/settings.v1.SettingsService/Get", grafana::settings),
+        call("/settings.v1.SettingsService/{method}", grafana::other_settings_method),
+        route(Method::GET, "/pyroscope/render", READ, render::single),
+        route(Method::GET, "/pyroscope/render-diff", READ, render::diff),
+    ];
+    routes.into_iter().map(|route| Route { refuse: connect::refuse, ..route })
 }
 
 fn route<T: 'static>(

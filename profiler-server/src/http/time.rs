@@ -23,6 +23,15 @@ pub fn parse(text: &str, now_unix_nanos: i64) -> Result<i64, String> {
     Ok(i64::try_from(nanos.max(0)).unwrap_or(i64::MAX))
 }
 
+/// Like [`parse`], but 16 digits are microseconds and 19 are nanoseconds, as Pyroscope's SDKs send them.
+pub fn parse_any_precision(text: &str, now_unix_nanos: i64) -> Result<i64, String> {
+    match (text.len(), text.parse::<i64>()) {
+        (16, Ok(micros @ 0..)) => Ok(micros.saturating_mul(1000)),
+        (19, Ok(nanos @ 0..)) => Ok(nanos),
+        _ => parse(text, now_unix_nanos),
+    }
+}
+
 /// A `+` that was not percent-encoded arrives as a space, here and in a time zone's offset.
 fn relative(offset: &str) -> Result<Option<i128>, String> {
     let (sign, duration) = match offset.split_at_checked(1) {
@@ -77,6 +86,13 @@ mod tests {
             ["now", "now-0s", "now+1s", "now 1s"].map(|text| parse(text, 5).unwrap()),
             [5, 5, 1_000_000_005, 1_000_000_005]
         );
+    }
+
+    #[test]
+    fn an_upload_may_give_its_time_in_any_precision() {
+        for zeros in [9, 12, 15, 18] {
+            assert_eq!(parse_any_precision(&format!("1{}", "0".repeat(zeros)), 0), Ok(BILLENNIUM));
+        }
     }
 
     #[test]

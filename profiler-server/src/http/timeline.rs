@@ -5,17 +5,22 @@ use std::{collections::BTreeMap, sync::Arc};
 use axum::{Json, extract::State};
 use profiler_model::{TimeRange, TypeSelection, parse_duration};
 use serde::Serialize;
+use utoipa::ToSchema;
 
-use super::{ApiError, App, params::Params};
+use super::{
+    ApiError, App,
+    openapi::{GroupBy, QueryParams},
+    params::Params,
+};
 use crate::{
     clock::{self, NANOS_PER_MILLI},
-    query::{Helpers, MAX_STEPS, Steps},
+    query::{Helpers, MAX_STEPS, Plot, Steps},
 };
 
 /// Times and the step are in milliseconds.
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Timeline {
-    unit: &'static str,
+    unit: String,
     total: u128,
     from: i64,
     until: i64,
@@ -23,19 +28,29 @@ pub struct Timeline {
     series: Vec<Series>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 struct Series {
     labels: BTreeMap<String, String>,
     total: u128,
     points: Vec<Point>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 struct Point {
     time: i64,
     value: u128,
 }
 
+/// Totals for each step of time. A window that spans steps is shared among them by overlap.
+#[utoipa::path(
+    get, path = "/api/v1/timeline", operation_id = "timeline", tag = "Queries",
+    params(
+        QueryParams,
+        GroupBy,
+        ("step" = Option<String>, Query, description = "A duration with a unit. Default: the shortest multiple of 10 s that gives at most 360 steps"),
+    ),
+    responses((status = 200, description = "A series for each group", body = Timeline)),
+)]
 pub async fn get(
     State(app): State<Arc<App>>,
     mut params: Params,
@@ -47,7 +62,10 @@ pub async fn get(
         .unwrap_or(Steps::fitting(query.range));
     params.finish()?;
 
-    let timeline = app.engine.timeline(&query, &group_by, steps).await?;
+    let timeline = app
+        .engine
+        .timeline(&query, &group_by, Plot { steps, read: query.range, largest: None })
+        .await?;
     let series = timeline.groups.into_iter().map(|(labels, points)| Series {
         labels: group_by
             .iter()
@@ -61,7 +79,7 @@ pub async fn get(
     });
     let series: Vec<Series> = series.collect();
     Ok(Json(Timeline {
-        unit: "nanoseconds",
+        unit: query.types.unit().to_owned(),
         total: series.iter().map(|series| series.total).sum(),
         from: timeline.covered.start_millis(),
         until: timeline.covered.end_millis(),

@@ -23,9 +23,35 @@ impl Engine {
         group_by: Vec<String>,
         view: impl FnOnce(FlameGraph, TimeRange) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let slot = self.admit()?;
+        let slot = self.admit().await?;
         self.in_time(async { draw(&slot, self.snapshot().await?, query, group_by, view).await })
             .await
+    }
+
+    /// Builds the base's graph and then the other, from one snapshot, and hands both to `view` in that order.
+    pub async fn diff<T: Send + 'static>(
+        &self,
+        base: &Query,
+        current: &Query,
+        group_by: Vec<String>,
+        view: impl FnOnce([(FlameGraph, TimeRange); 2]) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let slot = self.admit().await?;
+        self.in_time(async {
+            let mut snapshot = self.snapshot().await?;
+            let sides = [
+                (merged_profile(&mut snapshot, base, &group_by).await?, base.types.clone()),
+                (merged_profile(&mut snapshot, current, &group_by).await?, current.types.clone()),
+            ];
+            snapshot.finish().await?;
+            slot.compute(move || {
+                view(sides.map(|((profile, covered), types)| {
+                    (FlameGraph::new(&profile, &types, &group_by), covered)
+                }))
+            })
+            .await?
+        })
+        .await
     }
 
     /// Like [`flame_graph`](Self::flame_graph), but gives nothing if the selector matches no series at any time.
@@ -36,7 +62,7 @@ impl Engine {
         period: Period,
         view: impl FnOnce(FlameGraph, TimeRange) -> Result<T> + Send + 'static,
     ) -> Result<Option<T>> {
-        let slot = self.admit()?;
+        let slot = self.admit().await?;
         self.in_time(async {
             let mut snapshot = self.snapshot().await?;
             let Some(range) = locate(&mut snapshot, query, period).await? else {
@@ -75,27 +101,28 @@ async fn locate(
 
 async fn draw<T: Send + 'static>(
     slot: &Slot,
-    snapshot: Snapshot,
+    mut snapshot: Snapshot,
     query: &Query,
     group_by: Vec<String>,
     view: impl FnOnce(FlameGraph, TimeRange) -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let (profile, covered) = merged_profile(snapshot, query, &group_by).await?;
-    let types = query.types;
+    let (profile, covered) = merged_profile(&mut snapshot, query, &group_by).await?;
+    snapshot.finish().await?;
+    let types = query.types.clone();
     slot.compute(move || view(FlameGraph::new(&profile, &types, &group_by), covered)).await?
 }
 
 /// The profile's series keep only the labels in `group_by`.
 async fn merged_profile(
-    mut snapshot: Snapshot,
+    snapshot: &mut Snapshot,
     query: &Query,
     group_by: &[String],
 ) -> Result<(Profile, TimeRange)> {
-    let selection = query.select(&mut snapshot, |_| true).await?;
+    let selection = query.counted(snapshot, group_by, |_| true).await?;
     let mut profile = Profile::new();
     let groups: HashMap<SeriesKey, SeriesId> = (selection.series.iter())
         .map(|(&key, series)| {
-            (key, profile.series(series.profile_type, series.labels.only(group_by)))
+            (key, profile.series(series.profile_type.clone(), series.labels.only(group_by)))
         })
         .collect();
 
@@ -110,13 +137,12 @@ async fn merged_profile(
     let covered = snapshot.scan_samples(&selection, add).await?;
     let keys = sums.keys().map(|&(_, stack)| stack).collect();
     let stacks = snapshot.load_stacks(&keys, &mut profile).await?;
-    snapshot.finish().await?;
 
     for ((group, stack), value) in sums {
         profile.add(group, stacks[&stack], value);
     }
     if i64::try_from(profile.total()).is_err() {
-        let reason = "the samples add up to more than 2^63 nanoseconds; narrow the selector or the time range";
+        let reason = "the samples add up to more than 2^63; narrow the selector or the time range";
         return Err(QueryError::TooLarge(reason.to_owned()));
     }
     Ok((profile, covered.unwrap_or(query.range)))

@@ -2,7 +2,9 @@
 
 mod flame_graph;
 mod helpers;
+mod inventory;
 pub mod operators;
+mod sources;
 mod timeline;
 mod totals;
 
@@ -17,13 +19,17 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 pub use flame_graph::Period;
 pub use helpers::Helpers;
-pub use timeline::{MAX_STEPS, Steps};
+pub use timeline::{MAX_STEPS, Plot, Steps};
 pub use totals::SeriesTotals;
 
 use crate::{
     metrics::Metrics,
     storage::{Selection, Snapshot, Storage, StorageError},
 };
+
+/// How many queries may wait for a place, and for how long.
+const MAX_WAITING: usize = 256;
+const PATIENCE: Duration = Duration::from_secs(3);
 
 /// Which samples to read. A window counts if it starts within the range.
 #[derive(Clone, Debug)]
@@ -35,14 +41,14 @@ pub struct Query {
 }
 
 impl Query {
-    /// The series that match, and that `keep` also accepts.
+    /// The series that match, and that `keep` also accepts. A sum takes [those that count](Self::counted).
     async fn select(
         &self,
         snapshot: &mut Snapshot,
         keep: impl Fn(&Labels) -> bool,
     ) -> Result<Selection> {
         let keep = |labels: &Labels| self.helpers.keeps(labels) && keep(labels);
-        Ok(snapshot.select(&self.selector, self.types.types(), self.range, keep).await?)
+        Ok(snapshot.select(&self.selector, &self.types, self.range, keep).await?)
     }
 }
 
@@ -70,6 +76,7 @@ type Result<T> = std::result::Result<T, QueryError>;
 pub struct Engine {
     storage: Arc<Storage>,
     slots: Arc<Semaphore>,
+    line: Semaphore,
     max_concurrent: u32,
     timeout: Duration,
     metrics: Arc<Metrics>,
@@ -117,15 +124,19 @@ impl Engine {
         Self {
             storage,
             slots: Arc::new(Semaphore::new(max_concurrent as usize)),
+            line: Semaphore::new(MAX_WAITING),
             max_concurrent,
             timeout,
             metrics,
         }
     }
 
-    fn admit(&self) -> Result<Slot> {
-        let permit = Arc::clone(&self.slots).try_acquire_owned();
-        let permit = permit.map_err(|_| QueryError::Busy(self.max_concurrent))?;
+    /// A page of panels sends its queries at once, so a few may wait for a moment.
+    async fn admit(&self) -> Result<Slot> {
+        let busy = || QueryError::Busy(self.max_concurrent);
+        let _in_line = self.line.try_acquire().map_err(|_| busy())?;
+        let permit = tokio::time::timeout(PATIENCE, Arc::clone(&self.slots).acquire_owned()).await;
+        let permit = permit.ok().and_then(std::result::Result::ok).ok_or_else(busy)?;
         Ok(Slot(Arc::new(Running {
             since: Instant::now(),
             time: self.metrics.query_time.clone(),

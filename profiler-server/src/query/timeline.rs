@@ -1,8 +1,8 @@
 //! Totals over time, from the per-series totals alone.
 
-use std::collections::BTreeMap;
+use std::{cmp::Reverse, collections::BTreeMap};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 use profiler_model::{Labels, TimeRange};
 
@@ -73,21 +73,40 @@ pub struct Timeline {
     pub groups: BTreeMap<Labels, BTreeMap<i64, u128>>,
 }
 
+/// How a timeline is laid out.
+pub struct Plot {
+    pub steps: Steps,
+    /// The windows to share among the steps. The query's own range still decides which sources count.
+    pub read: TimeRange,
+    /// Keeps this many groups, those with the most time.
+    pub largest: Option<usize>,
+}
+
 impl Engine {
     pub async fn timeline(
         &self,
         query: &Query,
         group_by: &[String],
-        steps: Steps,
+        Plot { steps, read, largest }: Plot,
     ) -> Result<Timeline> {
-        let _slot = self.admit()?;
+        let _slot = self.admit().await?;
         self.in_time(async {
             let mut snapshot = self.snapshot().await?;
-            let selection = query.select(&mut snapshot, |_| true).await?;
+            let wide = Query { range: read, ..query.clone() };
+            let selection = wide.select(&mut snapshot, |_| true).await?;
+            let mut selection = query.without_rivals(&mut snapshot, group_by, selection).await?;
             let mut labels = IndexSet::new();
             let group_of: HashMap<_, usize> = (selection.series.iter())
                 .map(|(&key, series)| (key, labels.insert_full(series.labels.only(group_by)).0))
                 .collect();
+            if let Some(most) = largest.filter(|&most| most < labels.len()) {
+                let mut totals: Vec<(u128, usize)> = (0..labels.len()).map(|it| (0, it)).collect();
+                let add = |_, series, total| totals[group_of[&series]].0 += u128::from(total);
+                snapshot.scan_totals(&selection, add).await?;
+                totals.sort_unstable_by_key(|&(total, group)| (Reverse(total), &labels[group]));
+                let kept: HashSet<usize> = totals[..most].iter().map(|&(_, group)| group).collect();
+                selection.series.retain(|key, _| kept.contains(&group_of[key]));
+            }
 
             let mut groups = vec![BTreeMap::<i64, u128>::new(); labels.len()];
             let mut points = 0;

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use profiler_model::{Labels, Series, TimeRange};
 
 use super::{Engine, Query, Result};
-use crate::storage::Snapshot;
+use crate::storage::{Selection, Snapshot};
 
 pub struct SeriesTotals {
     /// Each series that has samples, with their sum, in no order.
@@ -16,8 +16,21 @@ pub struct SeriesTotals {
 }
 
 impl Engine {
+    /// For lists of what exists: also the series that no sum would count.
+    pub async fn catalog(&self, query: &Query) -> Result<SeriesTotals> {
+        let _slot = self.admit().await?;
+        self.in_time(async {
+            let mut snapshot = self.snapshot().await?;
+            let selection = query.select(&mut snapshot, |_| true).await?;
+            let totals = SeriesTotals::of(&mut snapshot, query, selection).await?;
+            snapshot.finish().await?;
+            Ok(totals)
+        })
+        .await
+    }
+
     pub async fn series_totals(&self, query: &Query) -> Result<SeriesTotals> {
-        let _slot = self.admit()?;
+        let _slot = self.admit().await?;
         self.in_time(async {
             let mut snapshot = self.snapshot().await?;
             let totals = SeriesTotals::read(&mut snapshot, query, |_| true).await?;
@@ -29,13 +42,21 @@ impl Engine {
 }
 
 impl SeriesTotals {
-    /// Sums the series that match, and that `keep` also accepts.
+    /// Sums the series that count, and that `keep` also accepts.
     pub(super) async fn read(
         snapshot: &mut Snapshot,
         query: &Query,
         keep: impl Fn(&Labels) -> bool,
     ) -> Result<Self> {
-        let selection = query.select(snapshot, keep).await?;
+        let selection = query.counted(snapshot, &[], keep).await?;
+        Self::of(snapshot, query, selection).await
+    }
+
+    pub(super) async fn of(
+        snapshot: &mut Snapshot,
+        query: &Query,
+        selection: Selection,
+    ) -> Result<Self> {
         let mut sums = HashMap::<_, u64>::default();
         let add = |_, series, total| {
             let sum = sums.entry(series).or_default();

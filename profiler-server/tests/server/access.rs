@@ -47,7 +47,12 @@ fn upload(server: &Server, token: &str, body: &[u8]) -> Answer {
 fn documented(method: &str, path: &str) -> Audience {
     match (method, path) {
         ("GET", "/healthz" | "/readyz" | "/metrics") => Audience::Anyone,
-        ("POST", "/api/v1/batches") => Audience::Only(Role::Ingest),
+        ("POST", "/api/v1/batches" | "/ingest" | "/push.v1.PusherService/Push") => {
+            Audience::Only(Role::Ingest)
+        }
+        ("POST", _) if path.starts_with("/querier.v1.") || path.starts_with("/settings.v1.") => {
+            Audience::Only(Role::Read)
+        }
         ("GET", _) => Audience::Only(Role::Read),
         _ => Audience::Only(Role::Admin),
     }

@@ -6,7 +6,16 @@ use crate::support::{ON, Server, Window};
 fn each_mistake_names_its_parameter_and_what_it_takes() {
     let server = Server::start(&[]);
     let long = format!("{{a=\"{}\"}}", "x".repeat(8192));
-    for route in ["flamegraph", "timeline", "operators", "labels", "labels/task/values"] {
+    for route in [
+        "flamegraph",
+        "top",
+        "diff",
+        "timeline",
+        "operators",
+        "labels",
+        "labels/task/values",
+        "types",
+    ] {
         for (name, value, advice) in [
             ("query", "{task=worker}", "a value in quotes"),
             ("query", "{task=~\"(\"}", "regular expression"),
@@ -25,7 +34,13 @@ fn each_mistake_names_its_parameter_and_what_it_takes() {
         }
     }
     for (route, name, value, advice) in [
-        ("flamegraph", "format", "png", "json, folded, svg or pprof"),
+        ("flamegraph", "format", "png", "json, folded, svg, pprof or speedscope"),
+        ("top", "sort", "name", "self or total"),
+        ("top", "limit", "0", "above zero"),
+        ("diff", "base_query", "{a=b}", "a value in quotes"),
+        ("diff", "base_from", "yesterday", "RFC 3339"),
+        ("diff", "normalize", "yes", "true or false"),
+        ("operators", "type", "memory:inuse_space:bytes::", "only on_cpu, off_cpu or full"),
         ("flamegraph", "max_nodes", "0", "above zero"),
         ("flamegraph", "max_nodes", "-1", "whole number"),
         ("flamegraph", "group_by", "a,,b", "label names"),

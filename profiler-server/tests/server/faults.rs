@@ -90,6 +90,17 @@ fn work_beyond_the_caps_gets_429() {
 }
 
 #[test]
+fn a_burst_of_queries_waits_for_its_turn() {
+    let server = Server::start(&["--max-concurrent-queries=2"]);
+    server.send(&Window::simple(0, 7));
+    thread::scope(|scope| {
+        for _ in 0..12 {
+            scope.spawn(|| assert_eq!(server.total(&[]), 7));
+        }
+    });
+}
+
+#[test]
 fn a_query_that_cannot_finish_times_out_and_frees_its_place() {
     let server = Server::start(&["--query-timeout", "300ms", "--max-concurrent-queries", "1"]);
     let mut session = server.session();

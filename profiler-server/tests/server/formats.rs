@@ -90,6 +90,34 @@ fn pprof_follows_profile_proto() {
 }
 
 #[test]
+fn speedscope_gets_one_weighted_sample_for_each_stack() {
+    let (server, expected) = server_with_awkward_names();
+    let file = server.graph(&[("format", "speedscope"), ("group_by", "task")]).json();
+    let (frames, profile) = (&file["shared"]["frames"], &file["profiles"][0]);
+    assert_eq!(
+        json!([
+            file["$schema"],
+            profile["type"],
+            profile["unit"],
+            profile["startValue"],
+            profile["endValue"]
+        ]),
+        json!([
+            "https://www.speedscope.app/file-format-schema.json",
+            "sampled",
+            "nanoseconds",
+            0,
+            936
+        ])
+    );
+    let samples: Vec<Vec<usize>> = serde_json::from_value(profile["samples"].clone()).unwrap();
+    let weights: Vec<u64> = serde_json::from_value(profile["weights"].clone()).unwrap();
+    let name = |index: usize| frames[index]["name"].as_str().unwrap().to_owned();
+    let stacks = samples.into_iter().map(|stack| stack.into_iter().map(name).collect());
+    assert_eq!(stacks.zip(weights).collect::<Stacks>(), expected);
+}
+
+#[test]
 fn json_folded_text_and_selectors_keep_every_name_apart() {
     let (server, expected) = server_with_awkward_names();
     let graph = server.graph(&[("group_by", "task")]).json();
@@ -169,5 +197,6 @@ fn max_nodes_keeps_totals_exact_and_leaves_folded_text_alone() {
     assert_eq!(nothing("json").json()["nodes"].as_array().unwrap().len(), 1);
     assert_eq!(nothing("folded").ok().text(), "");
     assert_mentions(&nothing("svg").ok().text(), &["No samples"]);
+    assert_eq!(nothing("speedscope").json()["profiles"][0]["samples"], json!([]));
     assert!(nothing("pprof").ok().body.starts_with(&[0x1f, 0x8b]));
 }

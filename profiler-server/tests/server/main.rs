@@ -4,17 +4,22 @@
 
 mod access;
 mod bad_batches;
+mod bad_imports;
 mod bad_queries;
 mod bad_starts;
 mod database;
 mod faults;
 mod flink;
 mod formats;
+mod grafana;
+mod import;
 mod ingest;
 mod metrics;
+mod openapi;
 mod operators;
 mod page;
 mod private_postgres;
 mod queries;
 mod retention;
 mod support;
+mod top_and_diff;

@@ -13,10 +13,16 @@ use profiler_model::{
     FlameGraph, Format, Labels, Selector, TypeSelection,
     labels::{JOB_ID, SUBTASK, VERTEX_ID},
 };
+use serde::Serialize;
 use serde_json::json;
+use utoipa::ToSchema;
 
-use self::tree::Tree;
-use super::{ApiError, App, flame_graph, params::Params};
+use self::tree::{FlinkGraph, Tree};
+use super::{
+    ApiError, App, flame_graph,
+    openapi::{MaxNodes, TypeAndRange},
+    params::{Params, refuse_imported_type},
+};
 use crate::query::{Helpers, Period};
 
 pub const ROUTE: &str = "/jobs/{job_id}/vertices/{vertex_id}/flamegraph";
@@ -24,6 +30,26 @@ const ID_FORM: &str = "it takes 32 hexadecimal digits, as in Flink's REST API";
 
 type Ids = Result<Path<(String, String)>, PathRejection>;
 
+#[derive(Serialize, ToSchema)]
+struct FlinkError {
+    errors: Vec<String>,
+}
+
+/// A vertex's graph, in Flink's own JSON. Without a range, it covers the last 15 minutes that have samples.
+#[utoipa::path(
+    get, path = ROUTE, operation_id = "flink_flame_graph", tag = "Queries",
+    params(
+        ("job_id" = String, Path, description = "32 hexadecimal digits"),
+        ("vertex_id" = String, Path, description = "32 hexadecimal digits"),
+        ("subtaskindex" = Option<i32>, Query, description = "One subtask, counted from 0. Default: all"),
+        TypeAndRange,
+        MaxNodes,
+    ),
+    responses(
+        (status = 200, description = "The graph", body = FlinkGraph),
+        (status = "default", description = "A failure, with its cause and its remedy", body = FlinkError),
+    ),
+)]
 pub async fn get(State(app): State<Arc<App>>, ids: Ids, params: Params) -> Response {
     match graph(&app, ids, params).await {
         Ok(body) => ([(header::CONTENT_TYPE, Format::Json.content_type())], body).into_response(),
@@ -32,7 +58,7 @@ pub async fn get(State(app): State<Arc<App>>, ids: Ids, params: Params) -> Respo
 }
 
 pub fn refuse(error: ApiError) -> Response {
-    error.respond(|message| json!({ "errors": [message] }))
+    error.respond(|message| json!(FlinkError { errors: vec![message] }))
 }
 
 async fn graph(app: &App, ids: Ids, mut params: Params) -> Result<String, ApiError> {
@@ -49,6 +75,7 @@ async fn graph(app: &App, ids: Ids, mut params: Params) -> Result<String, ApiErr
         labels.set(SUBTASK, index.to_string());
     }
     let query = params.query_of(Selector::from(&labels), TypeSelection::Full, Helpers::Active)?;
+    refuse_imported_type(&query)?;
     let no_range = params.raw("from").is_empty() && params.raw("until").is_empty();
     let period = if no_range { Period::Latest } else { Period::AsAsked };
     let (max_nodes, max_bytes) = (params.max_nodes()?, app.limits.max_graph_size);

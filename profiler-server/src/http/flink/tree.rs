@@ -4,8 +4,28 @@ use std::fmt;
 
 use profiler_model::{FlameGraph, TimeRange};
 use serde_json::Value;
+use utoipa::ToSchema;
 
 use crate::clock::NANOS_PER_MILLI;
+
+#[derive(ToSchema)]
+#[schema(rename_all = "camelCase")]
+#[expect(dead_code, reason = "it is the schema of what `Tree` writes")]
+pub struct FlinkGraph {
+    /// The end of the last window that was counted, in Unix milliseconds.
+    end_timestamp: i64,
+    data: FlinkNode,
+}
+
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "it is the schema of what `Tree` writes")]
+struct FlinkNode {
+    name: String,
+    /// Milliseconds, in this frame and all that it called.
+    value: u64,
+    #[schema(no_recursion)]
+    children: Vec<FlinkNode>,
+}
 
 pub struct Tree<'a> {
     pub graph: &'a FlameGraph,

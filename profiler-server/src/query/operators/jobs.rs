@@ -10,12 +10,13 @@ use profiler_model::{
     labels::{JOB, JOB_ID, OPERATOR, ROLE, SUBTASK, VERTEX, VERTEX_ID},
 };
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::{Skew, Time, shared, time};
 
 type Total = (Series, u64);
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Job {
     #[serde(rename = "job")]
     pub name: Option<String>,
@@ -25,7 +26,7 @@ pub struct Job {
     pub vertices: Vec<Vertex>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Vertex {
     #[serde(rename = "vertex")]
     pub name: Option<String>,
@@ -37,7 +38,7 @@ pub struct Vertex {
     pub subtasks: Vec<Subtask>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Operator {
     #[serde(rename = "operator")]
     pub name: Option<String>,
@@ -46,7 +47,7 @@ pub struct Operator {
     subtasks: Vec<Subtask>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Subtask {
     /// The label's value, which a rule may make anything.
     pub subtask: String,

@@ -28,7 +28,7 @@ impl Engine {
         query: &Query,
         view: impl FnOnce(Operators) -> T + Send + 'static,
     ) -> Result<T> {
-        let slot = self.admit()?;
+        let slot = self.admit().await?;
         self.in_time(async {
             let mut snapshot = self.snapshot().await?;
             let totals = SeriesTotals::read(&mut snapshot, query, jobs::is_part_of_a_job).await?;

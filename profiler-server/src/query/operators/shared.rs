@@ -7,6 +7,7 @@ use profiler_model::{
     labels::{CONTAINER, JOB, JOB_ID, NAMESPACE, NODE, POD, PROCESS, ROLE, SERVICE_NAME, STATE},
 };
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::Time;
 use crate::{
@@ -18,7 +19,7 @@ pub(super) const ROLES: [&str; 2] = ["gc", "jit"];
 /// The labels that tell one process from another, as far as any do.
 const PLACE: [&str; 6] = [NODE, NAMESPACE, POD, CONTAINER, SERVICE_NAME, PROCESS];
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Jvm {
     labels: BTreeMap<String, String>,
     /// Those of the answer's jobs that run in it.
@@ -27,7 +28,7 @@ pub struct Jvm {
     jit: Time,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
 struct JobName {
     job: Option<String>,
     job_id: Option<String>,
@@ -52,7 +53,7 @@ pub(super) async fn read(
     let mut costs = BTreeMap::<Labels, [Vec<(Series, u64)>; ROLES.len()]>::new();
     for (index, role) in ROLES.into_iter().enumerate() {
         let query =
-            Query { selector: Selector::from(&Labels::from_iter([(ROLE, role)])), ..*query };
+            Query { selector: Selector::from(&Labels::from_iter([(ROLE, role)])), ..query.clone() };
         for total in SeriesTotals::read(snapshot, &query, is_cost).await?.series {
             costs.entry(total.0.labels.only(&PLACE)).or_default()[index].push(total);
         }

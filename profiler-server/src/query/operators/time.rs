@@ -7,6 +7,7 @@ use profiler_model::{
     labels::{OTHER, STATE, WAIT},
 };
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::Subtask;
 use crate::query::helpers::is_helper;
@@ -20,7 +21,7 @@ const MAILBOX: &str = "mailbox";
 const UNKNOWN: &str = "unknown";
 
 /// Nanoseconds. The states add up to the total, and so do the waits together with the state `running`.
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, ToSchema)]
 pub struct Time {
     pub total: u64,
     /// All but the waits for input and for room to put output, and the time that helper threads are blocked.
@@ -83,7 +84,7 @@ fn state_and_wait(series: &Series) -> (&str, Option<&str>) {
     (state, Some(series.labels.get(WAIT).unwrap_or(implied)))
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
 pub struct Skew {
     /// The busiest subtask's busy time over the mean: 1 if all do the same, and their number if one does it all.
     pub ratio: f64,

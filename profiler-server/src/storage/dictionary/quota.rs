@@ -3,27 +3,48 @@
 use foldhash::HashMap;
 use profiler_model::{
     Labels,
+    import::is_pushed,
     labels::{
-        JOB, JOB_GROUP, JOB_ID, OPERATOR, OTHER, SQL_EXECUTION_ID, SUBTASK, TASK, VERTEX,
-        VERTEX_ID, WOKEN_BY,
+        CONTAINER, JOB, JOB_GROUP, JOB_ID, NAMESPACE, NODE, OPERATOR, OTHER, POD, SERVICE_NAME,
+        SOURCE, SQL_EXECUTION_ID, SUBTASK, TASK, VERTEX, VERTEX_ID, WOKEN_BY,
     },
 };
 use sqlx::PgConnection;
 
 use crate::storage::Result;
 
-/// The labels that new series give up: the first group beyond the limit, and the second too beyond twice the
-/// limit. None of them is part of an owner, and all come from names that the profiled program chooses.
-pub const FINEST_LABELS: [&[&str]; 2] = [
-    &[TASK, WOKEN_BY],
-    &[JOB, JOB_ID, VERTEX, VERTEX_ID, OPERATOR, SUBTASK, JOB_GROUP, SQL_EXECUTION_ID],
+/// Which labels a new series gives up. None of them is part of its owner.
+pub struct Step {
+    /// Of an agent's series, these. All come from names that the profiled program chooses.
+    finest: &'static [&'static str],
+    /// Of a pushed series, whose sender chooses every name, all but these.
+    coarsest: &'static [&'static str],
+}
+
+/// The first step is taken beyond the limit, and the second too beyond twice the limit.
+pub const STEPS: [Step; 2] = [
+    Step {
+        finest: &[TASK, WOKEN_BY],
+        coarsest: &[SOURCE, SERVICE_NAME, NODE, NAMESPACE, POD, CONTAINER],
+    },
+    Step {
+        finest: &[JOB, JOB_ID, VERTEX, VERTEX_ID, OPERATOR, SUBTASK, JOB_GROUP, SQL_EXECUTION_ID],
+        coarsest: &[SOURCE, SERVICE_NAME],
+    },
 ];
 
-pub fn coarsen(labels: &mut Labels, names: &[&str]) {
-    for name in names {
-        if labels.get(name).is_some() {
-            labels.set(name, OTHER);
-        }
+impl Step {
+    pub fn coarsen(&self, labels: &mut Labels) {
+        let is_pushed = is_pushed(labels);
+        let coarse = labels.iter().map(|(name, value)| {
+            let goes = if is_pushed {
+                !self.coarsest.contains(&name)
+            } else {
+                self.finest.contains(&name)
+            };
+            (name, if goes { OTHER } else { value })
+        });
+        *labels = coarse.collect();
     }
 }
 

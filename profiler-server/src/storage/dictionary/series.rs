@@ -4,7 +4,8 @@ use foldhash::HashMap;
 use indexmap::{IndexMap, IndexSet};
 use profiler_model::{
     Labels, Profile, Series, SeriesId,
-    labels::{CONTAINER, NAMESPACE, NODE, POD, PROCESS},
+    import::is_pushed,
+    labels::{CONTAINER, NAMESPACE, NODE, POD, PROCESS, SERVICE_NAME, SOURCE},
 };
 use sqlx::PgConnection;
 
@@ -19,9 +20,11 @@ pub struct InternedSeries {
     pub coarsened: usize,
 }
 
-/// A series' container, or else its process name on its node.
+/// A series' container, or else its process name on its node. A pushed series has only its service for sure.
 fn owner(labels: &Labels) -> Labels {
-    if labels.get(CONTAINER).is_some() {
+    if is_pushed(labels) {
+        labels.only(&[SOURCE, SERVICE_NAME])
+    } else if labels.get(CONTAINER).is_some() {
         labels.only(&[NODE, NAMESPACE, POD, CONTAINER])
     } else {
         labels.only(&[NODE, PROCESS])
@@ -62,7 +65,7 @@ impl Dictionary {
         // Candidates that may still have to give up labels. After the first round, only those just refused.
         let mut in_question = vec![true; candidates.len()];
         let mut coarsened = 0;
-        for (round, names) in (1..).zip(quota::FINEST_LABELS) {
+        for (round, step) in (1..).zip(&quota::STEPS) {
             let new: Vec<usize> =
                 rows.missing().filter(|&row| in_question[distinct.first(row)]).collect();
             let new_owners: Vec<i64> =
@@ -78,7 +81,7 @@ impl Dictionary {
             for (index, candidate) in candidates.iter_mut().enumerate() {
                 in_question[index] = refused.contains(&distinct.rows[index]);
                 if in_question[index] {
-                    quota::coarsen(&mut candidate.series.labels, names);
+                    step.coarsen(&mut candidate.series.labels);
                 }
             }
             coarsened = coarsened.max(refused.len());

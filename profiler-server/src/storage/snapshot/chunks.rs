@@ -85,7 +85,7 @@ impl Snapshot {
              WHERE owner_id = ANY($1) AND start_ns >= $2 AND start_ns < $3"
         );
         let mut rows = sqlx::query(AssertSqlSafe(select))
-            .bind(&selection.owners)
+            .bind(selection.owners())
             .bind(range.from_unix_nanos)
             .bind(range.until_unix_nanos)
             .fetch(&mut *self.connection);

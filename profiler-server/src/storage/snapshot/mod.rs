@@ -1,6 +1,7 @@
 //! Reads for one query, all from one snapshot, so that a batch is seen whole or not at all.
 
 mod chunks;
+mod extent;
 mod series;
 mod stacks;
 

@@ -1,5 +1,8 @@
 //! Servers, batches and database sessions for the tests.
 
+pub mod import;
+#[path = "../../../../profiler-model/tests/import/builder.rs"]
+pub mod pprof;
 mod server;
 mod session;
 

@@ -4,7 +4,7 @@ use std::{
     fs,
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
-    sync::Arc,
+    sync::{Arc, LazyLock},
 };
 
 use profiler_model::batch;
@@ -49,6 +49,15 @@ fn spawn(command: &mut Command) -> (Child, NamedTempFile) {
     (command.stderr(log.reopen().unwrap()).spawn().unwrap(), log)
 }
 
+/// A data folder that a server has made and left. Copying it takes a fraction of the time of making another.
+static TEMPLATE: LazyLock<PathBuf> = LazyLock::new(|| {
+    let data_dir = Path::new(env!("CARGO_TARGET_TMPDIR")).join("empty-data");
+    _ = fs::remove_dir_all(&data_dir);
+    let folder = Arc::new(TempDir::new().unwrap());
+    drop(Server::launch(command().arg("--data-dir").arg(&data_dir), &data_dir, folder));
+    data_dir
+});
+
 pub struct Server {
     child: Child,
     log: NamedTempFile,
@@ -68,6 +77,9 @@ impl Server {
     pub fn of(command: &mut Command) -> Self {
         let folder = Arc::new(TempDir::new().unwrap());
         let data_dir = folder.path().join("data");
+        assert!(
+            Command::new("cp").arg("-a").args([&*TEMPLATE, &data_dir]).status().unwrap().success()
+        );
         Self::launch(command.arg("--data-dir").arg(&data_dir), &data_dir, folder)
     }
 

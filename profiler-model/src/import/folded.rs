@@ -1,0 +1,164 @@
+//! Reads folded stacks, `root;...;leaf count`, as editors and shells save them.
+
+use std::{borrow::Cow, fmt, num::NonZeroU64};
+
+use encoding_rs::{Encoding, UTF_8};
+
+use super::{Budget, ImportError, Result, check_total, frame, within};
+use crate::{
+    Profile, Series, StackId,
+    batch::Limit,
+    format::folded::{is_trimmed, unescape},
+};
+
+/// As much of a bad line as an error quotes.
+const QUOTED_BYTES: usize = 80;
+
+/// Turns a line's count into a value of the series' unit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Scale {
+    /// This much of the unit ...
+    pub value: u64,
+    /// ... is this count.
+    pub per_count: NonZeroU64,
+}
+
+impl Scale {
+    /// Counts are in the series' unit already.
+    pub const ONE: Self = Self { value: 1, per_count: NonZeroU64::MIN };
+
+    fn apply(self, count: u64) -> u64 {
+        let value = u128::from(count) * u128::from(self.value) / u128::from(self.per_count.get());
+        u64::try_from(value).unwrap_or(u64::MAX)
+    }
+}
+
+/// What a line holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    /// A stack and its count.
+    Counted,
+    /// A stack alone, which counts once.
+    Bare,
+}
+
+/// Whether the bytes begin like text: with a byte order mark, or without the NUL that every pprof profile has.
+pub fn may_be_text(bytes: &[u8]) -> bool {
+    Encoding::for_bom(bytes).is_some() || !bytes.contains(&0)
+}
+
+/// Reads every line into one series.
+pub fn read(
+    bytes: &[u8],
+    layout: Layout,
+    scale: Scale,
+    Series { profile_type, labels }: Series,
+    budget: &mut Budget,
+) -> Result<Profile> {
+    let text = decode(bytes)?;
+    let mut profile = Profile::new();
+    let series = profile.series(profile_type, labels);
+    let (mut stacks, mut with_two_counts) = (0_usize, 0);
+    for (number, line) in (1..).zip(lines(&text)) {
+        let Some((stack, count)) = split(line, layout).map_err(|why| bad(number, line, why))?
+        else {
+            continue;
+        };
+        stacks += 1;
+        with_two_counts += usize::from(layout == Layout::Counted && ends_in_a_count(stack));
+        let value = scale.apply(count);
+        if value > 0 {
+            let add = |profile: &mut Profile, budget: &mut Budget| {
+                let stack = intern(profile, stack, budget.limits.stack_depth)?;
+                profile.add(series, stack, value);
+                Ok(())
+            };
+            budget.grow(&mut profile, add).map_err(|it| it.at(format_args!("line {number}")))?;
+        }
+    }
+    if stacks > 1 && with_two_counts == stacks {
+        return Err(ImportError::Malformed(
+            "every line ends in two numbers, as in a difference of two profiles; send each profile by itself, or \
+             put a ; after the first number if it is part of a name"
+                .to_owned(),
+        ));
+    }
+    check_total(&profile)?;
+    Ok(profile)
+}
+
+/// UTF-8, unless a byte order mark says otherwise.
+fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
+    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
+    let bytes = &bytes[mark..];
+    encoding.decode_without_bom_handling_and_without_replacement(bytes).ok_or_else(|| {
+        // Up to the first bad byte, if that can be told without decoding all that follows.
+        let end =
+            if encoding == UTF_8 { Encoding::utf8_valid_up_to(bytes) + 1 } else { bytes.len() };
+        let (text, _) = encoding.decode_without_bom_handling(&bytes[..end]);
+        let before = text.rsplit_once(char::REPLACEMENT_CHARACTER).unwrap_or_default().0;
+        let number = lines(&format!("{before}?")).count();
+        ImportError::Malformed(format!(
+            "line {number} is not {} text; save the file as UTF-8",
+            encoding.name()
+        ))
+    })
+}
+
+/// A line ends with LF, CR and LF, or CR.
+fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.split('\n').flat_map(|line| line.trim_end_matches('\r').split('\r'))
+}
+
+/// A line's stack and count, unless it is blank or a comment.
+fn split(line: &str, layout: Layout) -> std::result::Result<Option<(&str, u64)>, &'static str> {
+    if line.contains('\0') {
+        return Err(
+            "holds a NUL byte; save the file as UTF-8, or as UTF-16 with a byte order mark",
+        );
+    }
+    let content = line.trim_matches(is_trimmed);
+    if content.is_empty() || content == "#" || content.starts_with("# ") {
+        return Ok(None);
+    }
+    if layout == Layout::Bare {
+        return Ok(Some((content, 1)));
+    }
+    // Only the end is trimmed here, because a space and a count is a sample without frames.
+    let (stack, count) = (line.trim_end_matches(is_trimmed).rsplit_once(char::is_whitespace))
+        .ok_or("has no count; a line is frame;frame;frame, a space and a whole number")?;
+    match count.parse() {
+        Ok(count) => Ok(Some((stack.trim_matches(is_trimmed), count))),
+        Err(_) if is_digits(count) => Err("has a count of 2^64 or more"),
+        Err(_) if count.strip_prefix(['-', '−']).is_some_and(is_digits) => {
+            Err("has a negative count, which a flame graph cannot show")
+        }
+        Err(_) => Err("does not end in a count; write a whole number, in digits alone"),
+    }
+}
+
+fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+fn ends_in_a_count(stack: &str) -> bool {
+    stack.rsplit_once(char::is_whitespace).is_some_and(|(_, last)| is_digits(last))
+}
+
+/// Some profilers end a stack with `;`, so nothing between two of those is no frame.
+fn intern(profile: &mut Profile, stack: &str, max_depth: usize) -> Result<StackId> {
+    let mut id = StackId::EMPTY;
+    for (depth, name) in (1..).zip(stack.split(';').filter(|name| !name.is_empty())) {
+        within(Limit::StackDepth, depth, max_depth)?;
+        let leaf = frame(profile, &unescape(name));
+        id = profile.extend_stack(id, leaf);
+    }
+    Ok(id)
+}
+
+/// The count is at a line's end, so that is what a long line shows.
+fn bad(number: usize, line: &str, why: impl fmt::Display) -> ImportError {
+    let start = line.ceil_char_boundary(line.len().saturating_sub(QUOTED_BYTES));
+    let cut = if start > 0 { "..." } else { "" };
+    ImportError::Malformed(format!("line {number} ({cut}{:?}) {why}", &line[start..]))
+}

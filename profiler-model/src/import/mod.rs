@@ -1,0 +1,99 @@
+//! Reads other profilers' files from untrusted bytes. A file is read whole or refused whole.
+
+mod budget;
+pub mod folded;
+mod labels;
+pub mod pprof;
+pub mod protobuf;
+
+use std::fmt;
+
+pub use self::{
+    budget::Budget,
+    labels::{PUSH, is_pushed, pushed_labels},
+};
+use crate::{Frame, FrameId, FrameKind, Profile, batch::Limit};
+
+/// The first bytes of a recording by Java Flight Recorder.
+pub const JFR_MAGIC: &[u8] = b"FLR\0";
+
+/// Why a file was not accepted.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ImportError {
+    /// The bytes are not what the format says.
+    #[error("{0}")]
+    Malformed(String),
+    /// The file exceeds a limit.
+    #[error("{place} has more than {allowed} {limit}")]
+    OverLimit {
+        /// The upload, or the line or sample of it.
+        place: String,
+        /// Which limit.
+        limit: Limit,
+        /// Its value.
+        allowed: usize,
+    },
+    /// Some of a pprof profile's values are below zero.
+    #[error(
+        "{samples} samples have a negative value of {}, as in a difference of two profiles, and a flame graph \
+         cannot show that",
+        negative.join(" or ")
+    )]
+    Negative {
+        /// How many samples have such a value.
+        samples: usize,
+        /// The sample types that have one.
+        negative: Vec<String>,
+        /// Those that have none.
+        others: Vec<String>,
+    },
+    /// A recording by Java Flight Recorder.
+    #[error(
+        "JFR is not supported; profile the JVM with profiler-agent, which needs no SDK, or convert the recording \
+         to folded text or pprof"
+    )]
+    Jfr,
+}
+
+type Result<T> = std::result::Result<T, ImportError>;
+
+impl ImportError {
+    /// Says where in the upload a limit on one stack or one series was exceeded.
+    #[must_use]
+    pub fn at(self, place: impl fmt::Display) -> Self {
+        match self {
+            Self::OverLimit {
+                limit: limit @ (Limit::StackDepth | Limit::Labels | Limit::LabelValueBytes),
+                allowed,
+                ..
+            } => Self::OverLimit { place: place.to_string(), limit, allowed },
+            other => other,
+        }
+    }
+}
+
+fn within(limit: Limit, found: usize, allowed: usize) -> Result<()> {
+    if found <= allowed {
+        Ok(())
+    } else {
+        Err(ImportError::OverLimit { place: "the upload".to_owned(), limit, allowed })
+    }
+}
+
+/// Interns the frame that displays as `name`, so that our own files read back as they were.
+fn frame(profile: &mut Profile, name: &str) -> FrameId {
+    match (name.strip_suffix(Frame::KERNEL_SUFFIX), name) {
+        (Some(bare), _) => profile.frame(bare, FrameKind::Kernel),
+        (_, Frame::TRUNCATED | Frame::UNSAMPLED | Frame::OTHER | Frame::NO_STACK) => {
+            profile.frame(name, FrameKind::Synthetic)
+        }
+        _ => profile.frame(name, FrameKind::Native),
+    }
+}
+
+/// Queries, and pprof, count in signed 64 bits.
+fn check_total(profile: &Profile) -> Result<()> {
+    i64::try_from(profile.total())
+        .map(drop)
+        .map_err(|_| ImportError::Malformed("the values add up to more than 2^63".to_owned()))
+}

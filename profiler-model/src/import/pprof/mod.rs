@@ -1,0 +1,216 @@
+//! Reads pprof's `profile.proto`. Each sample type becomes a profile type, and string labels become labels.
+
+mod tables;
+mod types;
+
+use std::{borrow::Cow, collections::BTreeMap, fmt};
+
+use foldhash::HashMap;
+
+use self::{
+    tables::{Name, Tables},
+    types::Column,
+};
+use super::{
+    Budget, ImportError, JFR_MAGIC, Result, check_total, frame,
+    protobuf::{Damaged, fields, numbers},
+    pushed_labels, within,
+};
+use crate::{FrameId, Labels, Profile, SeriesId, StackId, batch::Limit};
+
+/// The unpacked bytes that a frame of a sample counts as. It bounds the time that a file can take.
+const FRAME_COST: usize = 8;
+
+/// What an upload says about its profile.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// The labels of every series. A sample's own replace those of the same name.
+    pub labels: Labels,
+    /// The first part of the types' ids. Without it, that follows from the sample types.
+    pub family: Option<String>,
+    /// Other names for sample types, which tell families apart that have the same ones.
+    pub display_names: BTreeMap<String, String>,
+    /// The sample types to read. Without any, all are read.
+    pub only: Vec<String>,
+}
+
+/// A file's samples, and what it says of their time.
+#[derive(Clone, Debug)]
+pub struct Pprof {
+    /// The samples.
+    pub profile: Profile,
+    /// When they were taken, if the file says.
+    pub time_unix_nanos: Option<i64>,
+    /// Over how long, or 0.
+    pub duration_nanos: i64,
+}
+
+/// Whether the bytes are a protobuf message with a table of strings, as every profile is.
+pub fn may_be_pprof(bytes: &[u8]) -> bool {
+    fields(bytes).try_fold(false, |found, field| field.map(|(number, _)| found || number == 6))
+        == Ok(true)
+}
+
+/// Reads a profile that is not compressed.
+pub fn read(bytes: &[u8], options: &Options, budget: &mut Budget) -> Result<Pprof> {
+    if bytes.starts_with(JFR_MAGIC) {
+        return Err(ImportError::Jfr);
+    }
+    let tables = Tables::read(bytes, budget)?;
+    let columns = types::columns(&tables, options)?;
+    let mut reader = Reader {
+        tables: &tables,
+        labels: &options.labels,
+        frames: HashMap::default(),
+        series: HashMap::default(),
+        is_negative: vec![false; columns.len()],
+        negative_samples: 0,
+        columns,
+    };
+    let mut profile = Profile::new();
+    for (number, sample) in (1..).zip(&tables.samples) {
+        (budget.grow(&mut profile, |profile, budget| reader.add(sample, profile, budget)))
+            .map_err(|error| error.at(format_args!("sample {number}")))?;
+    }
+    reader.refuse_negative_values()?;
+    check_total(&profile)?;
+    let time_unix_nanos = Some(tables.time_nanos).filter(|&time| time > 0);
+    Ok(Pprof { profile, time_unix_nanos, duration_nanos: tables.duration_nanos.max(0) })
+}
+
+fn malformed(reason: impl fmt::Display) -> ImportError {
+    ImportError::Malformed(format!("this is not a valid pprof profile: {reason}"))
+}
+
+impl From<Damaged> for ImportError {
+    fn from(_: Damaged) -> Self {
+        malformed("it is not protobuf, or is damaged or cut short")
+    }
+}
+
+/// The strings of a label's name and value.
+type Label = [u64; 2];
+
+/// Interns only what samples use.
+struct Reader<'a> {
+    tables: &'a Tables<'a>,
+    labels: &'a Labels,
+    columns: Vec<Column>,
+    frames: HashMap<Name, FrameId>,
+    /// For a sample's labels, the series of each column that is read.
+    series: HashMap<Vec<Label>, Vec<Option<SeriesId>>>,
+    is_negative: Vec<bool>,
+    negative_samples: usize,
+}
+
+impl Reader<'_> {
+    fn add(&mut self, sample: &[u8], profile: &mut Profile, budget: &mut Budget) -> Result<()> {
+        let (mut locations, mut values, mut labels) = (Vec::new(), Vec::new(), Vec::new());
+        for field in fields(sample) {
+            match field? {
+                (1, ids) => ids.append_to(&mut locations, budget.limits.stack_depth)?,
+                (2, numbers) => numbers.append_to(&mut values, self.columns.len())?,
+                (3, label) => {
+                    // A label without a string has a number, such as an allocation's size, and names nothing.
+                    labels.extend(Some(numbers(label.bytes()?, [1, 2])?).filter(|it| it[1] != 0));
+                    within(Limit::Labels, labels.len(), budget.limits.labels)?;
+                }
+                _ => {}
+            }
+        }
+        if values.len() != self.columns.len() {
+            return Err(malformed("a sample does not have one value for each sample type"));
+        }
+        let mut is_negative = false;
+        for (index, value) in values.iter_mut().enumerate() {
+            if self.columns[index].profile_type.is_none() {
+                *value = 0;
+            } else if value.cast_signed() < 0 {
+                (is_negative, self.is_negative[index]) = (true, true);
+            }
+        }
+        self.negative_samples += usize::from(is_negative);
+        if is_negative || values.iter().all(|&value| value == 0) {
+            return Ok(());
+        }
+
+        let stack = self.stack(&locations, profile, budget)?;
+        if !self.series.contains_key(&labels) {
+            let series = self.new_series(&labels, profile, budget)?;
+            self.series.insert(labels.clone(), series);
+        }
+        for (series, value) in self.series[&labels].iter().zip(values) {
+            if let Some(series) = *series {
+                profile.add(series, stack, value);
+            }
+        }
+        Ok(())
+    }
+
+    fn stack(
+        &mut self,
+        leaf_first: &[u64],
+        profile: &mut Profile,
+        budget: &mut Budget,
+    ) -> Result<StackId> {
+        let (mut stack, mut depth) = (StackId::EMPTY, 0);
+        for &location in leaf_first.iter().rev() {
+            let names = self.tables.location(location)?;
+            depth += names.len();
+            within(Limit::StackDepth, depth, budget.limits.stack_depth)?;
+            budget.expand(FRAME_COST * names.len())?;
+            for &name in names.iter().rev() {
+                let leaf = match self.frames.get(&name) {
+                    Some(&known) => known,
+                    None => frame(profile, &self.tables.name(name)?),
+                };
+                self.frames.entry(name).or_insert(leaf);
+                stack = profile.extend_stack(stack, leaf);
+            }
+        }
+        Ok(stack)
+    }
+
+    fn new_series(
+        &self,
+        own: &[Label],
+        profile: &mut Profile,
+        budget: &mut Budget,
+    ) -> Result<Vec<Option<SeriesId>>> {
+        // pprof lets a label have several values, and a series does not.
+        let mut values = BTreeMap::<Cow<str>, Vec<Cow<str>>>::new();
+        for &[name, value] in own {
+            budget.expand(self.tables.bytes(name)?.len() + self.tables.bytes(value)?.len())?;
+            values.entry(self.tables.string(name)?).or_default().push(self.tables.string(value)?);
+        }
+        let joined: Vec<_> = values.into_iter().map(|(name, all)| (name, all.join(","))).collect();
+        let pairs = joined.iter().map(|(name, value)| (&**name, &**value));
+        let labels = pushed_labels(self.labels.clone(), pairs, budget)?;
+
+        let bytes = labels.iter().map(|(name, value)| name.len() + value.len()).sum();
+        let series = self.columns.iter().map(|column| {
+            let Some(profile_type) = column.profile_type.clone() else { return Ok(None) };
+            budget.count(1 + labels.len())?;
+            budget.expand(bytes)?;
+            Ok(Some(profile.series(profile_type, labels.clone())))
+        });
+        series.collect()
+    }
+
+    fn refuse_negative_values(&self) -> Result<()> {
+        if self.negative_samples == 0 {
+            return Ok(());
+        }
+        let names = |negative: bool| {
+            let columns = self.columns.iter().zip(&self.is_negative);
+            (columns.filter(|(column, is)| column.profile_type.is_some() && **is == negative))
+                .map(|(column, _)| column.name.clone())
+                .collect()
+        };
+        Err(ImportError::Negative {
+            samples: self.negative_samples,
+            negative: names(true),
+            others: names(false),
+        })
+    }
+}

@@ -1,0 +1,149 @@
+//! The parts of `profile.proto` that samples refer to, with every reference checked.
+
+use std::{borrow::Cow, collections::hash_map::Entry};
+
+use foldhash::HashMap;
+
+use super::malformed;
+use crate::{
+    Frame,
+    import::{
+        Budget, Result,
+        protobuf::{fields, numbers},
+    },
+};
+
+/// A name, as an index into the table of strings.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Name {
+    Function(u64),
+    /// Code without a symbol, in the file of this name.
+    File(u64),
+}
+
+#[derive(Default)]
+pub struct Tables<'a> {
+    strings: Vec<&'a [u8]>,
+    /// Each location's frames, innermost first.
+    locations: HashMap<u64, Vec<Name>>,
+    /// The strings of each type and unit.
+    pub sample_types: Vec<[u64; 2]>,
+    pub period_type: [u64; 2],
+    pub samples: Vec<&'a [u8]>,
+    pub time_nanos: i64,
+    pub duration_nanos: i64,
+}
+
+impl<'a> Tables<'a> {
+    pub fn read(message: &'a [u8], budget: &mut Budget) -> Result<Self> {
+        let mut tables = Self::default();
+        let (mut files, mut functions) = (HashMap::default(), HashMap::default());
+        let mut locations = Vec::new();
+        for field in fields(message) {
+            let (number, value) = field?;
+            budget.count(1)?;
+            match number {
+                1 => tables.sample_types.push(numbers(value.bytes()?, [1, 2])?),
+                2 => tables.samples.push(value.bytes()?),
+                3 => {
+                    let [id, file] = numbers(value.bytes()?, [1, 5])?;
+                    define(&mut files, "mapping", id, file)?;
+                }
+                4 => locations.push(value.bytes()?),
+                5 => {
+                    let [id, name, system_name] = numbers(value.bytes()?, [1, 2, 3])?;
+                    define(&mut functions, "function", id, [name, system_name])?;
+                }
+                6 => tables.strings.push(value.bytes()?),
+                9 => tables.time_nanos = value.number()?.cast_signed(),
+                10 => tables.duration_nanos = value.number()?.cast_signed(),
+                11 => tables.period_type = numbers(value.bytes()?, [1, 2])?,
+                _ => {}
+            }
+        }
+        if !tables.strings.first().is_some_and(|first| first.is_empty()) {
+            return Err(malformed("its table of strings does not start with the empty one"));
+        }
+        for location in locations {
+            let [id, mapping] = numbers(location, [1, 2])?;
+            let file = Name::File(files.get(&mapping).copied().unwrap_or(0));
+            let frames = tables.frames(location, file, &functions, budget)?;
+            define(&mut tables.locations, "location", id, frames)?;
+        }
+        Ok(tables)
+    }
+
+    /// A location has a line for each function that was inlined there, and none if it has no symbol.
+    fn frames(
+        &self,
+        location: &[u8],
+        file: Name,
+        functions: &HashMap<u64, [u64; 2]>,
+        budget: &mut Budget,
+    ) -> Result<Vec<Name>> {
+        let mut frames = Vec::new();
+        for field in fields(location) {
+            let (4, line) = field? else { continue };
+            budget.count(1)?;
+            let names = match numbers(line.bytes()?, [1])? {
+                [0] => [0, 0],
+                [id] => *functions.get(&id).ok_or_else(|| dangling("function", id))?,
+            };
+            let name =
+                names.into_iter().find(|&name| !self.bytes(name).is_ok_and(<[u8]>::is_empty));
+            frames.push(name.map_or(file, Name::Function));
+        }
+        if frames.is_empty() {
+            frames.push(file);
+        }
+        Ok(frames)
+    }
+
+    pub fn location(&self, id: u64) -> Result<&[Name]> {
+        self.locations.get(&id).map(Vec::as_slice).ok_or_else(|| dangling("location", id))
+    }
+
+    pub fn bytes(&self, index: u64) -> Result<&'a [u8]> {
+        let string = usize::try_from(index).ok().and_then(|index| self.strings.get(index));
+        string.copied().ok_or_else(|| dangling("string", index))
+    }
+
+    /// pprof's own tools take strings that are not UTF-8.
+    pub fn string(&self, index: u64) -> Result<Cow<'a, str>> {
+        Ok(String::from_utf8_lossy(self.bytes(index)?))
+    }
+
+    /// The same, without what would be cut from a name in any case. The margin spares the last whole character.
+    pub fn short_string(&self, index: u64) -> Result<Cow<'a, str>> {
+        let bytes = self.bytes(index)?;
+        Ok(String::from_utf8_lossy(&bytes[..bytes.len().min(Frame::MAX_NAME_BYTES + 4)]))
+    }
+
+    /// Code without a symbol reads `[file name]`, as it does in pprof and from an agent.
+    pub fn name(&self, name: Name) -> Result<Cow<'a, str>> {
+        let path = match name {
+            Name::Function(index) => return self.short_string(index),
+            Name::File(index) => self.short_string(index)?,
+        };
+        Ok(match path.rsplit(['/', '\\']).next().unwrap_or_default() {
+            "" => Cow::Borrowed("[unknown]"),
+            file if file.starts_with('[') && file.ends_with(']') => Cow::Owned(file.to_owned()),
+            file => Cow::Owned(format!("[{file}]")),
+        })
+    }
+}
+
+fn define<T>(table: &mut HashMap<u64, T>, what: &str, id: u64, entry: T) -> Result<()> {
+    match table.entry(id) {
+        _ if id == 0 => Err(malformed(format_args!("a {what} has the reserved id 0"))),
+        Entry::Occupied(_) => Err(malformed(format_args!("two {what}s have the id {id}"))),
+        Entry::Vacant(place) => {
+            place.insert(entry);
+            Ok(())
+        }
+    }
+}
+
+fn dangling(what: &str, id: u64) -> crate::import::ImportError {
+    malformed(format_args!("it refers to {what} {id}, which it does not have"))
+}

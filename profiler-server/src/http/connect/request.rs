@@ -1,0 +1,112 @@
+//! Receives a call's body within its limits, and decodes it.
+
+use std::{io::Read, time::Duration};
+
+use axum::{
+    body::BodyDataStream,
+    extract::Request,
+    http::{HeaderMap, StatusCode, header},
+};
+use flate2::read::MultiGzDecoder;
+use futures_util::StreamExt;
+use prost::Message;
+use serde::de::DeserializeOwned;
+use tokio::time::timeout;
+
+use super::Encoding;
+use crate::http::{ApiError, batches};
+
+const BODY_TIMEOUT: Duration = Duration::from_mins(1);
+
+/// The most bytes of a body, as sent and unpacked, and the flag that sets it.
+pub type Limit = (usize, &'static str);
+
+/// For small messages, as it decodes on the caller's thread. An empty body is the message with no field set.
+pub async fn receive<T: Message + Default + DeserializeOwned>(
+    request: Request,
+    limit: Limit,
+) -> Result<(Encoding, T), ApiError> {
+    let (head, body) = request.into_parts();
+    let mut body = body.into_data_stream();
+    let received = async {
+        let (encoding, is_gzipped) = (Encoding::of(&head.headers)?, is_gzipped(&head.headers)?);
+        let bytes = timeout(BODY_TIMEOUT, read(&mut body, limit)).await;
+        let bytes = bytes.map_err(|_| incomplete("within a minute"))??;
+        let bytes = if is_gzipped && !bytes.is_empty() { gunzip(&bytes, limit)? } else { bytes };
+        Ok((encoding, decode(encoding, &bytes)?))
+    };
+    let received = received.await;
+    if received.is_err() {
+        batches::discard(head.headers, body).await;
+    }
+    received
+}
+
+fn decode<T: Message + Default + DeserializeOwned>(
+    encoding: Encoding,
+    body: &[u8],
+) -> Result<T, ApiError> {
+    let message = match encoding {
+        Encoding::Json if !body.is_empty() => {
+            serde_json::from_slice(body).map_err(|error| error.to_string())
+        }
+        _ => T::decode(body).map_err(|error| error.to_string()),
+    };
+    message.map_err(|problem| {
+        let content_type = encoding.content_type();
+        malformed(format!("the body is not this method's message in {content_type}: {problem}"))
+    })
+}
+
+fn is_gzipped(headers: &HeaderMap) -> Result<bool, ApiError> {
+    let Some(given) = headers.get(header::CONTENT_ENCODING) else { return Ok(false) };
+    match String::from_utf8_lossy(given.as_bytes()).trim().to_ascii_lowercase().as_str() {
+        "" | "identity" => Ok(false),
+        "gzip" => Ok(true),
+        other => Err(ApiError::new(
+            StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            format_args!("the Content-Encoding is {other:?}; send the body as it is, or with gzip"),
+        )),
+    }
+}
+
+async fn read(body: &mut BodyDataStream, limit: Limit) -> Result<Vec<u8>, ApiError> {
+    let mut bytes = Vec::new();
+    while let Some(part) = body.next().await {
+        let part = part.map_err(|_| incomplete("whole"))?;
+        if bytes.len() + part.len() > limit.0 {
+            return Err(too_large("has", limit));
+        }
+        bytes.extend_from_slice(&part);
+    }
+    Ok(bytes)
+}
+
+fn gunzip(packed: &[u8], limit: Limit) -> Result<Vec<u8>, ApiError> {
+    let mut bytes = Vec::new();
+    let mut reader = MultiGzDecoder::new(packed).take((limit.0 as u64).saturating_add(1));
+    reader
+        .read_to_end(&mut bytes)
+        .map_err(|error| malformed(format!("the body is marked as gzip, but is not: {error}")))?;
+    if bytes.len() > limit.0 { Err(too_large("unpacks to", limit)) } else { Ok(bytes) }
+}
+
+fn malformed(message: String) -> ApiError {
+    ApiError { status: StatusCode::BAD_REQUEST, message }
+}
+
+fn too_large(verb: &str, (bytes, flag): Limit) -> ApiError {
+    ApiError::new(
+        StatusCode::PAYLOAD_TOO_LARGE,
+        format_args!(
+            "the body {verb} more than {bytes} bytes; send less, or raise the server's {flag}"
+        ),
+    )
+}
+
+fn incomplete(how: &str) -> ApiError {
+    ApiError::new(
+        StatusCode::REQUEST_TIMEOUT,
+        format_args!("the body did not arrive {how}; send it again"),
+    )
+}

@@ -1,0 +1,146 @@
+//! `GET /api/v1/diff`
+
+use std::{num::NonZeroUsize, sync::Arc};
+
+use axum::{
+    Json,
+    extract::State,
+    http::StatusCode,
+    response::{IntoResponse, Response},
+};
+use profiler_model::{Diff, FlameGraph, TimeRange, TypeSelection};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{
+    ApiError, App,
+    openapi::{GroupBy, MaxNodes, QueryParams},
+    params::Params,
+    time,
+};
+use crate::query::{Helpers, Query, QueryError};
+
+pub const ROUTE: &str = "/api/v1/diff";
+
+/// Times are Unix milliseconds, and span the windows that were counted.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Diff)]
+struct Answer<'a> {
+    unit: &'a str,
+    total: u64,
+    from: i64,
+    until: i64,
+    /// As measured, before any scaling.
+    base_total: u64,
+    base_from: i64,
+    base_until: i64,
+    /// What the nodes' base values were multiplied by.
+    base_scale: f64,
+    /// Depth first. Node 0 is the root.
+    nodes: Vec<DiffNode<'a>>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct DiffNode<'a> {
+    name: &'a str,
+    kind: &'a str,
+    /// The caller's index. The root has none.
+    parent: Option<usize>,
+    total: u64,
+    #[serde(rename = "self")]
+    self_time: u64,
+    base_total: u64,
+    base_self: u64,
+}
+
+/// A flame graph laid over another, the base.
+#[utoipa::path(
+    get, path = ROUTE, operation_id = "diff", tag = "Queries",
+    params(
+        QueryParams,
+        ("base_query" = Option<String>, Query, description = "The base's selector. Default: `query`"),
+        ("base_from" = Option<String>, Query, description = "The start of the base's range. With one end given, it is as long as the other range; with neither, it is that range"),
+        ("base_until" = Option<String>, Query, description = "The end of the base's range"),
+        ("normalize" = Option<bool>, Query, description = "Scales the base to the same total, so that only shares differ"),
+        GroupBy,
+        MaxNodes,
+    ),
+    responses((status = 200, description = "Every stack of either side", body = Answer)),
+)]
+pub async fn get(State(app): State<Arc<App>>, mut params: Params) -> Result<Response, ApiError> {
+    let query = params.query(&app.limits, TypeSelection::OnCpu, Helpers::All)?;
+    let selector = params.base_selector(&app.limits)?;
+    let range = base_range(&mut params, query.range)?;
+    let normalize =
+        params.choice("normalize", [("true", true), ("false", false)])?.unwrap_or(false);
+    let group_by = params.group_by(&app.limits)?;
+    let max_nodes = params.max_nodes()?.map(NonZeroUsize::get);
+    params.finish()?;
+    if selector.is_none() && range.is_none() {
+        let message = "there is nothing to compare with; give base_query, base_from or base_until";
+        return Err(ApiError::new(StatusCode::BAD_REQUEST, message));
+    }
+    let base = Query {
+        selector: selector.unwrap_or_else(|| query.selector.clone()),
+        range: range.unwrap_or(query.range),
+        ..query.clone()
+    };
+
+    let max_bytes = app.limits.max_graph_size;
+    let view = move |[(base, base_covered), (graph, covered)]: [(FlameGraph, TimeRange); 2]| {
+        let mut diff = Diff::new(&base, &graph, max_nodes);
+        let base_scale = if normalize { diff.normalize() } else { 1.0 };
+        check_size(&diff, max_bytes)?;
+        let names: Vec<String> = diff.frames().iter().map(ToString::to_string).collect();
+        let nodes = diff.nodes().iter().map(|node| DiffNode {
+            name: &names[node.frame],
+            kind: diff.frame(node).kind.as_str(),
+            parent: node.parent,
+            total: node.current.total,
+            self_time: node.current.self_time,
+            base_total: node.base.total,
+            base_self: node.base.self_time,
+        });
+        let answer = Answer {
+            unit: graph.unit(),
+            total: graph.total(),
+            from: covered.start_millis(),
+            until: covered.end_millis(),
+            base_total: base.total(),
+            base_from: base_covered.start_millis(),
+            base_until: base_covered.end_millis(),
+            base_scale,
+            nodes: nodes.collect(),
+        };
+        Ok(Json(answer).into_response())
+    };
+    Ok(app.engine.diff(&base, &query, group_by, view).await?)
+}
+
+/// Totals compare only over equal times, so a range with one end is as long as the other side's.
+fn base_range(params: &mut Params, other: TimeRange) -> Result<Option<TimeRange>, ApiError> {
+    let (now, length) = (params.now(), other.duration_nanos());
+    let from = params.parsed("base_from", |text| time::parse(text, now))?;
+    let until = params.parsed("base_until", |text| time::parse(text, now))?;
+    let (from, until) = match (from, until) {
+        (None, None) => return Ok(None),
+        (Some(from), None) => (from, from.saturating_add(length)),
+        (None, Some(until)) => ((until - length).max(0), until),
+        (Some(from), Some(until)) => (from, until),
+    };
+    if from >= until {
+        return Err(ApiError::parameter("base_from", "it must be before base_until"));
+    }
+    Ok(Some(TimeRange::new(from, until)))
+}
+
+/// Refuses a diff that is too large to write out.
+pub fn check_size(diff: &Diff, max_bytes: usize) -> Result<(), QueryError> {
+    let bytes: usize = diff.nodes().iter().map(|node| diff.frame(node).name.len() + 130).sum();
+    if bytes <= max_bytes {
+        return Ok(());
+    }
+    Err(QueryError::TooLarge(format!(
+        "the diff would take more than {max_bytes} bytes (--max-graph-size); narrow the query, or set max_nodes"
+    )))
+}

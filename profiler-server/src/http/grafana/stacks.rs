@@ -1,0 +1,233 @@
+//! The methods that merge stacks: `SelectMergeStacktraces`, `SelectMergeProfile` and `Diff`.
+
+use std::{num::NonZeroUsize, sync::Arc};
+
+use axum::{extract::State, response::Response};
+use profiler_model::{
+    FlameGraph, Format, Labels, Profile, ProfileType, StackId, TimeRange, TypeId, TypeSelection,
+};
+
+use super::{
+    Answer, Unary, answers, dot, invalid, levels, pprof,
+    requests::{self, SelectMergeStacktraces},
+    subject::{self, Subject},
+    unimplemented,
+};
+use crate::{
+    config::Limits,
+    http::{ApiError, App, diff::check_size, flame_graph},
+    query::QueryError,
+};
+
+pub async fn select_merge_stacktraces(
+    State(app): State<Arc<App>>,
+    Unary(encoding, request): Unary<SelectMergeStacktraces>,
+) -> Answer {
+    let (format, max_nodes) = (request.format, MaxNodes(request.max_nodes));
+    if ![requests::UNSPECIFIED, requests::FLAME_GRAPH, requests::DOT, requests::PPROF]
+        .contains(&format)
+    {
+        let remedy =
+            "ask for PROFILE_FORMAT_FLAMEGRAPH, PROFILE_FORMAT_DOT or PROFILE_FORMAT_PPROF";
+        return Err(unimplemented(format_args!("format {format}"), remedy).into());
+    }
+    let max_bytes = app.limits.max_graph_size;
+    let view = move |graph: FlameGraph, type_id: &TypeId, covered| {
+        let mut answer = answers::Stacks::default();
+        match format {
+            requests::DOT => answer.dot = Some(as_dot(graph, type_id, max_nodes, max_bytes)?),
+            requests::PPROF => {
+                let profile = as_pprof(graph, type_id, covered, max_nodes, max_bytes)?;
+                answer.pprof = Some(answers::Pprof { profile });
+            }
+            _ => answer.flamegraph = Some(as_levels(graph, max_nodes, max_bytes)?),
+        }
+        Ok(encoding.reply(&answer))
+    };
+    merge(&app, request, view).await
+}
+
+pub async fn select_merge_profile(
+    State(app): State<Arc<App>>,
+    Unary(encoding, request): Unary<requests::SelectMergeProfile>,
+) -> Answer {
+    let request = SelectMergeStacktraces::from(request);
+    let (max_nodes, max_bytes) = (MaxNodes(request.max_nodes), app.limits.max_graph_size);
+    let view = move |graph, type_id: &TypeId, covered| {
+        Ok(encoding.reply(&as_pprof(graph, type_id, covered, max_nodes, max_bytes)?))
+    };
+    merge(&app, request, view).await
+}
+
+pub async fn diff(
+    State(app): State<Arc<App>>,
+    Unary(encoding, request): Unary<requests::Diff>,
+) -> Answer {
+    let side = |name: &str, request: Option<SelectMergeStacktraces>| {
+        let request = request.ok_or_else(|| invalid(name, "a diff needs both of its sides"))?;
+        let max_nodes = MaxNodes(request.max_nodes);
+        let side = Side::new(&app.limits, request);
+        let named = |error: ApiError| {
+            ApiError::new(error.status, format_args!("{name}: {}", error.message))
+        };
+        side.map(|side| (side, max_nodes)).map_err(named)
+    };
+    let (left, left_nodes) = side("left", request.left)?;
+    let (right, right_nodes) = side("right", request.right)?;
+    let view = move |graph| {
+        encoding.reply(&answers::Stacks { flamegraph: Some(graph), dot: None, pprof: None })
+    };
+    compare(&app, [left, right], left_nodes.or(right_nodes), view).await
+}
+
+/// The stacks that one request asks for.
+pub(super) struct Side {
+    pub subject: Subject,
+    /// Only stacks that begin with these frames.
+    pub call_site: Vec<String>,
+}
+
+impl Side {
+    fn new(limits: &Limits, request: SelectMergeStacktraces) -> Result<Self, ApiError> {
+        let ids =
+            [&request.profile_id_selector, &request.trace_id_selector, &request.span_selector];
+        if ids.iter().any(|ids| !ids.is_empty()) {
+            return Err(unimplemented(
+                "selection by profile, trace or span id",
+                "select by labels",
+            ));
+        }
+        let stacks = request.stack_trace_selector.unwrap_or_default();
+        if stacks.has_other_filters() {
+            return Err(unimplemented(
+                "go_pgo or frame_filter",
+                "stack_trace_selector takes call_site",
+            ));
+        }
+        let range = subject::range(request.start, request.end)?;
+        Ok(Self {
+            subject: Subject::new(limits, &request.type_id, &request.label_selector, range)?,
+            call_site: stacks.call_site.into_iter().map(|location| location.name).collect(),
+        })
+    }
+}
+
+/// As a request gives it: 0 for the default, and below 0 for no limit.
+#[derive(Clone, Copy)]
+pub(super) struct MaxNodes(pub i64);
+
+impl MaxNodes {
+    fn or(self, other: Self) -> Self {
+        if self.0 == 0 { other } else { self }
+    }
+
+    fn limit(self) -> Option<NonZeroUsize> {
+        usize::try_from(self.0).ok().and_then(NonZeroUsize::new)
+    }
+
+    /// Grafana numbers the names of a graph with 16 bits, and a graph has no more names than nodes.
+    fn of_levels(self, frames: usize) -> Option<NonZeroUsize> {
+        let asked = self.or(Self(8192)).limit();
+        let fitting = NonZeroUsize::new(levels::MAX_NAMES).filter(|_| frames >= levels::MAX_NAMES);
+        asked.into_iter().chain(fitting).min()
+    }
+
+    fn of_dot(self) -> usize {
+        self.or(Self(100)).limit().map_or(usize::MAX, NonZeroUsize::get)
+    }
+}
+
+async fn merge(
+    app: &App,
+    request: SelectMergeStacktraces,
+    view: impl FnOnce(FlameGraph, &TypeId, TimeRange) -> Result<Response, QueryError> + Send + 'static,
+) -> Answer {
+    let Side { subject: Subject { query, type_id }, call_site } = Side::new(&app.limits, request)?;
+    let view = move |graph, covered| view(below(graph, &call_site), &type_id, covered);
+    Ok(app.engine.flame_graph(&query, Vec::new(), view).await?)
+}
+
+pub(super) async fn compare(
+    app: &App,
+    [left, right]: [Side; 2],
+    max_nodes: MaxNodes,
+    view: impl FnOnce(answers::FlameGraph) -> Response + Send + 'static,
+) -> Answer {
+    let [left_unit, right_unit] = [&left, &right].map(|side| side.subject.type_id.sample_unit());
+    if left_unit != right_unit {
+        let problem = format!(
+            "it counts {right_unit}, and the left side {left_unit}; compare like with like"
+        );
+        return Err(invalid("right", problem).into());
+    }
+    let (left_site, right_site) = (left.call_site, right.call_site);
+    let max_bytes = app.limits.max_graph_size;
+    let view = move |[(left, _), (right, _)]: [(FlameGraph, TimeRange); 2]| {
+        let (left, right) = (below(left, &left_site), below(right, &right_site));
+        let limit = max_nodes.of_levels(left.frames().len() + right.frames().len());
+        let diff = profiler_model::Diff::new(&left, &right, limit.map(NonZeroUsize::get));
+        check_size(&diff, max_bytes)?;
+        Ok(view(levels::of_diff(&diff)))
+    };
+    Ok(app.engine.diff(&left.subject.query, &right.subject.query, Vec::new(), view).await?)
+}
+
+pub(super) fn as_levels(
+    mut graph: FlameGraph,
+    max_nodes: MaxNodes,
+    max_bytes: usize,
+) -> Result<answers::FlameGraph, QueryError> {
+    let limit = max_nodes.of_levels(graph.frames().len());
+    flame_graph::fit(&mut graph, Format::Json, limit, max_bytes)?;
+    Ok(levels::of_graph(&graph))
+}
+
+/// DOT keeps the largest functions by itself, so only a request for all of them can be too large.
+pub(super) fn as_dot(
+    mut graph: FlameGraph,
+    type_id: &TypeId,
+    max_nodes: MaxNodes,
+    max_bytes: usize,
+) -> Result<String, QueryError> {
+    if max_nodes.of_dot() >= graph.frames().len() {
+        flame_graph::fit(&mut graph, Format::Json, None, max_bytes)?;
+    }
+    Ok(dot::render(&graph, type_id, max_nodes.of_dot()))
+}
+
+/// An export is pruned only on request.
+fn as_pprof(
+    mut graph: FlameGraph,
+    type_id: &TypeId,
+    covered: TimeRange,
+    max_nodes: MaxNodes,
+    max_bytes: usize,
+) -> Result<pprof::Profile, QueryError> {
+    flame_graph::fit(&mut graph, Format::Pprof, max_nodes.limit(), max_bytes)?;
+    Ok(pprof::Profile::new(&graph, type_id, covered))
+}
+
+/// Keeps the stacks that begin with these frames, whole.
+fn below(graph: FlameGraph, call_site: &[String]) -> FlameGraph {
+    if call_site.is_empty() {
+        return graph;
+    }
+    let mut profile = Profile::new();
+    // The caller knows the type, and any will do to rebuild the tree.
+    let series = profile.series(ProfileType::OnCpu, Labels::new());
+    let mut stacks = vec![Some(StackId::EMPTY)];
+    for node in &graph.nodes()[1..] {
+        let frame = graph.frame(node);
+        let fits = || call_site.get(node.depth - 1).is_none_or(|name| *name == levels::name(frame));
+        let stack =
+            node.parent.and_then(|parent| stacks[parent]).filter(|_| fits()).map(|prefix| {
+                let leaf = profile.frame(&frame.name, frame.kind);
+                profile.extend_stack(prefix, leaf)
+            });
+        if let Some(stack) = stack.filter(|_| node.depth >= call_site.len()) {
+            profile.add(series, stack, node.self_time);
+        }
+        stacks.push(stack);
+    }
+    FlameGraph::new(&profile, &TypeSelection::OnCpu, &[])
+}

@@ -1,0 +1,112 @@
+//! The routes by which Pyroscope's SDKs and people upload profiles. Both turn them into batches.
+
+pub mod file;
+mod multipart;
+mod name;
+pub mod push;
+
+use axum::http::{StatusCode, header};
+use profiler_model::{
+    Batch, Profile,
+    import::{Budget, ImportError},
+};
+use sha2::{Digest, Sha256};
+use uuid::Uuid;
+
+use super::{ApiError, App, batches, upload::Upload};
+use crate::{
+    clock::{self, NANOS_PER_MILLI},
+    ingest::Ingested,
+};
+
+/// Imports that are read at once. Each may unpack to the limit, and agents keep the other workers.
+pub const WORKERS: usize = 3;
+
+/// Stores what `read` makes of the body, unless `read` is a refusal already. It runs off the threads that serve
+/// requests.
+async fn import<F>(
+    app: &App,
+    mut upload: Upload,
+    read: Result<F, ApiError>,
+) -> Result<Vec<Ingested>, ApiError>
+where
+    F: FnOnce(&[u8], &mut Budget) -> Result<Vec<Batch>, ImportError> + Send + 'static,
+{
+    let result = async {
+        let read = read?;
+        check_headers(&upload)?;
+        let (body, _place) = upload.receive(app).await?;
+        let _turn = app.imports.acquire().await;
+        let ingested = app.ingest.ingest(body, |body, limits| {
+            let mut budget = Budget::new(limits);
+            // Not every SDK marks what it compresses, so the bytes decide.
+            let mut batches = read(&budget.unpack(&body)?, &mut budget)?;
+            batches.retain(|batch| !batch.profile.is_empty());
+            Ok(batches)
+        });
+        Ok(ingested.await?)
+    };
+    let result = result.await;
+    app.metrics.count_import(batches::outcome(&result, "an import"));
+    if result.is_err() {
+        upload.discard().await;
+    }
+    result
+}
+
+fn check_headers(upload: &Upload) -> Result<(), ApiError> {
+    // Any web page may post text or a form to any address, loopback too. Only browsers say where from.
+    if upload.headers.contains_key(header::ORIGIN)
+        && upload.header("sec-fetch-site") != "same-origin"
+    {
+        let message =
+            "a web page of another origin may not upload; send it without an Origin header";
+        return Err(ApiError::new(StatusCode::FORBIDDEN, message));
+    }
+    let encoding = upload.header(header::CONTENT_ENCODING).trim();
+    if !["", "identity", "gzip"].iter().any(|known| known.eq_ignore_ascii_case(encoding)) {
+        let message =
+            format!("the Content-Encoding is {encoding:?}; send the body as it is, or with gzip");
+        return Err(ApiError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
+    }
+    Ok(())
+}
+
+/// What an upload says of its time, in Unix nanoseconds.
+#[derive(Clone, Copy)]
+struct Interval {
+    from: Option<i64>,
+    until: Option<i64>,
+}
+
+impl Interval {
+    /// A missing end lies `duration_nanos` from the other, and with both missing the batch ends now. A snapshot
+    /// takes no time, and is given the shortest that a query can name.
+    ///
+    /// A profile that names its time is known by its `content`, so sending it twice is harmless. Without a time,
+    /// nothing tells a second delivery from a second profile.
+    fn batch(self, profile: Profile, duration_nanos: i64, content: &[&[u8]]) -> Batch {
+        let duration = match (self.from, self.until) {
+            (Some(from), Some(until)) => until - from,
+            _ => duration_nanos,
+        };
+        let duration = duration.max(NANOS_PER_MILLI);
+        let now = || clock::now_unix_nanos() / NANOS_PER_MILLI * NANOS_PER_MILLI;
+        let start = self.from.unwrap_or_else(|| self.until.unwrap_or_else(now) - duration);
+        Batch {
+            instance: self.from.or(self.until).map_or_else(Uuid::new_v4, |_| identity(content)),
+            sequence: 0,
+            start_unix_nanos: start,
+            duration_nanos: duration.unsigned_abs(),
+            profile,
+        }
+    }
+}
+
+fn identity(content: &[&[u8]]) -> Uuid {
+    let hash = content.iter().fold(Sha256::new(), |hash, part| {
+        hash.chain_update((part.len() as u64).to_be_bytes()).chain_update(part)
+    });
+    let hash = hash.finalize();
+    Uuid::from_bytes(std::array::from_fn(|index| hash[index]))
+}

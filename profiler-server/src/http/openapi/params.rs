@@ -1,0 +1,80 @@
+//! Describes the parameters that several routes take.
+
+use utoipa::{
+    IntoParams,
+    openapi::{
+        ObjectBuilder, Required, Type,
+        path::{Parameter, ParameterBuilder, ParameterIn},
+    },
+};
+
+use crate::http::params::SHORTHANDS;
+
+fn optional(name: &str, kind: Type, description: &str) -> Parameter {
+    ParameterBuilder::new()
+        .name(name)
+        .parameter_in(ParameterIn::Query)
+        .required(Required::False)
+        .description(Some(description))
+        .schema(Some(ObjectBuilder::new().schema_type(kind)))
+        .build()
+}
+
+/// What [`Params::query`](crate::http::params::Params::query) reads.
+pub struct QueryParams;
+
+impl IntoParams for QueryParams {
+    fn into_params(place: impl Fn() -> Option<ParameterIn>) -> Vec<Parameter> {
+        let selector = r#"A Prometheus-style selector: `{namespace="prod",operator=~"Enrich.*"}`"#;
+        let shorthand =
+            "An equality, ANDed with `query`. An empty value selects series without the label";
+        let mut all = vec![optional("query", Type::String, selector)];
+        all.extend(SHORTHANDS.map(|name| optional(name, Type::String, shorthand)));
+        all.extend(TypeAndRange::into_params(place));
+        all
+    }
+}
+
+/// What [`Params::query_of`](crate::http::params::Params::query_of) reads.
+pub struct TypeAndRange;
+
+impl IntoParams for TypeAndRange {
+    fn into_params(_: impl Fn() -> Option<ParameterIn>) -> Vec<Parameter> {
+        let described = [
+            (
+                "type",
+                "`on_cpu`, `off_cpu`, `full` for both, or an imported type's id. Default: `on_cpu`; `full` for \
+                 operators and Flink's route, which take no imported type; every type for lists",
+            ),
+            (
+                "from",
+                "RFC 3339, Unix seconds or milliseconds, `now` or `now-15m`. A window counts if it starts in \
+                 [from, until). Default: 15 minutes before `until`",
+            ),
+            ("until", "A time like `from`. Default: `now`"),
+            (
+                "helpers",
+                "`all`, or `active` to leave out helper threads' idle waits. Default: `all`; `active` for operators \
+                 and Flink's route",
+            ),
+        ];
+        described.map(|(name, description)| optional(name, Type::String, description)).into()
+    }
+}
+
+pub struct GroupBy;
+
+impl IntoParams for GroupBy {
+    fn into_params(_: impl Fn() -> Option<ParameterIn>) -> Vec<Parameter> {
+        vec![optional("group_by", Type::String, "Label names, with commas between")]
+    }
+}
+
+pub struct MaxNodes;
+
+impl IntoParams for MaxNodes {
+    fn into_params(_: impl Fn() -> Option<ParameterIn>) -> Vec<Parameter> {
+        let description = "Keeps the largest nodes, this many at most. The rest become `[other]`, so totals stay exact";
+        vec![optional("max_nodes", Type::Integer, description)]
+    }
+}

@@ -1,0 +1,96 @@
+//! `GET /api/v1/top`
+
+use std::{cmp::Reverse, num::NonZeroUsize, sync::Arc};
+
+use axum::{
+    Json,
+    extract::State,
+    response::{IntoResponse, Response},
+};
+use profiler_model::{FlameGraph, TimeRange, TypeSelection};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{
+    ApiError, App,
+    openapi::QueryParams,
+    params::{Params, parse_count},
+};
+use crate::query::{Helpers, QueryError};
+
+pub const ROUTE: &str = "/api/v1/top";
+const DEFAULT_LIMIT: usize = 100;
+
+#[derive(Serialize, ToSchema)]
+struct Top<'a> {
+    unit: &'a str,
+    /// Of all functions, listed or not.
+    total: u64,
+    /// The start of the first window that was counted, in Unix milliseconds.
+    from: i64,
+    /// The end of the last one.
+    until: i64,
+    functions: Vec<Function>,
+    /// How many functions are beyond `limit`.
+    omitted: usize,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Function {
+    name: String,
+    kind: &'static str,
+    /// In stacks that end in the function.
+    #[serde(rename = "self")]
+    self_time: u64,
+    /// In stacks that hold it, however often.
+    total: u64,
+}
+
+/// Functions by their own time and their total time.
+#[utoipa::path(
+    get, path = ROUTE, operation_id = "top", tag = "Queries",
+    params(
+        QueryParams,
+        ("sort" = Option<String>, Query, description = "`self` (the default) or `total`"),
+        ("limit" = Option<usize>, Query, minimum = 1, description = "The most functions to list. Default: 100"),
+    ),
+    responses((status = 200, description = "The functions, largest first", body = Top)),
+)]
+pub async fn get(State(app): State<Arc<App>>, mut params: Params) -> Result<Response, ApiError> {
+    let query = params.query(&app.limits, TypeSelection::OnCpu, Helpers::All)?;
+    let by_total = params.choice("sort", [("self", false), ("total", true)])?.unwrap_or(false);
+    let limit = params.parsed("limit", parse_count)?.map_or(DEFAULT_LIMIT, NonZeroUsize::get);
+    params.finish()?;
+
+    let max_bytes = app.limits.max_graph_size;
+    let view = move |graph: FlameGraph, covered: TimeRange| {
+        let mut functions = graph.functions();
+        functions.sort_unstable_by_key(|&(frame, amount)| {
+            let (own, total) = (amount.self_time, amount.total);
+            (Reverse(if by_total { (total, own) } else { (own, total) }), frame)
+        });
+        let omitted = functions.len().saturating_sub(limit);
+        functions.truncate(limit);
+        if functions.iter().map(|(frame, _)| frame.name.len() + 80).sum::<usize>() > max_bytes {
+            return Err(QueryError::TooLarge(format!(
+                "the list would take more than {max_bytes} bytes (--max-graph-size); set a lower limit"
+            )));
+        }
+        let functions = functions.into_iter().map(|(frame, amount)| Function {
+            name: frame.to_string(),
+            kind: frame.kind.as_str(),
+            self_time: amount.self_time,
+            total: amount.total,
+        });
+        let top = Top {
+            unit: graph.unit(),
+            total: graph.total(),
+            from: covered.start_millis(),
+            until: covered.end_millis(),
+            functions: functions.collect(),
+            omitted,
+        };
+        Ok(Json(top).into_response())
+    };
+    Ok(app.engine.flame_graph(&query, Vec::new(), view).await?)
+}
