@@ -198,3 +198,17 @@ serviceMonitor:
 prometheusRule:
   enabled: false
   labels: {}
+
+# ConfigMaps for the sidecars of Grafana's chart. The labels are those that the sidecars select by.
+grafana:
+  # Where the ConfigMaps go, if the sidecars do not search the release's namespace.
+  namespace: ""
+  dashboards:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
+    annotations: {}
+  # It holds no token: give Grafana a read token in its variable PROFILER_READ_TOKEN.
+  datasource:
+    enabled: false
+    labels: {grafana_datasource: "1"}
+    annotations: {}

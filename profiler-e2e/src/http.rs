@@ -54,6 +54,26 @@ pub fn get(url: &str, parameters: &[(&str, &str)]) -> Response {
     }
 }
 
+/// Sends a POST request.
+#[track_caller]
+pub fn post(url: &str, content_type: &str, body: &[u8]) -> Response {
+    let request = ureq::http::Request::post(url).header("content-type", content_type);
+    let (head, body) = exchange(request, body).into_parts();
+    Response { status: head.status.as_u16(), body }
+}
+
+#[track_caller]
+fn exchange(request: ureq::http::request::Builder, body: &[u8]) -> ureq::http::Response<Vec<u8>> {
+    let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
+    let client: ureq::Agent = config.timeout_global(Some(Duration::from_mins(1))).build().into();
+    let answer = if body.is_empty() {
+        client.run(request.body(()).expect("a valid request"))
+    } else {
+        client.run(request.body(body).expect("a valid request"))
+    };
+    answer.expect("an answer").map(|mut body| body.read_to_vec().expect("a whole answer"))
+}
+
 /// A server that answers with a function, until it is dropped.
 pub struct Mock {
     /// Its address.
@@ -68,6 +88,34 @@ impl Mock {
         Self::serve(move |request, body| {
             let Response { status, body } = answer(request.url(), body);
             tiny_http::Response::from_data(body).with_status_code(status).boxed()
+        })
+    }
+
+    /// Passes what is under `prefix` on to the server at `url`, and answers other paths in JSON with `other`.
+    pub fn proxy(
+        prefix: &'static str,
+        url: String,
+        other: impl Fn(&str) -> Response + Send + 'static,
+    ) -> Self {
+        let answer = |status: u16, content_type: &[u8], body: Vec<u8>| {
+            let header = Header::from_bytes("Content-Type", content_type).expect("an ASCII type");
+            tiny_http::Response::from_data(body)
+                .with_status_code(status)
+                .with_header(header)
+                .boxed()
+        };
+        Self::serve(move |request, body| {
+            let Some(path) = request.url().strip_prefix(prefix) else {
+                let Response { status, body } = other(request.url());
+                return answer(status, b"application/json", body);
+            };
+            let onward = ureq::http::Request::builder().method(request.method().as_str());
+            let headers = request.headers().iter().filter(|it| !it.field.equiv("host"));
+            let onward = headers.fold(onward.uri(format!("{url}{path}")), |onward, header| {
+                onward.header(header.field.as_str().as_str(), header.value.as_str())
+            });
+            let (head, body) = exchange(onward, body).into_parts();
+            answer(head.status.as_u16(), head.headers["content-type"].as_bytes(), body)
         })
     }
 

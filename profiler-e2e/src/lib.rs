@@ -7,8 +7,10 @@
 
 mod agent;
 mod cgroup;
+pub mod clients;
 mod collector;
 mod elf;
+mod flink_run;
 pub mod formats;
 pub mod hostile;
 pub mod http;
@@ -27,6 +29,7 @@ pub use agent::Agent;
 pub use cgroup::Cgroup;
 pub use collector::{Collector, Window};
 pub use elf::Elf;
+pub use flink_run::FlinkRun;
 pub use process::{Outcome, Process};
 pub use profile::{Profile, Stack, assert_near};
 pub use record::{Record, Recording};

@@ -59,8 +59,13 @@ impl Process {
 
     /// Lets a ready workload go on.
     pub fn go(&mut self) {
+        self.send_line("");
+    }
+
+    /// Writes a line to its input.
+    pub fn send_line(&mut self, line: &str) {
         let input = self.child.stdin.as_mut().expect("the input is open");
-        input.write_all(b"\n").expect("the workload reads its input");
+        writeln!(input, "{line}").expect("the process reads its input");
     }
 
     /// Signals the process alone.

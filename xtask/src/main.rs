@@ -2,6 +2,7 @@
 
 mod arch;
 mod cargo;
+mod clients;
 mod command;
 mod demo;
 mod dist;
@@ -44,7 +45,7 @@ enum Task {
         suite: Option<Suite>,
         /// Run only the tests whose names contain this text
         filter: Option<String>,
-        /// Add the other kernels, arm64, the clusters, and the other JDKs, collectors and releases of Flink
+        /// Add the other kernels, arm64, the clusters, Grafana's panel, and the other JDKs, collectors and releases of Flink
         #[arg(long, conflicts_with = "suite")]
         all: bool,
     },

@@ -30,11 +30,7 @@ pub fn program(name: &str) -> Option<PathBuf> {
         .find(|path| path.is_file())
 }
 
-fn variable(name: &str) -> Option<PathBuf> {
-    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
-}
-
-/// Makes a symbolic link, in place of any file that is there.
+/// Makes `link` point to `original`, unless it does.
 pub fn link(original: &Path, link: &Path) -> Result<()> {
     if fs::read_link(link).is_ok_and(|current| current == original) {
         return Ok(());
@@ -44,4 +40,8 @@ pub fn link(original: &Path, link: &Path) -> Result<()> {
         _ => symlink(original, link),
     }
     .with_context(|| format!("cannot make the link {}", link.display()))
+}
+
+fn variable(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }

@@ -9,6 +9,7 @@ use clap::ValueEnum;
 
 use crate::arch::Arch;
 use crate::cargo::{self, Build};
+use crate::clients;
 use crate::command::{Run, announce, as_root, debugging_variables};
 use crate::guest::{self, Guest};
 use crate::java::{self, Java};
@@ -35,6 +36,10 @@ pub enum Suite {
     Pods,
     /// The Helm chart, the plain manifests and the alert rules
     Deploy,
+    /// Grafana's Go client, the dashboards, pprof and Pyroscope's Python SDK
+    Clients,
+    /// Grafana's flame graph panel in Chromium (with --all)
+    GrafanaPanel,
     /// Java stacks, thread names, rules, Flink and Spark, on JDK 17
     Jvm,
     /// The same on JDK 11, 21 and 25, the other collectors, and Flink 1.20 (with --all)
@@ -84,6 +89,7 @@ impl Suite {
             Self::Linux6_12
                 | Self::Linux6_1Arm64
                 | Self::Linux5_10
+                | Self::GrafanaPanel
                 | Self::JvmMatrix
                 | Self::Jvm6_1
                 | Self::Jvm6_1Arm64
@@ -105,6 +111,8 @@ impl Suite {
             | Self::Scale
             | Self::Pods
             | Self::Deploy
+            | Self::Clients
+            | Self::GrafanaPanel
             | Self::Jvm
             | Self::JvmMatrix => Kind::Host,
             Self::Linux6_1 => Kind::Guest(&guest::LINUX_6_1),
@@ -121,15 +129,18 @@ impl Suite {
     fn java(self) -> Option<&'static Java> {
         match self {
             Self::Jvm => Some(&java::DEFAULT),
+            Self::Clients | Self::GrafanaPanel => Some(&java::DEMO),
             Self::JvmMatrix => Some(&java::MATRIX),
             Self::Jvm6_1 | Self::Jvm6_1Arm64 => Some(&java::PLAIN),
             _ => None,
         }
     }
 
-    /// Installs what the suite needs of Kubernetes.
-    fn prepare_kubernetes(self) -> Result<()> {
+    /// Installs the other projects' programs that the suite runs.
+    fn prepare_tools(self) -> Result<()> {
         match self {
+            Self::Clients => clients::ensure(),
+            Self::GrafanaPanel => clients::ensure_panel(),
             Self::Pods => kubernetes::CONTROL_PLANE.ensure(),
             Self::Deploy => {
                 kubernetes::CONTROL_PLANE.ensure()?;
@@ -147,7 +158,7 @@ impl Suite {
 
     fn run(self, build: &Build, filter: Option<&str>) -> Result<()> {
         let arguments: Vec<_> = [ONE_AT_A_TIME].into_iter().chain(filter).collect();
-        self.prepare_kubernetes()?;
+        self.prepare_tools()?;
         match self.kind() {
             Kind::Unit => run_unit_tests(build, filter),
             Kind::Host => run_as_root(build.end_to_end_test(&self.name())?, &arguments),
@@ -166,16 +177,24 @@ impl Suite {
 
 /// Installs and downloads all that the suites need, so that nothing fails for want of it later.
 pub fn prepare(suites: &[Suite]) -> Result<()> {
-    prepare_all_but_kubernetes(suites)?;
-    suites.iter().try_for_each(|suite| suite.prepare_kubernetes())
+    prepare_all_but_tools(suites)?;
+    suites.iter().try_for_each(|suite| suite.prepare_tools())
 }
 
-/// Kubernetes takes micromamba, and a machine without it can still run the other suites.
-fn prepare_all_but_kubernetes(suites: &[Suite]) -> Result<()> {
+/// The tools take micromamba, and a machine without it can still run the other suites.
+fn prepare_all_but_tools(suites: &[Suite]) -> Result<()> {
     let guests: Vec<_> = suites.iter().filter_map(|suite| suite.guest()).collect();
     let mut needed: Vec<_> = guests.iter().flat_map(|guest| guest.packages()).collect();
-    let with_server =
-        [Suite::Unit, Suite::Pipeline, Suite::Pods, Suite::Deploy, Suite::Jvm, Suite::JvmMatrix];
+    let with_server = [
+        Suite::Unit,
+        Suite::Pipeline,
+        Suite::Pods,
+        Suite::Deploy,
+        Suite::Clients,
+        Suite::GrafanaPanel,
+        Suite::Jvm,
+        Suite::JvmMatrix,
+    ];
     if suites.iter().any(|suite| with_server.contains(suite)) {
         needed.push(packages::POSTGRES);
     }
@@ -188,7 +207,7 @@ fn prepare_all_but_kubernetes(suites: &[Suite]) -> Result<()> {
 
 /// Runs every suite, also after one has failed, and closes with a summary.
 pub fn run(suites: &[Suite], filter: Option<&str>) -> Result<()> {
-    prepare_all_but_kubernetes(suites)?;
+    prepare_all_but_tools(suites)?;
     let host = Arch::host()?;
     let foreign = |suite: &Suite| suite.guest().is_some_and(|guest| guest.arch != host);
     announce!("Building the programs and tests");

@@ -161,8 +161,8 @@ groups:
 
       - alert: ProfilerServerQueriesFail
         expr: |
-          sum without (route, status) (rate(profiler_server_requests_total{route!~"/api/v1/batches|/healthz|/readyz|/metrics|unknown", status=~"5..|429"}[5m]))
-          / sum without (route, status) (rate(profiler_server_requests_total{route!~"/api/v1/batches|/healthz|/readyz|/metrics|unknown"}[5m])) > 0.1
+          sum without (route, status) (rate(profiler_server_requests_total{route!~"/api/v1/batches|/ingest|/push.v1.PusherService/Push|/healthz|/readyz|/metrics|unknown", status=~"5..|429"}[5m]))
+          / sum without (route, status) (rate(profiler_server_requests_total{route!~"/api/v1/batches|/ingest|/push.v1.PusherService/Push|/healthz|/readyz|/metrics|unknown"}[5m])) > 0.1
         for: 10m
         labels:
           severity: warning

@@ -43,6 +43,7 @@ pub fn everything() -> Value {
             "tlsSecret": "certificate",
             "annotations": {"size": "32"},
         },
+        "grafana": {"dashboards": {"enabled": true}, "datasource": {"enabled": true}},
         "agent": program,
         "server": program,
         "postgres": pod,

@@ -3,6 +3,7 @@
 mod admission;
 mod alerts;
 mod chart;
+mod grafana;
 mod postgres;
 mod rendering;
 mod secrets;

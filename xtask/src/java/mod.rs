@@ -14,8 +14,9 @@ use anyhow::Result;
 
 pub use self::framework::Framework;
 pub use self::jdk::Jdk;
+use crate::cargo;
 use crate::command::{Run, announce};
-use crate::{cargo, paths};
+use crate::paths;
 
 /// What a suite needs besides [`Jdk::DEFAULT`] and the plain workloads.
 pub struct Java {

@@ -1,0 +1,8 @@
+//! Other projects' clients, and the shipped dashboards, against the running server.
+
+mod dashboards;
+mod go_client;
+mod one_core;
+mod pprof_tool;
+mod prometheus;
+mod python_sdk;

@@ -1,0 +1,52 @@
+//! Grafana's flame graph panel, bundled into a page, and a browser to show it.
+
+use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use super::{cached, folder};
+use crate::cargo;
+use crate::command::Run;
+use crate::paths::{self, link};
+use crate::setup::packages::{self, Package};
+
+const PACKAGES: [Package; 4] = [
+    Package::with_program("chromium", "chromium"),
+    Package::with_program("fontconfig", "fc-list"),
+    Package::with_program("nodejs", "node"),
+    Package::with_program("npm", "npm"),
+];
+
+pub fn ensure_panel() -> Result<()> {
+    packages::ensure(&PACKAGES)?;
+    let source = paths::checkout().join(cargo::END_TO_END).join("panel");
+    let manifest = fs::read(source.join("package.json"))?;
+    let mut digest = DefaultHasher::new();
+    manifest.hash(&mut digest);
+    let install = |folder: &Path| {
+        fs::write(folder.join("package.json"), &manifest)?;
+        Command::new("npm")
+            .args(["install", "--legacy-peer-deps", "--ignore-scripts", "--no-audit", "--no-fund"])
+            .arg("--loglevel=error")
+            .current_dir(folder)
+            .run()
+    };
+    let modules = cached(&format!("panel-{:x}", digest.finish()), install)?.join("node_modules");
+
+    fs::create_dir_all(folder())?;
+    link(&modules, &folder().join("node_modules"))?;
+    for name in ["node", "chromium"] {
+        link(&paths::program(name).context("it was just installed")?, &folder().join(name))?;
+    }
+    Command::new(modules.join(".bin/esbuild"))
+        .args(["page.js", "--bundle", "--log-level=error", "--loader:.ttf=empty"])
+        .args(["--alias:@grafana/assistant=./no-assistant.js", "--define:global=globalThis"])
+        .arg("--define:process.env.NODE_ENV=\"production\"")
+        .arg(format!("--outfile={}", folder().join("panel.js").display()))
+        .env("NODE_PATH", &modules)
+        .current_dir(source)
+        .run()
+}
