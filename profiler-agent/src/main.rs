@@ -1,13 +1,15 @@
 //! The agent: profiles the threads of one machine, and sends a batch a window to the server.
 //!
 //! A sample passes through [`kernel`], [`collect`] (with [`code`], [`runtime`], [`framework`] and [`label`]), [`window`],
-//! [`kubernetes`], [`symbols`] and [`ship`].
+//! [`kubernetes`], [`symbols`] and [`ship`]. Orders for a [`capture`] come through [`fleet`].
 
+mod backoff;
+mod capture;
 mod code;
 mod collect;
 mod commands;
+mod fleet;
 mod framework;
-mod http;
 mod kernel;
 mod kubernetes;
 mod label;
@@ -16,6 +18,7 @@ mod metrics;
 mod pipeline;
 mod runtime;
 mod ship;
+mod state_folder;
 mod symbols;
 mod window;
 

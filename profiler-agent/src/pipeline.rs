@@ -7,13 +7,13 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 
 use anyhow::{Context, Result};
-use profiler_model::Profile;
+use profiler_model::{CaptureMark, Profile};
 use profiler_service::metrics::Waiting;
 use rustix::event::{EventfdFlags, eventfd};
 use tokio::sync::{mpsc as async_mpsc, oneshot, watch};
 
 use crate::code::truncation;
-use crate::collect::{Collector, CollectorOptions};
+use crate::collect::{Abilities, Collector, CollectorOptions};
 use crate::kubernetes::Pods;
 use crate::metrics::Metrics;
 use crate::symbols::{Debuginfod, Namer, SymbolOptions};
@@ -29,9 +29,11 @@ pub struct NamedWindow {
     pub start_unix_nanos: i64,
     pub duration_nanos: u64,
     pub profile: Profile,
+    pub captures: Vec<CaptureMark>,
 }
 
 pub struct Pipeline {
+    pub abilities: Abilities,
     stop: Arc<OwnedFd>,
     stop_downloads: Option<watch::Sender<bool>>,
     stop_waiting: Option<Arc<AtomicBool>>,
@@ -51,10 +53,12 @@ impl Pipeline {
         let (mut labeller, stop_waiting) = pods
             .map(|Pods { rule, list, labeller }| {
                 (options.kernel.pods, options.pods) = (rule, Some(list));
+                options.captures.pods = Some(labeller.names());
                 let stopper = labeller.stopper();
                 (labeller, stopper)
             })
             .unzip();
+        options.captures.labels = symbols.labels.clone();
         let stop_downloads = symbols.debuginfod.as_ref().map(Debuginfod::stopper);
         let stop = Arc::new(eventfd(0, EventfdFlags::CLOEXEC)?);
         let (closed, to_name) = mpsc::sync_channel::<(ClosedWindow, Waiting)>(BACKLOG);
@@ -68,9 +72,9 @@ impl Pipeline {
             let send = |window| Ok(closed.send((window, queue.enter()))?);
             // A send fails only if the agent is ending anyway.
             match Collector::start(options, own_metrics) {
-                Ok(collector) => {
+                Ok((collector, abilities)) => {
                     release_free_memory();
-                    let _ = report_start.send(Ok(()));
+                    let _ = report_start.send(Ok(abilities));
                     let _ = report_end.send(collector.run(&own_stop, send));
                 }
                 Err(error) => drop(report_start.send(Err(error))),
@@ -85,13 +89,16 @@ impl Pipeline {
                     if let Some(labeller) = &mut labeller {
                         labeller.label(&mut window);
                     }
-                    let ClosedWindow { start_unix_nanos, duration_nanos, entries, .. } = window;
+                    let ClosedWindow {
+                        start_unix_nanos, duration_nanos, entries, captures, ..
+                    } = window;
                     drop(waiting);
                     let _busy = own_metrics.namer.start();
                     let window = NamedWindow {
                         start_unix_nanos,
                         duration_nanos,
                         profile: namer.profile(&entries),
+                        captures,
                     };
                     if output.blocking_send(window).is_err() {
                         return;
@@ -101,8 +108,8 @@ impl Pipeline {
             },
         )?;
 
-        started.await.context("the collector failed")??;
-        Ok(Self { stop, stop_downloads, stop_waiting, windows, outcome })
+        let abilities = started.await.context("the collector failed")??;
+        Ok(Self { abilities, stop, stop_downloads, stop_waiting, windows, outcome })
     }
 
     /// Ends the current window now, and makes it the last.

@@ -15,6 +15,10 @@ pub const MAX_FILES: u32 = 8192;
 pub const MAX_THRESHOLDS: u32 = 4096;
 /// The most PIDs that one pass over the tasks can adopt or release.
 pub const MAX_WANTED: u32 = 4096;
+/// The most threads that captures can sample faster at once.
+pub const MAX_FOCUSED: u32 = 16_384;
+/// Set in a PID, it stands for the threads of the process that a capture samples faster, which have a threshold of their own.
+pub const FOCUSED_PID: u32 = 1 << 31;
 /// The most pods that can be listed as exceptions.
 pub const MAX_LISTED_PODS: u32 = 8192;
 /// The most pods that can be noted as kept out.
@@ -66,6 +70,20 @@ pub struct Control {
     pub copies_all: u64,
     /// Nonzero to adopt every task.
     pub whole_machine: u64,
+    /// A listing gives each thread that was born before this time its [`Focus`], or takes it away.
+    pub focus_before: u64,
+}
+
+/// How a capture wants a thread sampled. A new thread starts with that of its parent.
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Focus {
+    /// A period shorter than [`Settings::period`], or zero.
+    pub period: u64,
+    /// Counts if it is above [`Settings::max_frames`].
+    pub max_frames: u64,
+    /// It lapses at this time, whatever becomes of the agent.
+    pub until: u64,
 }
 
 /// What the agent's list of pods means. The node's own processes count as the pod with the key zero.

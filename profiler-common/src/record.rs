@@ -84,6 +84,10 @@ pub struct Sample {
     pub subject: Subject,
     /// When it was taken.
     pub at: u64,
+    /// The period at which a capture samples the thread, or zero.
+    pub fine_period: u64,
+    /// The most user frames that it may have.
+    pub max_frames: u64,
     /// The wait, unless the sample is on-CPU.
     pub wait: Wait,
     /// What the thread waited in.

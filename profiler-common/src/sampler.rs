@@ -35,6 +35,10 @@ impl Sampler {
         if duration >= period {
             return duration;
         }
+        if self.carried >= period {
+            // The period has shrunk. Working off the excess would keep the next waits whatever their length.
+            self.carried = self.carried.checked_rem(period).unwrap_or(0);
+        }
         self.carried = self.carried.wrapping_add(duration);
         if self.carried < period {
             return 0;

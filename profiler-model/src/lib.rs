@@ -19,6 +19,7 @@
 pub mod batch;
 mod diff;
 mod flame_graph;
+pub mod fleet;
 pub mod format;
 mod frame;
 pub mod import;
@@ -30,7 +31,7 @@ mod time;
 mod top;
 mod type_id;
 
-pub use batch::{Batch, BatchLimits, DecodeError};
+pub use batch::{Batch, BatchLimits, CaptureMark, DecodeError};
 pub use diff::{Amount, Diff, DiffNode};
 pub use flame_graph::{FlameGraph, Node};
 pub use format::Format;

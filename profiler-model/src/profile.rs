@@ -3,7 +3,7 @@
 use foldhash::{HashMap, fast::RandomState};
 use indexmap::{Equivalent, IndexMap, IndexSet};
 
-use crate::{Frame, FrameKind, Labels, ProfileType};
+use crate::{Frame, FrameKind, Labels, ProfileType, Selector};
 
 macro_rules! id {
     ($(#[$doc:meta])* $name:ident) => {
@@ -140,6 +140,32 @@ impl Profile {
             let stack = stacks.copy(sample.stack, self, StackId::EMPTY);
             self.add(id, stack, sample.value);
         }
+    }
+
+    /// The samples of the series that `selector` matches. With a `depth`, a stack keeps that many innermost frames,
+    /// under the root [`Frame::TRUNCATED`].
+    #[must_use]
+    pub fn excerpt(&self, selector: &Selector, depth: Option<usize>) -> Self {
+        let matches: Vec<bool> =
+            self.series.iter().map(|it| selector.matches(&it.labels)).collect();
+        let is_whole = |sample: &Sample| {
+            depth.is_none_or(|depth| self.leaf_first(sample.stack).nth(depth).is_none())
+        };
+        let (whole, deep): (Vec<_>, Vec<_>) =
+            self.samples().filter(|sample| matches[sample.series.index()]).partition(is_whole);
+        let mut excerpt = Self::new();
+        excerpt.merge_samples(self, whole);
+        for sample in deep {
+            let kept = self.leaf_first(sample.stack).take(depth.unwrap_or_default());
+            let mut frames: Vec<_> =
+                kept.map(|frame| excerpt.frame(&frame.name, frame.kind)).collect();
+            frames.push(excerpt.frame(Frame::TRUNCATED, FrameKind::Synthetic));
+            let Series { profile_type, labels } = self.get_series(sample.series).clone();
+            let (series, stack) =
+                (excerpt.series(profile_type, labels), excerpt.stack(frames.into_iter().rev()));
+            excerpt.add(series, stack, sample.value);
+        }
+        excerpt
     }
 
     /// Whether there is no sample.

@@ -5,8 +5,8 @@
 use std::collections::BTreeMap;
 
 use profiler_model::{
-    Batch, BatchLimits, Diff, FlameGraph, Format, FrameKind, Labels, Profile, ProfileType,
-    Selector, TimeRange, TypeSelection, batch,
+    Batch, BatchLimits, CaptureMark, Diff, FlameGraph, Format, FrameKind, Labels, Profile,
+    ProfileType, Selector, TimeRange, TypeSelection, batch,
 };
 use proptest::{
     collection::vec,
@@ -79,6 +79,12 @@ fn batch(profile: Profile) -> Batch {
         start_unix_nanos,
         duration_nanos: 10_000_000_000,
         profile,
+        captures: vec![CaptureMark {
+            id: 7,
+            part: u32::MAX,
+            elapsed_nanos: 1 << 40,
+            is_last: true,
+        }],
     }
 }
 

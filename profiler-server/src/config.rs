@@ -8,18 +8,28 @@ use std::{
 };
 
 use anyhow::Context;
-use clap::{Args, CommandFactory, FromArgMatches, Parser, value_parser};
+use clap::{Arg, Args, CommandFactory, FromArgMatches, Parser, Subcommand, value_parser};
 use profiler_model::{BatchLimits, DurationError, parse_duration};
-use tracing::level_filters::LevelFilter;
-use tracing_subscriber::EnvFilter;
+use profiler_service::flags::{parse_filter, parse_size};
 
-use crate::{access::AccessFlags, ingest, storage};
+use crate::{
+    access::AccessFlags, capture_command::CaptureCommand, fleet::CaptureFlags, ingest, storage,
+    tls::TlsFlags,
+};
 
 /// Stores the profiles that agents send in Postgres, and serves them as flame graphs.
 // No `Debug`: the database's URL may hold a password.
 #[derive(Parser)]
-#[command(name = "profiler-server", version)]
+#[command(
+    name = "profiler-server",
+    version,
+    args_conflicts_with_subcommands = true,
+    disable_help_subcommand = true
+)]
 pub struct Config {
+    #[command(subcommand)]
+    pub(crate) task: Option<Task>,
+
     /// Address to serve HTTP on. Port 0 takes any free port
     #[arg(
         long,
@@ -63,7 +73,20 @@ pub struct Config {
     pub(crate) access: AccessFlags,
 
     #[command(flatten)]
+    pub(crate) tls: TlsFlags,
+
+    #[command(flatten)]
+    pub(crate) captures: CaptureFlags,
+
+    #[command(flatten)]
     pub(crate) limits: Limits,
+}
+
+/// What to do in place of serving.
+#[derive(Subcommand)]
+pub(crate) enum Task {
+    /// Sample what a selector matches more closely, on every node, and save the result. It needs a running server
+    Capture(CaptureCommand),
 }
 
 #[derive(Args, Clone, Copy)]
@@ -71,12 +94,12 @@ pub struct Config {
 pub(crate) struct Limits {
     /// Largest upload, as sent
     #[arg(long, env = "PROFILER_MAX_UPLOAD_SIZE", value_name = "SIZE", default_value = "32MiB")]
-    #[arg(value_parser = parse_size)]
+    #[arg(value_parser = parse_size::<usize>)]
     pub max_upload_size: usize,
 
     /// Largest upload, decompressed
     #[arg(long, env = "PROFILER_MAX_UNPACKED_SIZE", value_name = "SIZE", default_value = "256MiB")]
-    #[arg(value_parser = parse_size)]
+    #[arg(value_parser = parse_size::<usize>)]
     pub max_unpacked_size: usize,
 
     /// Most frames, stack nodes, series, labels and samples in an upload, together
@@ -98,7 +121,7 @@ pub(crate) struct Limits {
         value_name = "SIZE",
         default_value = "1KiB"
     )]
-    #[arg(value_parser = parse_size)]
+    #[arg(value_parser = parse_size::<usize>)]
     pub max_label_value_size: usize,
 
     /// Most new series of a container, of a process name on a node, or of a service that pushes, in an hour. Beyond
@@ -114,7 +137,7 @@ pub(crate) struct Limits {
 
     /// Longest selector
     #[arg(long, env = "PROFILER_MAX_SELECTOR_SIZE", value_name = "SIZE", default_value = "8KiB")]
-    #[arg(value_parser = parse_size)]
+    #[arg(value_parser = parse_size::<usize>)]
     pub max_selector_size: usize,
 
     /// Longest time that a query may take
@@ -129,7 +152,7 @@ pub(crate) struct Limits {
 
     /// Largest flame graph to write out, before compression
     #[arg(long, env = "PROFILER_MAX_GRAPH_SIZE", value_name = "SIZE", default_value = "256MiB")]
-    #[arg(value_parser = parse_size)]
+    #[arg(value_parser = parse_size::<usize>)]
     pub max_graph_size: usize,
 
     /// Most ids to cache, for each of owners, series, frames and stacks
@@ -141,10 +164,12 @@ impl Config {
     /// Reads the command line and the environment, or exits with the reason. An empty variable counts as unset,
     /// because that is how Compose files and Helm charts pass a value that nobody gave.
     pub fn load() -> Self {
-        let mut command = Self::command().mut_args(|flag| {
+        let unset = |flag: Arg| {
             let value = flag.get_env().and_then(std::env::var_os);
             if value.is_some_and(|value| value.is_empty()) { flag.env(None) } else { flag }
-        });
+        };
+        let mut command =
+            Self::command().mut_args(unset).mut_subcommands(|task| task.mut_args(unset));
         Self::from_arg_matches(&command.get_matches_mut())
             .unwrap_or_else(|error| error.format(&mut command).exit())
     }
@@ -196,29 +221,16 @@ fn parse_wait(text: &str) -> Result<Duration, DurationError> {
     }
 }
 
-/// `tracing` takes any bare word for a module's name, so a misspelt level would silence everything, errors too.
-fn parse_filter(text: &str) -> Result<String, &'static str> {
-    let is_clear = |part: &str| part.contains('=') || part.parse::<LevelFilter>().is_ok();
-    (text.split(',').all(is_clear) && EnvFilter::try_new(text).is_ok())
-        .then(|| text.to_owned())
-        .ok_or("write error, warn, info or debug, or a filter such as info,sqlx=debug")
-}
-
-fn parse_size(text: &str) -> Result<usize, &'static str> {
-    let size = text
-        .parse::<bytesize::ByteSize>()
-        .ok()
-        .and_then(|size| usize::try_from(size.as_u64()).ok());
-    size.filter(|&size| size > 0).ok_or("write a size above zero, such as 4096, 8KiB or 32MiB")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn every_flag_has_its_environment_variable() {
-        for flag in Config::command().get_arguments() {
+        let command = Config::command();
+        for flag in
+            command.get_subcommands().chain([&command]).flat_map(clap::Command::get_arguments)
+        {
             let expected =
                 format!("PROFILER_{}", flag.get_long().unwrap().to_uppercase().replace('-', "_"));
             assert_eq!(flag.get_env().unwrap(), &*expected);

@@ -103,6 +103,7 @@ impl Ingest {
 
         let mut ingested = Vec::new();
         for (totals, prepared) in batches {
+            let prepared = self.cut_parts(prepared).await?;
             let written = self.storage.write(&prepared).await?;
             if let Written::Stored { coarsened_series } = written {
                 self.metrics.stored_bytes.inc_by(std::mem::take(&mut bytes) as u64);
@@ -113,6 +114,18 @@ impl Ingest {
             ingested.push(Ingested { range: prepared.batch().range(), totals, is_duplicate });
         }
         Ok(ingested)
+    }
+
+    async fn cut_parts(&self, mut prepared: PreparedBatch) -> Result<PreparedBatch, IngestError> {
+        if prepared.batch().captures.is_empty() {
+            return Ok(prepared);
+        }
+        let filters = self.storage.capture_filters(prepared.batch()).await?;
+        let cut = move || {
+            prepared.parts = filters.iter().map(|filter| filter.apply(prepared.batch())).collect();
+            prepared
+        };
+        Ok(tokio::task::spawn_blocking(cut).await?)
     }
 
     /// Besides catching bad clocks, this bounds the partitions that uploads can create, and keeps a batch whose

@@ -7,8 +7,10 @@
 //! It keeps nothing but caches in memory, so any number of replicas can share one database.
 
 mod access;
+mod capture_command;
 mod clock;
 mod config;
+mod fleet;
 mod http;
 mod ingest;
 mod lifecycle;
@@ -16,6 +18,7 @@ mod metrics;
 mod private_postgres;
 mod query;
 mod storage;
+mod tls;
 mod upkeep;
 
 pub use access::Role;

@@ -3,38 +3,49 @@
 use std::{
     io::{ErrorKind, IsTerminal},
     net::SocketAddr,
+    process::ExitCode,
     sync::Arc,
     time::Duration,
 };
 
 use anyhow::{Context, anyhow};
 use axum::serve::ListenerExt;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
     sync::watch,
 };
+use tokio_rustls::TlsAcceptor;
 use tracing::{info, warn};
 use tracing_subscriber::EnvFilter;
 
 use crate::{
     Config,
     access::Access,
+    config::Task,
+    fleet::Fleet,
     http,
     metrics::Metrics,
     private_postgres::PrivatePostgres,
     storage::{Database, Storage},
+    tls::TlsListener,
     upkeep,
 };
 
 /// How long requests in progress get to finish after a signal.
 const GRACE: Duration = Duration::from_secs(10);
 
-/// Serves until SIGTERM, SIGINT or SIGHUP.
-pub fn run(config: &Config) -> anyhow::Result<()> {
-    start_logging(&config.log)?;
+const MAX_FILES: u64 = 1 << 16;
+
+/// Serves until SIGTERM, SIGINT or SIGHUP, unless the command line names another task.
+pub fn run(mut config: Config) -> anyhow::Result<ExitCode> {
     let runtime = tokio::runtime::Runtime::new().context("cannot start threads")?;
-    let outcome = runtime.block_on(run_with_database(config));
+    if let Some(Task::Capture(command)) = config.task.take() {
+        return runtime.block_on(command.execute());
+    }
+    start_logging(&config.log)?;
+    let outcome = runtime.block_on(run_with_database(&config)).map(|()| ExitCode::SUCCESS);
     // A graph that is still being drawn has no reader any more.
     runtime.shutdown_background();
     outcome
@@ -55,17 +66,18 @@ fn start_logging(filter: &str) -> anyhow::Result<()> {
 
 async fn run_with_database(config: &Config) -> anyhow::Result<()> {
     let stop = Stop::on_signals()?;
+    allow_many_connections();
     let metrics = Arc::new(Metrics::new(&config.limits));
     let access = Access::new(&config.access, config.listen, metrics.stale_token_files.clone())?;
+    let tls = config.tls.acceptor(metrics.stale_certificate.clone())?;
     // The port comes first, so that a taken one is reported before a database is made.
     let listener = bind(config.listen).await?;
-    let server = Server { config, listener, access, metrics, stop: stop.clone() };
+    let server = Server { config, listener, tls, access, metrics, stop: stop.clone() };
     if let Some(url) = &config.database_url {
         let database = Database::from_url(url, Config::database_password()?.as_deref())?;
         return server.serve(&database, config.database_wait).await;
     }
-    let settings = config.storage();
-    let connections = settings.write_connections + settings.read_connections;
+    let connections = config.storage().connections();
     let postgres = tokio::select! {
         postgres = PrivatePostgres::start(config.data_dir.as_deref(), config.postgres_bin.as_deref(), connections) => postgres?,
         () = stop.clone().requested() => return Ok(()),
@@ -73,6 +85,16 @@ async fn run_with_database(config: &Config) -> anyhow::Result<()> {
     let outcome = server.serve(&postgres.database(), Duration::ZERO).await;
     postgres.stop().await;
     outcome
+}
+
+/// Every agent holds two connections, and the usual limit is 1,024 files.
+fn allow_many_connections() {
+    let limit = getrlimit(Resource::Nofile);
+    // The server works below it too.
+    let _ = setrlimit(
+        Resource::Nofile,
+        Rlimit { current: limit.maximum.min(Some(MAX_FILES)).max(limit.current), ..limit },
+    );
 }
 
 async fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
@@ -92,6 +114,7 @@ async fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
 struct Server<'a> {
     config: &'a Config,
     listener: TcpListener,
+    tls: Option<TlsAcceptor>,
     access: Access,
     metrics: Arc<Metrics>,
     stop: Stop,
@@ -100,7 +123,7 @@ struct Server<'a> {
 impl Server<'_> {
     /// With a `wait`, it serves while the database is tried. Without, it serves once the database is set up.
     async fn serve(self, database: &Database, wait: Duration) -> anyhow::Result<()> {
-        let Self { config, listener, access, metrics, stop } = self;
+        let Self { config, listener, tls, access, metrics, stop } = self;
         let storage = Arc::new(Storage::new(database, config.storage(), &metrics));
         if wait.is_zero() {
             tokio::select! {
@@ -108,24 +131,40 @@ impl Server<'_> {
                 () = stop.clone().requested() => return Ok(()),
             }
         }
+        let fleet = Arc::new(Fleet::new(Arc::clone(&storage), config.captures, stop.clone()));
         let background = async {
             if !wait.is_zero() {
                 storage.set_up(database, wait).await?;
                 info!("connected to {database}");
             }
-            anyhow::Ok(upkeep::run(&storage, &metrics).await)
+            anyhow::Ok(tokio::join!(upkeep::run(&storage, &fleet, &metrics), fleet.watch()).0)
         };
-        let router = http::router(&storage, &metrics, config.limits, access);
+        let router = http::router(&storage, &fleet, &metrics, config.limits, access);
 
-        info!("listening on http://{}", listener.local_addr()?);
+        info!(
+            "listening on {}://{}",
+            if tls.is_some() { "https" } else { "http" },
+            listener.local_addr()?
+        );
         // Without it answers are only slower, so a failure is no reason to drop the connection.
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        let serve = async {
+            let stop = stop.clone().requested();
+            match tls {
+                Some(tls) => {
+                    axum::serve(TlsListener::new(listener, tls), router)
+                        .with_graceful_shutdown(stop)
+                        .await
+                }
+                None => axum::serve(listener, router).with_graceful_shutdown(stop).await,
+            }
+        };
         let overdue = async {
             stop.clone().requested().await;
             tokio::time::sleep(GRACE).await;
         };
         tokio::select! {
-            served = axum::serve(listener, router).with_graceful_shutdown(stop.clone().requested()) => served?,
+            served = serve => served?,
             () = overdue => warn!("dropping the requests that did not finish within {} s", GRACE.as_secs()),
             failed = background => match failed? {},
         }
@@ -137,7 +176,7 @@ impl Server<'_> {
 
 /// Tells any number of waiters that a signal asked the server to stop.
 #[derive(Clone)]
-struct Stop(watch::Receiver<bool>);
+pub struct Stop(watch::Receiver<bool>);
 
 impl Stop {
     fn on_signals() -> anyhow::Result<Self> {
@@ -158,7 +197,7 @@ impl Stop {
         Ok(Self(receiver))
     }
 
-    async fn requested(mut self) {
+    pub async fn requested(mut self) {
         // The sender only ever ends after it has sent.
         let _ = self.0.wait_for(|&stop| stop).await;
     }

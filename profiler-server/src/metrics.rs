@@ -29,6 +29,7 @@ pub struct Metrics {
     pub upkeep_failures: Counter,
     pub failed_readiness_checks: Counter,
     pub stale_token_files: Gauge,
+    pub stale_certificate: Gauge,
     pub ingest_time: Histogram,
     pub query_time: Histogram,
     /// Batches that have arrived, and wait for a worker.
@@ -38,6 +39,7 @@ pub struct Metrics {
     pub query_workers: Workers,
     pub write_pool: PoolMetrics,
     pub read_pool: PoolMetrics,
+    pub fleet_pool: PoolMetrics,
 }
 
 /// The series of one pool of database connections.
@@ -74,7 +76,7 @@ impl Metrics {
                 ("query", limits.max_concurrent_queries),
             ],
         );
-        let [write_pool, read_pool] = PoolMetrics::register(into, &queues);
+        let [write_pool, read_pool, fleet_pool] = PoolMetrics::register(into, &queues);
         Self {
             batches: labelled(
                 into,
@@ -130,6 +132,11 @@ impl Metrics {
                 "stale_token_files",
                 "Token files that cannot be read again",
             ),
+            stale_certificate: single(
+                into,
+                "stale_certificate",
+                "1 while the certificate's files cannot be read again",
+            ),
             ingest_time: single(
                 into,
                 "ingest_seconds",
@@ -142,6 +149,7 @@ impl Metrics {
             query_workers,
             write_pool,
             read_pool,
+            fleet_pool,
             registry,
         }
     }
@@ -182,15 +190,15 @@ impl Metrics {
 }
 
 impl PoolMetrics {
-    fn register(into: &mut Registry, queues: &Queues) -> [Self; 2] {
-        let pools = ["write", "read"];
-        let open: [Probe; 2] =
+    fn register(into: &mut Registry, queues: &Queues) -> [Self; 3] {
+        let pools = ["write", "read", "fleet"];
+        let open: [Probe; 3] =
             labelled(into, "connections", "Open connections to the database", "pool", pools);
-        let busy: [Probe; 2] =
+        let busy: [Probe; 3] =
             labelled(into, "connections_busy", "Connections in use", "pool", pools);
-        let max: [Gauge; 2] =
+        let max: [Gauge; 3] =
             labelled(into, "connections_max", "The most connections of a pool", "pool", pools);
-        [(0, "write"), (1, "query")].map(|(pool, queue)| Self {
+        [(0, "write"), (1, "query"), (2, "fleet")].map(|(pool, queue)| Self {
             queue: queues.add(queue),
             open: open[pool].clone(),
             busy: busy[pool].clone(),

@@ -5,6 +5,7 @@ use std::{convert::Infallible, time::Duration};
 use tracing::{info, warn};
 
 use crate::{
+    fleet::Fleet,
     metrics::Metrics,
     storage::{Storage, StorageError},
 };
@@ -12,21 +13,22 @@ use crate::{
 const PAUSE: Duration = Duration::from_mins(1);
 
 /// Runs a round now and then one every minute, until it is dropped.
-pub async fn run(storage: &Storage, metrics: &Metrics) -> Infallible {
+pub async fn run(storage: &Storage, fleet: &Fleet, metrics: &Metrics) -> Infallible {
     loop {
-        if let Err(error) = round(storage, metrics).await {
+        if let Err(error) = round(storage, fleet, metrics).await {
             metrics.upkeep_failures.inc();
-            warn!("partition upkeep failed, and runs again in a minute: {error}");
+            warn!("upkeep failed, and runs again in a minute: {error}");
         }
         tokio::time::sleep(PAUSE).await;
     }
 }
 
 /// Removal comes first, because it is what frees a full disk.
-async fn round(storage: &Storage, metrics: &Metrics) -> Result<(), StorageError> {
+async fn round(storage: &Storage, fleet: &Fleet, metrics: &Metrics) -> Result<(), StorageError> {
     for name in storage.remove_expired_partitions().await? {
         metrics.removed_partitions.inc();
         info!("removed partition {name}, which is past the retention");
     }
+    fleet.tidy().await?;
     storage.prepare_partitions().await
 }

@@ -35,6 +35,19 @@ impl Budget {
         Self { per_second, period, last_tick: now, stacks: 0, usage: FxHashMap::default() }
     }
 
+    pub fn per_second(&self) -> f64 {
+        self.per_second
+    }
+
+    pub fn period(&self) -> u64 {
+        self.period
+    }
+
+    /// The PIDs whose thresholds are raised.
+    pub fn raised(&self) -> impl Iterator<Item = u32> {
+        self.usage.iter().filter_map(|(&pid, usage)| usage.raised.map(|_| pid))
+    }
+
     pub fn count(&mut self, sample: &Sample) {
         if matches!(sample.kind, kind::OFF_CPU | kind::WAIT_STARTED) {
             self.stacks += 1;

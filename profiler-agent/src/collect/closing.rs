@@ -8,7 +8,6 @@ use profiler_common::identity::Subject;
 
 use super::Collector;
 use crate::kernel::records::Listed;
-use crate::label::Task;
 use crate::metrics::Lost;
 use crate::window::ClosedWindow;
 
@@ -35,7 +34,7 @@ impl Collector {
         mut take: impl FnMut(ClosedWindow) -> Result<()>,
     ) -> Result<()> {
         loop {
-            let is_last = self.end_early()?;
+            let is_last = self.end_by(0)?;
             while self.kernel.clock.now() <= self.end.monotonic {
                 self.wait(self.end.monotonic, None)?;
             }
@@ -46,9 +45,9 @@ impl Collector {
         }
     }
 
-    /// Moves the end of the current window to now, unless it is too close for that.
-    fn end_early(&mut self) -> Result<bool> {
-        let soon = self.schedule.soon();
+    /// Moves the end of the current window up to `deadline`, or as near as can be. Says whether the end is still to come.
+    pub(super) fn end_by(&mut self, deadline: u64) -> Result<bool> {
+        let soon = self.schedule.soonest(deadline);
         if soon.monotonic >= self.end.monotonic {
             return Ok(self.kernel.clock.now() < self.end.monotonic);
         }
@@ -82,21 +81,18 @@ impl Collector {
         self.file_samples();
         self.open_waits.credit(&listing, end.monotonic, &mut self.windows, &self.ledger);
 
-        let task_of = |subject: &Subject| {
-            let mut task = self
-                .unwinder
-                .runtimes
-                .task(subject)
-                .unwrap_or_else(|| Task::of_comm(&subject.comm));
-            self.rules.apply(&mut task);
-            task
-        };
+        let task_of = |subject: &Subject| self.unwinder.runtimes.task_of(subject, &self.rules);
         let entries =
             self.windows.close(&mut self.divider, |process| self.processes.names(process), task_of);
         self.tidy(start.monotonic)?;
         self.metrics.report_window(listing.len());
+        let captures = self.capturing.captures.mark(start.monotonic, end.monotonic);
+        if captures.iter().any(|mark| mark.is_last) {
+            self.capturing.hasten();
+        }
         Ok(ClosedWindow {
-            start_unix_nanos: start.unix_nanos,
+            captures,
+            start_unix_nanos: self.schedule.stamp(start),
             duration_nanos: start.length_to(end),
             closed: Instant::now(),
             barred: self.membership.barred_pods(&mut self.kernel)?,
@@ -126,7 +122,11 @@ impl Collector {
     }
 
     fn list_threads(&mut self) -> Result<Vec<Listed>> {
-        let listing = self.kernel.list_threads(self.open_waits.detail_from())?;
+        self.list_threads_from(self.open_waits.detail_from())
+    }
+
+    pub(super) fn list_threads_from(&mut self, detail_from: u64) -> Result<Vec<Listed>> {
+        let listing = self.kernel.list_threads(detail_from)?;
         for Listed { reading, .. } in &listing {
             self.processes.observe(reading.subject.process, &reading.origin, reading.at);
             self.unwinder.runtimes.observe(&reading.subject);

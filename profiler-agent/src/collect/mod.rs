@@ -1,6 +1,7 @@
 //! The thread that drains the kernel's records into windows, and closes each window when it is due.
 
 mod budget;
+mod capturing;
 mod closing;
 mod intake;
 mod memory;
@@ -14,12 +15,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use profiler_common::control::Loss;
+use profiler_common::control::{FOCUSED_PID, Loss};
 use profiler_common::record::{Exec, kind};
 use profiler_service::metrics::Busy;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use self::budget::Budget;
+pub use self::capturing::CaptureOptions;
+use self::capturing::Capturing;
 use self::intake::Intake;
 use self::open_waits::OpenWaits;
 use self::scope::Membership;
@@ -28,12 +31,12 @@ use self::unwinder::Unwinder;
 use crate::code::Catalog;
 use crate::kernel::records::Record;
 use crate::kernel::requirements::{Survey, Verdict};
-use crate::kernel::{self, Kernel, KernelOptions, Loaded};
+use crate::kernel::{self, Kernel, KernelOptions, Loaded, ResumeHook};
 use crate::kubernetes::PodList;
 use crate::label::{Processes, Rules};
 use crate::metrics::{Lost, Metrics};
 use crate::runtime::Runtimes;
-use crate::window::{Boundary, ClosedWindow, Divider, Ledger, Schedule, Windows};
+use crate::window::{Boundary, Calendar, ClosedWindow, Divider, Ledger, Schedule, Windows};
 
 /// How long records may lie in the ring if none is urgent.
 const POLL: u64 = 100_000_000;
@@ -42,7 +45,6 @@ const GRACE: u64 = 50_000_000;
 /// The most records taken before the collector looks at the time.
 const DRAIN_BATCH: usize = 4096;
 
-#[derive(Clone, Debug)]
 pub struct CollectorOptions {
     pub kernel: KernelOptions,
     pub scope: Scope,
@@ -54,6 +56,16 @@ pub struct CollectorOptions {
     pub max_tasks: usize,
     pub rules: Rules,
     pub debug_dirs: Vec<PathBuf>,
+    pub captures: CaptureOptions,
+    pub calendar: Arc<Calendar>,
+}
+
+/// What the machine turned out to allow.
+#[derive(Default)]
+pub struct Abilities {
+    pub features: Vec<&'static str>,
+    /// What it does not, with the remedy.
+    pub limits: Vec<String>,
 }
 
 pub struct Collector {
@@ -67,6 +79,8 @@ pub struct Collector {
     intake: Intake,
     open_waits: OpenWaits,
     budget: Budget,
+    cpus: usize,
+    capturing: Capturing,
     processes: Processes,
     rules: Rules,
     ledger: Ledger,
@@ -79,41 +93,43 @@ pub struct Collector {
 
 impl Collector {
     /// Loads the kernel programs and sets their scope. Sampling has begun when this returns.
-    pub fn start(options: CollectorOptions, metrics: Arc<Metrics>) -> Result<Self> {
+    pub fn start(options: CollectorOptions, metrics: Arc<Metrics>) -> Result<(Self, Abilities)> {
         let survey = Survey::take();
         let limits = survey.findings.iter().filter(|finding| finding.verdict == Verdict::Limited);
         let limits: Vec<String> = limits.map(|finding| finding.text.clone()).collect();
-        let Loaded { mut kernel, inspector, pages, runtime_maps, resume_hook, .. } =
+        let Loaded { mut kernel, inspector, pages, runtime_maps, resume_hook, sees_throttling } =
             kernel::load(survey, &options.kernel)?;
-        for limit in limits {
+        for limit in &limits {
             tracing::warn!("{limit}");
         }
         tracing::debug!("resume hook: {resume_hook:?}");
+        let features = [
+            ("resume_hook", resume_hook != ResumeHook::None),
+            ("kernel_unwinding", inspector.finds_mappings()),
+            ("throttling", sees_throttling),
+            ("kubernetes", options.pods.is_some()),
+        ];
+        let features = features.into_iter().filter_map(|(name, has)| has.then_some(name)).collect();
         metrics.watch_ring(kernel.wakeup(), kernel.settings.ring_bytes)?;
         let catalog = Catalog::new(inspector, pages, options.debug_dirs, Arc::clone(&metrics))?;
         let runtimes = Runtimes::new(runtime_maps, kernel.clock, Arc::clone(&metrics));
         let cpus = aya::util::online_cpus().map_or(1, |cpus| cpus.len());
 
-        let schedule = Schedule { clock: kernel.clock, window: options.window };
+        let schedule =
+            Schedule { clock: kernel.clock, window: options.window, calendar: options.calendar };
         let (start, end) = (schedule.now(), schedule.next());
         kernel.steer(|control| control.boundary = end.monotonic)?;
         let membership = Membership::apply(options.scope, options.pods, &mut kernel)?;
         let mut windows = Windows::new(start.monotonic, options.max_tasks);
         windows.open_at(end.monotonic);
-        let settings = kernel.settings;
+        let (settings, clock) = (kernel.settings, kernel.clock);
         let mut collector = Self {
             kernel,
             membership,
             schedule,
             start,
             end,
-            unwinder: Unwinder::new(
-                catalog,
-                runtimes,
-                schedule.clock,
-                settings,
-                Arc::clone(&metrics),
-            ),
+            unwinder: Unwinder::new(catalog, runtimes, clock, settings, Arc::clone(&metrics)),
             intake: Intake::new(settings, Arc::clone(&metrics)),
             open_waits: OpenWaits::default(),
             budget: Budget::new(
@@ -121,6 +137,8 @@ impl Collector {
                 settings.period,
                 start.monotonic,
             ),
+            cpus,
+            capturing: Capturing::new(options.captures),
             processes: Processes::default(),
             rules: options.rules,
             ledger: Ledger::default(),
@@ -131,7 +149,7 @@ impl Collector {
             metrics,
         };
         collector.get_ready()?;
-        Ok(collector)
+        Ok((collector, Abilities { features, limits }))
     }
 
     /// Sends a window after another until `stop` becomes readable, and then the last, partial one.
@@ -149,7 +167,9 @@ impl Collector {
             if self.kernel.clock.now() >= self.end.monotonic + GRACE {
                 send(self.close_window()?)?;
             }
+            self.serve_captures()?;
         }
+        self.capturing.captures.stop(self.kernel.clock.now(), |_| true);
         self.close_now(send)
     }
 
@@ -198,7 +218,10 @@ impl Collector {
                 break;
             }
         }
-        for (pid, threshold) in self.budget.adjust(self.kernel.clock.now()) {
+        let now = self.kernel.clock.now();
+        let fine = self.capturing.budget.iter_mut().flat_map(|budget| budget.adjust(now));
+        let fine = fine.map(|(pid, threshold)| (pid | FOCUSED_PID, threshold));
+        for (pid, threshold) in self.budget.adjust(now).into_iter().chain(fine) {
             if !self.kernel.set_threshold(pid, threshold) {
                 self.metrics.lose(Lost::ThresholdsFull, 1);
             }
@@ -212,7 +235,8 @@ impl Collector {
                 let at = sample.at;
                 let waited = self.kernel.clock.now().saturating_sub(at);
                 self.metrics.ring_wait.observe(Duration::from_nanos(waited));
-                self.budget.count(&sample);
+                let fine = self.capturing.budget.as_mut().filter(|_| sample.fine_period != 0);
+                fine.unwrap_or(&mut self.budget).count(&sample);
                 self.open_waits.note_sample(&sample);
                 self.unwinder.take_sample(sample, trace);
                 self.file_samples();

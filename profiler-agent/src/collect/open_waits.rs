@@ -50,6 +50,17 @@ impl OpenWaits {
         }
     }
 
+    /// Has the waits unwound again whose stacks were cut for their depth.
+    pub fn forget_cut_stacks(&mut self) {
+        self.retry(End::TooDeep);
+    }
+
+    fn retry(&mut self, end: End) {
+        for (_, unwound) in self.unwound.extract_if(|_, unwound| unwound.stack.trace.end == end) {
+            self.detail_from = self.detail_from.min(unwound.start);
+        }
+    }
+
     fn stack_of(&self, reading: &Reading) -> Option<&Unwound> {
         self.unwound
             .get(&reading.subject.thread)
@@ -119,12 +130,6 @@ impl OpenWaits {
         }
         self.reported.clear();
         // A stack that had to do without its rules gets another try in the next window.
-        self.unwound.retain(|_, unwound| {
-            let retry = unwound.stack.trace.end == End::RulesMissing;
-            if retry {
-                self.detail_from = self.detail_from.min(unwound.start);
-            }
-            !retry
-        });
+        self.retry(End::RulesMissing);
     }
 }

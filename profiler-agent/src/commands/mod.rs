@@ -1,6 +1,7 @@
 //! The command line.
 
 mod check;
+mod duty;
 mod kubernetes;
 mod record;
 mod run;
@@ -13,8 +14,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
+use profiler_service::flags::parse_filter;
 use tracing_subscriber::EnvFilter;
-use tracing_subscriber::filter::LevelFilter;
 
 /// Profiles on-CPU and off-CPU time with eBPF.
 #[derive(Parser)]
@@ -61,13 +62,4 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Record(record) => runtime()?.block_on(record.execute()),
         Command::Check(check) => Ok(check.execute()),
     }
-}
-
-fn parse_filter(text: &str) -> Result<String, String> {
-    // A bare word that is no level would be taken for a module, and silence everything else.
-    let mut words = text.split(',').filter(|directive| !directive.contains('='));
-    if let Some(word) = words.find(|word| word.parse::<LevelFilter>().is_err()) {
-        return Err(format!("{word:?} is no level: expected error, warn, info, debug or trace"));
-    }
-    EnvFilter::try_new(text).map(|_| text.to_owned()).map_err(|error| error.to_string())
 }

@@ -1,8 +1,7 @@
 //! `run`: profiles until it is told to stop, and ships every window.
 
-use std::ffi::OsString;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -11,36 +10,34 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, value_parser};
+use profiler_model::fleet::Report;
 use profiler_model::{labels, parse_duration};
-use reqwest::Url;
+use profiler_service::client::{ServerFlags, Servers};
+use profiler_service::flags::parse_size;
+use uuid::Uuid;
 
+use super::duty::Duty;
 use super::kubernetes::KubernetesFlags;
-use super::sampling::{SamplingFlags, parse_size};
+use super::sampling::SamplingFlags;
 use super::signals::StopSignals;
 use super::status;
 use crate::collect::Scope;
-use crate::http;
+use crate::fleet::{self, Health, Link};
 use crate::kernel::requirements::Survey;
 use crate::kubernetes::{self, PodMetrics};
 use crate::label::OWN_LABELS;
 use crate::metrics::Metrics;
 use crate::pipeline::Pipeline;
-use crate::ship::{Shipper, Spool, Uploader};
+use crate::ship::{Shipper, Spool};
+use crate::state_folder::StateFolder;
 
-/// How long the last batches are tried for. What is left stays in the spool for the next agent.
-const LAST_FLUSH: Duration = Duration::from_secs(10);
 /// This leaves a series room for the labels that come from Kubernetes and from frameworks.
 const MAX_FIXED_LABELS: usize = labels::MAX_LABELS / 2;
 
 #[derive(Args)]
 pub struct Run {
-    /// The server's address, such as `http://127.0.0.1:7070`.
-    #[arg(long, env = "PROFILER_SERVER", hide_env_values = true, value_name = "URL", value_parser = http::UrlParser)]
-    server: Url,
-    /// A file with the server's ingest token, read again for each upload. Or put the token itself in
-    /// the variable `PROFILER_TOKEN`.
-    #[arg(long, env = "PROFILER_TOKEN_FILE", hide_env_values = true, value_name = "FILE")]
-    token_file: Option<OsString>,
+    #[command(flatten)]
+    server: ServerFlags,
     /// Profile this process and its descendants. Repeatable. Without --pid or --cgroup, the whole machine.
     #[arg(long, env = "PROFILER_PID", value_name = "N", value_delimiter = ',', value_parser = value_parser!(u32).range(1..))]
     pid: Vec<u32>,
@@ -65,7 +62,7 @@ pub struct Run {
     )]
     state_dir: PathBuf,
     /// The most that unsent batches may take up. The oldest go first.
-    #[arg(long, env = "PROFILER_SPOOL_SIZE", default_value = "256MiB", value_name = "SIZE", value_parser = parse_size)]
+    #[arg(long, env = "PROFILER_SPOOL_SIZE", default_value = "256MiB", value_name = "SIZE", value_parser = parse_size::<u64>)]
     spool_size: u64,
     /// Where to serve /healthz, /readyz and /metrics.
     #[arg(long, env = "PROFILER_LISTEN", default_value = "127.0.0.1:7071", value_name = "ADDRESS", value_parser = parse_address)]
@@ -78,6 +75,7 @@ pub struct Run {
 
 impl Run {
     pub async fn execute(self) -> Result<ExitCode> {
+        let scope_in_words = self.describe_scope();
         let whole_machine = self.pid.is_empty() && self.cgroup.is_empty();
         let scope = if whole_machine {
             Scope::WholeMachine
@@ -100,58 +98,45 @@ impl Run {
             }
             None => None,
         };
-        let uploader = Uploader::new(&self.server, self.token_file.as_deref().map(Path::new))?;
+        let servers = Arc::new(Servers::new(self.server, "ingest")?);
         // A missing privilege comes first, as it would also be why the state folder cannot be written.
         Survey::require_privileges()?;
 
         let mut signals = StopSignals::listen()?;
-        let metrics = Arc::new(metrics);
+        let (metrics, instance) = (Arc::new(metrics), Uuid::new_v4());
         let ready = status::serve(self.listen, Arc::clone(&metrics)).await?;
-        let spool = tokio::select! {
-            spool = Spool::open(&self.state_dir, self.spool_size, metrics.spool_queue.clone()) => spool?,
+        let folder = tokio::select! {
+            folder = StateFolder::take(&self.state_dir, instance) => folder?,
             _ = signals.next() => return Ok(ExitCode::SUCCESS),
         };
-        let shipper = Shipper::new(spool, uploader, Arc::clone(&metrics));
+        let spool = Spool::open(&self.state_dir, self.spool_size, metrics.spool_queue.clone())?;
+        let shipper =
+            Arc::new(Shipper::new(instance, spool, Arc::clone(&servers), Arc::clone(&metrics)));
         let pods = match cluster {
             Some((api, policy, metrics)) => {
                 Some(kubernetes::follow(api, policy, &self.state_dir, self.window, metrics).await)
             }
             None => None,
         };
-        let mut pipeline = Pipeline::start(options, symbols, pods, &metrics).await?;
+        let (board, calendar) = (options.captures.board.clone(), Arc::clone(&options.calendar));
+        let labels = symbols.labels.clone();
+        let pipeline = Pipeline::start(options, symbols, pods, &metrics).await?;
         ready.store(true, Ordering::Relaxed);
-        tracing::info!(
-            "profiling {}, and sending to {}",
-            self.describe_scope(),
-            http::redacted(&self.server)
-        );
+        tracing::info!("profiling {scope_in_words}, and sending to {}", servers.describe());
 
-        let relay = async {
-            loop {
-                tokio::select! {
-                    window = pipeline.next() => match window {
-                        Some(window) => shipper.enqueue(window),
-                        None => break,
-                    },
-                    _ = signals.next() => pipeline.hurry(),
-                }
-            }
+        let link = Link {
+            servers,
+            instance,
+            predecessors: folder.predecessors().to_vec(),
+            report: fleet::report(&labels, scope_in_words, &pipeline.abilities),
+            health: Health::new(Arc::clone(&metrics), Arc::clone(&shipper)),
+            board,
+            calendar,
         };
-        tokio::select! {
-            () = relay => ready.store(false, Ordering::Relaxed),
-            _ = shipper.keep_sending() => {}
-        }
-        tokio::select! {
-            _ = tokio::time::timeout(LAST_FLUSH, shipper.flush()) => {}
-            _ = signals.next() => {}
-        }
-        if let unsent @ 1.. = shipper.unsent() {
-            tracing::warn!(
-                "{unsent} batches stay in {} for the next agent to send",
-                self.state_dir.display()
-            );
-        }
-        pipeline.finish().await.map(|()| ExitCode::SUCCESS)
+        Duty { pipeline, shipper, link, folder, signals, ready, metrics }
+            .serve()
+            .await
+            .map(|()| ExitCode::SUCCESS)
     }
 
     fn describe_scope(&self) -> String {
@@ -159,7 +144,7 @@ impl Run {
         let parts: Vec<String> = pids
             .chain(self.cgroup.iter().map(|path| format!("cgroup {}", path.display())))
             .collect();
-        if parts.is_empty() { "the whole machine".to_owned() } else { parts.join(", ") }
+        if parts.is_empty() { Report::WHOLE_MACHINE.to_owned() } else { parts.join(", ") }
     }
 }
 

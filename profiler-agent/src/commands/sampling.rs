@@ -1,18 +1,19 @@
 //! The flags that say how to sample, which `run`, `record` and `check` share.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use bytesize::ByteSize;
 use clap::{Args, value_parser};
 use profiler_common::control::pods;
 use profiler_common::record::MAX_FRAMES;
 use profiler_model::{Labels, labels};
+use profiler_service::client::url;
+use profiler_service::flags::parse_size;
 use reqwest::Url;
 
-use crate::collect::{CollectorOptions, Scope};
-use crate::http;
+use crate::collect::{CaptureOptions, CollectorOptions, Scope};
 use crate::kernel::{KernelOptions, OffCpuStacks};
 use crate::label::Rules;
 use crate::symbols::{Debuginfod, SymbolOptions};
@@ -33,7 +34,7 @@ pub struct KernelFlags {
     #[arg(long, env = "PROFILER_RING_SIZE", default_value = "8MiB", value_name = "SIZE", value_parser = parse_ring_size)]
     ring_size: u32,
     /// The most kernel memory for unwind rules.
-    #[arg(long, env = "PROFILER_RULE_MEMORY", default_value = "128MiB", value_name = "SIZE", value_parser = parse_size)]
+    #[arg(long, env = "PROFILER_RULE_MEMORY", default_value = "128MiB", value_name = "SIZE", value_parser = parse_size::<u64>)]
     rule_memory: u64,
 }
 
@@ -62,10 +63,10 @@ pub struct SamplingFlags {
     )]
     debug_dir: Vec<PathBuf>,
     /// A debuginfod server to ask for the debug files of stripped binaries. None is asked by default.
-    #[arg(long, env = "PROFILER_DEBUGINFOD", hide_env_values = true, value_name = "URL", value_parser = http::UrlParser)]
+    #[arg(long, env = "PROFILER_DEBUGINFOD", hide_env_values = true, value_name = "URL", value_parser = url::Parser)]
     debuginfod: Option<Url>,
     /// The most debug information held at once. A file with more gets names, but no inlined frames.
-    #[arg(long, env = "PROFILER_DEBUG_MEMORY", default_value = "128MiB", value_name = "SIZE", value_parser = parse_size)]
+    #[arg(long, env = "PROFILER_DEBUG_MEMORY", default_value = "128MiB", value_name = "SIZE", value_parser = parse_size::<u64>)]
     debug_memory: u64,
 }
 
@@ -94,6 +95,8 @@ impl SamplingFlags {
             off_cpu_budget: self.off_cpu_budget,
             max_tasks: self.max_tasks as usize,
             debug_dirs: self.debug_dir.clone(),
+            captures: CaptureOptions::default(),
+            calendar: Arc::default(),
         })
     }
 
@@ -110,15 +113,10 @@ impl SamplingFlags {
     }
 }
 
-pub fn parse_size(text: &str) -> Result<u64, String> {
-    text.parse::<ByteSize>()
-        .map(|size| size.as_u64())
-        .map_err(|_| "expected a size such as 64KiB or 256MiB".to_owned())
-}
-
 fn parse_ring_size(text: &str) -> Result<u32, String> {
-    let bytes =
-        u32::try_from(parse_size(text)?).ok().filter(|bytes| (1 << 16..=1 << 30).contains(bytes));
+    let bytes = u32::try_from(parse_size::<u64>(text)?)
+        .ok()
+        .filter(|bytes| (1 << 16..=1 << 30).contains(bytes));
     bytes.map(u32::next_power_of_two).ok_or_else(|| "expected a size from 64KiB to 1GiB".to_owned())
 }
 

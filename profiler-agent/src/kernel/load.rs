@@ -5,9 +5,8 @@ use std::ops::ControlFlow;
 use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use aya::maps::{Map, MapError};
-use aya::programs::perf_event::{PerfEventConfig, PerfEventScope, SamplePolicy, SoftwareEvent};
 use aya::programs::{BtfTracePoint, Iter, KProbe, PerfEvent, Program, ProgramError, RawTracePoint};
 use aya::{Btf, Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
@@ -17,7 +16,7 @@ use profiler_common::syscall::Calls;
 
 use super::btf::KernelTypes;
 use super::requirements::Survey;
-use super::{Inspector, Kernel, PageStore, Plain, RuntimeMaps, kallsyms};
+use super::{Inspector, Kernel, PageStore, Plain, RuntimeMaps, Timer, kallsyms};
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!(concat!(env!("OUT_DIR"), "/programs.o"));
 
@@ -184,12 +183,15 @@ fn load_with(
         pods: take(programs, "PODS")?,
         barred: take(programs, "BARRED")?,
         thresholds: take(programs, "THRESHOLDS")?,
+        focus: take(programs, "FOCUS")?,
+        _timer: Timer::start(programs, settings.period)?,
+        fine_timer: None,
         losses: take(programs, "LOSSES")?,
         settings,
         clock,
     };
     kernel.steer(|control| *control = Control { copies_all, ..place })?;
-    attach(programs, &resume_hook, options, settings.period)?;
+    attach(programs, &resume_hook, options)?;
     Ok(Loaded {
         kernel,
         inspector,
@@ -231,12 +233,7 @@ fn verify(
     .with_context(|| refused("resume"))
 }
 
-fn attach(
-    programs: &mut Ebpf,
-    resume_hook: &ResumeHook,
-    options: &KernelOptions,
-    period: u64,
-) -> Result<()> {
+fn attach(programs: &mut Ebpf, resume_hook: &ResumeHook, options: &KernelOptions) -> Result<()> {
     let failed = |name: &str| format!("cannot attach to {name}");
     for name in tracepoints(options) {
         program::<BtfTracePoint>(programs, name)?.attach().with_context(|| failed(name))?;
@@ -251,20 +248,6 @@ fn attach(
             resume.attach(symbol, 0).with_context(|| failed(symbol))?;
         }
         ResumeHook::None => {}
-    }
-    let on_cpu = program::<PerfEvent>(programs, "on_cpu")?;
-    for cpu in
-        aya::util::online_cpus().map_err(|(path, error)| anyhow!("cannot read {path}: {error}"))?
-    {
-        let clock = PerfEventConfig::Software(SoftwareEvent::CpuClock);
-        on_cpu
-            .attach(
-                clock,
-                PerfEventScope::AllProcessesOneCpu { cpu },
-                SamplePolicy::Period(period),
-                false,
-            )
-            .with_context(|| format!("cannot start the sampling timer of CPU {cpu}"))?;
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! The agent's side of the kernel programs: loading them, steering them and reading what they send.
 
 mod btf;
+mod focus;
 mod inspector;
 pub mod kallsyms;
 mod load;
@@ -20,9 +21,11 @@ use aya::Ebpf;
 use aya::maps::{Array, HashMap, MapData, PerCpuArray, RingBuf};
 use aya::programs::Iter;
 use aya_log::EbpfLogger;
-use profiler_common::control::{Control, Loss, MAX_WANTED, Settings};
+use profiler_common::control::{Control, Focus, Loss, MAX_WANTED, Settings};
+use profiler_common::identity::ThreadId;
 use profiler_common::place::PodKey;
 
+use self::focus::Timer;
 pub use self::inspector::{Inspector, KernelClock};
 pub use self::load::{KernelOptions, Loaded, OffCpuStacks, ResumeHook, load};
 pub use self::pages::{PageStore, StoredTable};
@@ -48,6 +51,9 @@ pub struct Kernel {
     pods: HashMap<MapData, Plain<PodKey>, u8>,
     barred: HashMap<MapData, Plain<PodKey>, u64>,
     thresholds: HashMap<MapData, u32, u64>,
+    focus: HashMap<MapData, Plain<ThreadId>, Plain<Focus>>,
+    _timer: Timer,
+    fine_timer: Option<Timer>,
     losses: PerCpuArray<MapData, u64>,
     pub settings: Settings,
     pub clock: KernelClock,

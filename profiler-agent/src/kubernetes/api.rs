@@ -16,7 +16,6 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout_at};
 
 use super::object::{Event, List, Refusal};
-use crate::http;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The server ends a watch after this long. One that lasts beyond [`REQUEST_TIMEOUT`] has a dead connection,
@@ -78,7 +77,7 @@ pub struct Answer {
 impl Api {
     /// Reads the configuration, and contacts nothing yet. Without a file it is that of the agent's pod.
     pub async fn new(kubeconfig: Option<&Path>, node: String) -> Result<Self> {
-        http::choose_cryptography();
+        profiler_service::pem::choose_cryptography();
         let client = match kubeconfig {
             Some(path) => async { client(configuration_in(path).await?) }
                 .await

@@ -18,6 +18,22 @@ use crate::window::{ClosedWindow, Entry};
 /// The program that holds a pod's namespaces. No status ever names its container.
 const SANDBOX: &str = "pause";
 
+type Names = (Arc<ProcessNames>, Arc<Task>);
+
+/// Gives one thread the labels of its pod, as far as they are known now.
+#[derive(Clone)]
+pub struct PodNames(Arc<Shared>);
+
+impl PodNames {
+    pub fn apply(&self, place: Place, names: Names) -> Names {
+        if place.pod == PodKey::NONE {
+            names
+        } else {
+            names_in_pod(place, &names.0, &names.1, &self.0.lock())
+        }
+    }
+}
+
 pub struct Labeller {
     shared: Arc<Shared>,
     hold: Hold,
@@ -36,6 +52,10 @@ impl Labeller {
             has_warned: false,
             metrics,
         }
+    }
+
+    pub fn names(&self) -> PodNames {
+        PodNames(Arc::clone(&self.shared))
     }
 
     /// Set it when someone is waiting for the agent to exit.
@@ -64,7 +84,9 @@ impl Labeller {
                     self.metrics.count_unlabelled(missing, entry.nanoseconds);
                 }
                 let key = (entry.place, Arc::clone(&entry.process), Arc::clone(&entry.task));
-                let names = labelled.entry(key).or_insert_with(|| names_in_pod(entry, &store));
+                let names = labelled.entry(key).or_insert_with(|| {
+                    names_in_pod(entry.place, &entry.process, &entry.task, &store)
+                });
                 (entry.process, entry.task) = names.clone();
             }
         }
@@ -117,16 +139,15 @@ fn places(entries: &[Entry]) -> FxHashSet<Place> {
     places.flatten().filter(|place| place.pod != PodKey::NONE).collect()
 }
 
-fn names_in_pod(entry: &Entry, store: &Store) -> (Arc<ProcessNames>, Arc<Task>) {
-    let process = entry.process.process.clone();
-    let mut task = Task::clone(&entry.task);
-    let Some(pod) = store.get(entry.place.pod) else {
+fn names_in_pod(place: Place, process: &ProcessNames, task: &Task, store: &Store) -> Names {
+    let (process, mut task) = (process.process.clone(), task.clone());
+    let Some(pod) = store.get(place.pod) else {
         // Any systemd service that it has is the container runtime's.
         return (Arc::new(ProcessNames { service: process.clone(), process }), Arc::new(task));
     };
     task.labels.set(labels::NAMESPACE, &pod.namespace);
     task.labels.set(labels::POD, &pod.name);
-    task.labels.set(labels::CONTAINER, pod.container(entry.place.container).unwrap_or_default());
+    task.labels.set(labels::CONTAINER, pod.container(place.container).unwrap_or_default());
     for chosen in &store.policy.labels {
         if let Some(value) = pod.labels.get(&chosen.key) {
             task.labels.set(&chosen.name, labels::shorten_value(value));
@@ -188,6 +209,7 @@ mod tests {
             duration_nanos: 1,
             closed,
             barred: Vec::new(),
+            captures: Vec::new(),
             entries,
         };
         labeller.label(&mut window);

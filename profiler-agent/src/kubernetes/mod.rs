@@ -25,7 +25,7 @@ use rustc_hash::FxHashSet;
 use tokio::sync::{Notify, oneshot};
 
 pub use self::api::Api;
-pub use self::labeller::Labeller;
+pub use self::labeller::{Labeller, PodNames};
 pub use self::metrics::PodMetrics;
 pub use self::policy::{LabelKey, Policy, UnknownPods};
 use self::saved::Saved;
@@ -46,7 +46,7 @@ pub struct Pods {
     pub labeller: Labeller,
 }
 
-/// The store, between the watch and the labeller. The collector never takes this lock.
+/// The store, between the watch and the labeller. The collector takes this lock only during a capture.
 struct Shared {
     store: Mutex<Store>,
     changed: Condvar,

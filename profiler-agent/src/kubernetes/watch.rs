@@ -13,7 +13,7 @@ use super::api::{Answer, Api, Failure};
 use super::metrics::{PodMetrics, Verb};
 use super::object::{Event, List};
 use super::store::Store;
-use crate::http::jittered;
+use crate::backoff::jittered;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);

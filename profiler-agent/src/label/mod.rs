@@ -9,7 +9,7 @@ mod wait;
 pub use descriptors::Descriptors;
 pub use process::{ProcessNames, Processes};
 use profiler_common::clock::State;
-use profiler_model::labels;
+use profiler_model::{Labels, labels};
 pub use rules::Rules;
 pub use task::{StackReader, Task, Verdict};
 pub use wait::WaitReason;
@@ -37,6 +37,20 @@ pub const FRAMEWORK_LABELS: [&str; 9] = [
     labels::SUBTASK,
     labels::ROLE,
 ];
+
+/// The labels that all of a thread's series have, given those of the agent.
+pub fn of_thread(fixed: &Labels, process: &ProcessNames, task: &Task) -> Labels {
+    let mut all = fixed.clone();
+    for (name, value) in task.labels.iter() {
+        all.set(name, value);
+    }
+    all.set(labels::PROCESS, &process.process);
+    if all.get(labels::SERVICE_NAME).is_none() {
+        all.set(labels::SERVICE_NAME, labels::shorten_value(&process.service));
+    }
+    all.set(labels::TASK, &task.name);
+    all
+}
 
 pub fn state(state: State) -> &'static str {
     match state {

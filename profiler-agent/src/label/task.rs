@@ -29,6 +29,11 @@ impl Verdict {
 pub trait StackReader: Send + Sync {
     /// `frames` are the names of the user frames, outermost first.
     fn read(&self, frames: &[&str], verdict: &mut Verdict);
+
+    /// The operators that it can find.
+    fn operators(&self) -> Vec<&str> {
+        Vec::new()
+    }
 }
 
 /// Threads with equal names and labels are pooled.

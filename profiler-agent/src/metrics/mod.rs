@@ -28,10 +28,11 @@ pub enum Lost {
     ThresholdsFull,
     JavaThreadsFull,
     JavaNamesFull,
+    FocusFull,
 }
 
 /// The label and the log text of each [`Lost`], in order.
-const LOSSES: [(&str, &str); 10] = [
+const LOSSES: [(&str, &str); 11] = [
     ("ring_full", "samples, as the ring buffer was full; totals are unaffected. Raise --ring-size"),
     (
         "copy_ring_full",
@@ -51,7 +52,34 @@ const LOSSES: [(&str, &str); 10] = [
     ),
     ("java_threads_full", "Java threads' names at their renames, as there are too many threads"),
     ("java_names_full", "whole names of Java threads, as there were too many in a window"),
+    (
+        "focus_full",
+        "threads' finer sampling, as captures have too many threads; totals are unaffected",
+    ),
 ];
+
+/// The label and the text of each way to lose a batch, in the order of [`Delivery`].
+const LOST_BATCHES: [(&str, &str); 4] = [
+    ("batch_refused", "batches, as the server refused them; its log and the agent's say why"),
+    ("batch_dropped", "batches, as the spool was full. Reach the server, or raise --spool-size"),
+    ("batch_damaged", "batches, as their files were damaged"),
+    ("batch_missing", "batches, as they were deleted from the state folder"),
+];
+
+/// How often something was lost for one reason.
+pub struct Tally {
+    pub reason: &'static str,
+    /// It follows the words "lost" and a number.
+    pub text: &'static str,
+    pub count: u64,
+}
+
+/// What went wrong with the state folder.
+#[derive(Clone, Copy, Debug)]
+pub enum StateFailure {
+    Deleted,
+    Unwritable,
+}
 
 impl From<Loss> for Lost {
     fn from(loss: Loss) -> Self {
@@ -80,6 +108,8 @@ pub enum Delivery {
     Denied,
     Refused,
     Dropped,
+    Damaged,
+    Missing,
 }
 
 /// Whether a frame got a name, and if not, why.
@@ -98,7 +128,8 @@ pub struct Metrics {
     frames: [Counter; 4],
     lost: [Counter; LOSSES.len()],
     logged: [AtomicU64; LOSSES.len()],
-    batches: [Counter; 5],
+    batches: [Counter; 7],
+    state_failures: [Counter; 2],
     fallbacks: [Counter; 2],
     windows: Counter,
     threads: Gauge,
@@ -166,7 +197,14 @@ impl Metrics {
                 "batches",
                 "Attempts to send a batch",
                 "result",
-                ["sent", "retried", "denied", "refused", "dropped"],
+                ["sent", "retried", "denied", "refused", "dropped", "damaged", "missing"],
+            ),
+            state_failures: labelled(
+                into,
+                "state_failures",
+                "Failures of the state folder",
+                "reason",
+                ["deleted", "unwritable"],
             ),
             fallbacks: labelled(
                 into,
@@ -226,6 +264,21 @@ impl Metrics {
 
     pub fn lose(&self, what: Lost, count: u64) {
         self.lost[what as usize].inc_by(count);
+    }
+
+    pub fn fail_state(&self, failure: StateFailure) {
+        self.state_failures[failure as usize].inc();
+    }
+
+    /// Every kind of loss, always in one order.
+    pub fn losses(&self) -> Vec<Tally> {
+        let batches = LOST_BATCHES.into_iter().zip(&self.batches[Delivery::Refused as usize..]);
+        let state = (
+            ("state_deleted", "state folders, as they were deleted"),
+            &self.state_failures[StateFailure::Deleted as usize],
+        );
+        let all = LOSSES.into_iter().zip(&self.lost).chain(batches).chain([state]);
+        all.map(|((reason, text), counter)| Tally { reason, text, count: counter.get() }).collect()
     }
 
     /// How many stacks there were, and how many of them whole.

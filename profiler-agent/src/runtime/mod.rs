@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 
 use crate::code::{AddressSpace, Catalog, Library};
 use crate::kernel::{KernelClock, RuntimeMaps};
-use crate::label::Task;
+use crate::label::{Rules, Task};
 use crate::metrics::{Fallback, Metrics};
 
 /// The first pause before a runtime that is still starting is looked at again. Each is half as long again.
@@ -208,8 +208,12 @@ impl Runtimes {
         self.get(process).map(Runtime::description)
     }
 
-    pub fn task(&self, subject: &Subject) -> Option<Task> {
-        Some(self.get(subject.process)?.task(subject))
+    /// By the thread's runtime or else the kernel's name for it, and then by the rules.
+    pub fn task_of(&self, subject: &Subject, rules: &Rules) -> Task {
+        let runtime = self.get(subject.process);
+        let mut task = runtime.map_or_else(|| Task::of_comm(&subject.comm), |it| it.task(subject));
+        rules.apply(&mut task);
+        task
     }
 
     pub fn frame(&mut self, process: ProcessId, frame: Frame) -> Option<FrameNames> {

@@ -1,29 +1,31 @@
 //! Gets each window to the server: into the spool first, and out of it once the server has committed it.
 
 mod spool;
-mod upload;
 
+use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use profiler_model::{Batch, BatchLimits, batch};
+use profiler_model::{Batch, BatchLimits, CaptureMark, batch};
+use profiler_service::client::{Failure, Servers};
+use reqwest::header::CONTENT_TYPE;
+use reqwest::{Method, RequestBuilder};
+use rustc_hash::FxHashMap;
 use tokio::sync::Notify;
 use uuid::Uuid;
 
 pub use self::spool::Spool;
-use self::upload::Failure;
-pub use self::upload::Uploader;
-use crate::http::jittered;
-use crate::metrics::{Delivery, Metrics};
+use crate::backoff::Backoff;
+use crate::metrics::{Delivery, Metrics, StateFailure};
 use crate::pipeline::NamedWindow;
 
-const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const MAX_BACKOFF: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_mins(1);
 
 pub struct Shipper {
     instance: Uuid,
     state: Mutex<State>,
-    uploader: Uploader,
+    servers: Arc<Servers>,
     arrived: Notify,
     metrics: Arc<Metrics>,
 }
@@ -31,13 +33,18 @@ pub struct Shipper {
 struct State {
     spool: Spool,
     sequence: u64,
+    /// How many batches each running capture has had.
+    parts: FxHashMap<u64, u32>,
+    /// Why the last attempt failed.
+    failure: Option<String>,
 }
 
 impl Shipper {
-    pub fn new(spool: Spool, uploader: Uploader, metrics: Arc<Metrics>) -> Self {
+    pub fn new(instance: Uuid, spool: Spool, servers: Arc<Servers>, metrics: Arc<Metrics>) -> Self {
         metrics.set_spool_size(spool.bytes(), spool.limit());
-        let state = Mutex::new(State { spool, sequence: 0 });
-        Self { instance: Uuid::new_v4(), state, uploader, arrived: Notify::new(), metrics }
+        let state =
+            Mutex::new(State { spool, sequence: 0, parts: FxHashMap::default(), failure: None });
+        Self { instance, state, servers, arrived: Notify::new(), metrics }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -45,19 +52,33 @@ impl Shipper {
     }
 
     pub fn enqueue(&self, window: NamedWindow) {
-        let NamedWindow { start_unix_nanos, duration_nanos, profile } = window;
-        let mut state = self.state();
-        for profile in batch::split(profile, &BatchLimits::DEFAULT) {
-            let batch = Batch {
-                instance: self.instance,
-                sequence: state.sequence,
+        let NamedWindow { start_unix_nanos, duration_nanos, profile, captures } = window;
+        let state = &mut *self.state();
+        let mut profiles = batch::split(profile, &BatchLimits::DEFAULT).into_iter().peekable();
+        while let Some(profile) = profiles.next() {
+            let mut number = |mark: &CaptureMark| {
+                let (part, is_last) = (
+                    state.parts.remove(&mark.id).unwrap_or(0),
+                    mark.is_last && profiles.peek().is_none(),
+                );
+                state.parts.extend((!is_last).then_some((mark.id, part + 1)));
+                CaptureMark { part, is_last, ..*mark }
+            };
+            let captures = captures.iter().map(&mut number).collect();
+            let (instance, sequence) = (self.instance, state.sequence);
+            state.sequence += 1;
+            for _ in 0..state.spool.push(&Batch {
+                instance,
+                sequence,
                 start_unix_nanos,
                 duration_nanos,
                 profile,
-            };
-            state.sequence += 1;
-            for _ in 0..state.spool.push(&batch) {
+                captures,
+            }) {
                 self.metrics.count_batch(Delivery::Dropped);
+            }
+            if state.spool.write_failure().is_some() {
+                self.metrics.fail_state(StateFailure::Unwritable);
             }
         }
         self.metrics.set_spool_size(state.spool.bytes(), state.spool.limit());
@@ -74,41 +95,22 @@ impl Shipper {
 
     /// Sends until the spool is empty, oldest first, however long that takes.
     pub async fn flush(&self) {
-        let mut backoff = FIRST_BACKOFF;
+        let mut backoff = Backoff::up_to(MAX_BACKOFF);
         loop {
             let Some((name, body)) = self.state().spool.oldest() else { return };
-            let outcome = match body {
-                Ok(body) => {
-                    let started = Instant::now();
-                    let outcome = self.uploader.send(body).await;
-                    self.metrics.upload_time.observe(started.elapsed());
-                    outcome
-                }
-                Err(error) => Err(Failure::Refused(format!("it cannot be read back: {error}"))),
-            };
-            match outcome {
-                Ok(()) => {
-                    if backoff > FIRST_BACKOFF {
-                        tracing::info!("the server takes batches again");
-                    }
-                    backoff = FIRST_BACKOFF;
+            match body {
+                Ok(body) => self.send(&name, body, &mut backoff).await,
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                    tracing::error!(
+                        "batch {name} is lost, as it was deleted from the state folder"
+                    );
                     self.state().spool.remove(&name);
-                    self.metrics.count_batch(Delivery::Sent);
+                    self.metrics.count_batch(Delivery::Missing);
                 }
-                Err(Failure::Refused(reason)) => {
-                    tracing::error!("setting batch {name} aside: {reason}");
+                Err(error) => {
+                    tracing::error!("setting batch {name} aside, as its file is damaged: {error}");
                     self.state().spool.set_aside(&name);
-                    self.metrics.count_batch(Delivery::Refused);
-                }
-                Err(Failure::Denied(reason)) => {
-                    tracing::error!("{reason}. Batches are kept, and will be sent again");
-                    self.metrics.count_batch(Delivery::Denied);
-                    back_off(&mut backoff, Duration::ZERO).await;
-                }
-                Err(Failure::Passing { reason, retry_after }) => {
-                    tracing::warn!("{reason}. Batches are kept, and will be sent again");
-                    self.metrics.count_batch(Delivery::Retried);
-                    back_off(&mut backoff, retry_after.unwrap_or_default()).await;
+                    self.metrics.count_batch(Delivery::Damaged);
                 }
             }
             let spool = &self.state().spool;
@@ -116,12 +118,49 @@ impl Shipper {
         }
     }
 
+    async fn send(&self, name: &str, body: Vec<u8>, backoff: &mut Backoff) {
+        let started = Instant::now();
+        let prepare = |request: RequestBuilder| {
+            request.timeout(TIMEOUT).header(CONTENT_TYPE, batch::CONTENT_TYPE).body(body.clone())
+        };
+        let outcome = self.servers.send(Method::POST, batch::ROUTE, prepare).await;
+        self.metrics.upload_time.observe(started.elapsed());
+        self.state().failure = outcome.as_ref().err().map(Failure::to_string);
+        match outcome {
+            Ok(_) => {
+                if backoff.reset() {
+                    tracing::info!("the server takes batches again");
+                }
+                self.state().spool.remove(name);
+                self.metrics.count_batch(Delivery::Sent);
+            }
+            Err(Failure::Refused(reason)) => {
+                tracing::error!("setting batch {name} aside: {reason}");
+                self.state().spool.set_aside(name);
+                self.metrics.count_batch(Delivery::Refused);
+            }
+            Err(Failure::Denied(reason)) => {
+                tracing::error!("{reason}. Batches are kept, and will be sent again");
+                self.metrics.count_batch(Delivery::Denied);
+                backoff.pause(None).await;
+            }
+            Err(Failure::Passing { reason, retry_after }) => {
+                tracing::warn!("{reason}. Batches are kept, and will be sent again");
+                self.metrics.count_batch(Delivery::Retried);
+                backoff.pause(retry_after).await;
+            }
+        }
+    }
+
     pub fn unsent(&self) -> usize {
         self.state().spool.len()
     }
-}
 
-async fn back_off(backoff: &mut Duration, asked_for: Duration) {
-    tokio::time::sleep(asked_for + jittered(*backoff)).await;
-    *backoff = MAX_BACKOFF.min(*backoff * 2);
+    /// What went wrong with the last write to the spool, and with the last upload.
+    pub fn trouble(&self) -> Vec<String> {
+        let state = self.state();
+        let upload =
+            state.failure.as_ref().map(|failure| format!("its last upload failed: {failure}"));
+        state.spool.write_failure().map(str::to_owned).into_iter().chain(upload).collect()
+    }
 }

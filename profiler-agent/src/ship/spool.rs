@@ -4,22 +4,21 @@
 //! `START-INSTANCE-SEQUENCE.batch` so that names sort oldest first.
 
 use std::collections::BTreeMap;
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs;
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use profiler_model::Batch;
 use profiler_service::metrics::{Queue, Waiting};
+
+use crate::state_folder::{create, write_whole};
 
 const FOLDER: &str = "spool-v1";
 const REFUSED: &str = "refused";
 const ENDING: &str = ".batch";
 /// The most refused batches that are kept to be looked into.
 const MAX_REFUSED: usize = 16;
-const LOCK_POLL: Duration = Duration::from_millis(100);
 
 enum Body {
     OnDisk {
@@ -44,36 +43,18 @@ pub struct Spool {
     bytes: u64,
     batches: BTreeMap<String, (Body, Waiting)>,
     queue: Queue,
-    _lock: File,
+    write_failure: Option<String>,
 }
 
 impl Spool {
-    /// Waits until no other agent uses the folder, so that two never count the same time, and takes over
-    /// the batches that are left in it.
-    pub async fn open(state_dir: &Path, limit: u64, queue: Queue) -> Result<Self> {
-        let unusable = || {
-            format!(
-                "cannot use --state-dir {}: choose a folder that the agent may write to",
-                state_dir.display()
-            )
-        };
+    /// Takes over the batches that are left in the state folder, whose lock the caller holds.
+    pub fn open(state_dir: &Path, limit: u64, queue: Queue) -> Result<Self> {
         let folder = state_dir.join(FOLDER);
-        create(&folder).with_context(unusable)?;
-        let lock = File::create(state_dir.join("lock")).with_context(unusable)?;
-        let mut has_waited = false;
-        while let Err(error) = lock.try_lock() {
-            if let TryLockError::Error(error) = error {
-                return Err(error).with_context(unusable);
-            }
-            if !std::mem::replace(&mut has_waited, true) {
-                tracing::warn!(
-                    "waiting for the agent that holds {} to exit; to run both, give this one another --state-dir",
-                    state_dir.display()
-                );
-            }
-            tokio::time::sleep(LOCK_POLL).await;
-        }
-        let files = batch_files(&folder).with_context(unusable)?;
+        let files = match batch_files(&folder) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => BTreeMap::new(),
+            files => files
+                .with_context(|| format!("cannot read {}; check --state-dir", folder.display()))?,
+        };
         let bytes = files.values().sum();
         let batches = files.into_iter().map(|(name, bytes)| {
             let written = folder.join(&name).metadata().and_then(|file| file.modified());
@@ -81,7 +62,7 @@ impl Spool {
             (name, (Body::OnDisk { bytes }, queue.enter_aged(age)))
         });
         let batches = batches.collect();
-        Ok(Self { folder, limit, bytes, batches, queue, _lock: lock })
+        Ok(Self { folder, limit, bytes, batches, queue, write_failure: None })
     }
 
     pub fn len(&self) -> usize {
@@ -103,15 +84,19 @@ impl Spool {
             batch.start_unix_nanos, batch.instance, batch.sequence
         );
         let encoded = batch.encode();
-        let body = match self.write(&name, &encoded) {
-            Ok(()) => Body::OnDisk { bytes: encoded.len() as u64 },
-            Err(error) => {
-                tracing::warn!(
-                    "cannot write to {} ({error}), so a batch is kept only in memory",
-                    self.folder.display()
-                );
-                Body::InMemory(encoded)
-            }
+        let written =
+            create(&self.folder).and_then(|()| write_whole(&self.folder.join(&name), &encoded));
+        self.write_failure = written.err().map(|error| {
+            format!(
+                "cannot write to {} ({error}), so batches are kept only in memory",
+                self.folder.display()
+            )
+        });
+        let body = if let Some(failure) = &self.write_failure {
+            tracing::warn!("{failure}");
+            Body::InMemory(encoded)
+        } else {
+            Body::OnDisk { bytes: encoded.len() as u64 }
         };
         self.bytes += body.bytes();
         self.batches.insert(name, (body, self.queue.enter()));
@@ -130,18 +115,20 @@ impl Spool {
         dropped
     }
 
-    /// A file appears under its name whole or not at all.
-    fn write(&self, name: &str, body: &[u8]) -> io::Result<()> {
-        create(&self.folder)?;
-        let partial = self.folder.join("partial");
-        fs::write(&partial, body)?;
-        fs::rename(partial, self.folder.join(name))
+    /// Why the latest batch is only in memory.
+    pub fn write_failure(&self) -> Option<&str> {
+        self.write_failure.as_deref()
     }
 
+    /// A file is checked against its checksum, as a crash of the machine can leave it torn.
     pub fn oldest(&self) -> Option<(String, io::Result<Vec<u8>>)> {
         let (name, (body, _)) = self.batches.first_key_value()?;
+        let check = |bytes: Vec<u8>| match &bytes[..] {
+            [] => Err(io::ErrorKind::UnexpectedEof.into()),
+            whole => zstd::stream::copy_decode(whole, io::sink()).map(|()| bytes),
+        };
         let bytes = match body {
-            Body::OnDisk { .. } => fs::read(self.folder.join(name)),
+            Body::OnDisk { .. } => fs::read(self.folder.join(name)).and_then(check),
             Body::InMemory(bytes) => Ok(bytes.clone()),
         };
         Some((name.clone(), bytes))
@@ -168,10 +155,6 @@ impl Spool {
     }
 }
 
-fn create(folder: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)
-}
-
 fn batch_files(folder: &Path) -> io::Result<BTreeMap<String, u64>> {
     let files = fs::read_dir(folder)?.flatten().filter_map(|entry| {
         let name = entry.file_name().into_string().ok().filter(|name| name.ends_with(ENDING))?;
@@ -195,11 +178,12 @@ mod tests {
             start_unix_nanos,
             duration_nanos: 1,
             profile: Profile::new(),
+            captures: Vec::new(),
         }
     }
 
-    async fn open(state: &tempfile::TempDir, limit: u64) -> Spool {
-        Spool::open(state.path(), limit, Queue::default()).await.unwrap()
+    fn open(state: &tempfile::TempDir, limit: u64) -> Spool {
+        Spool::open(state.path(), limit, Queue::default()).unwrap()
     }
 
     fn drain(spool: &mut Spool) -> Vec<u64> {
@@ -211,30 +195,30 @@ mod tests {
         std::iter::from_fn(next).collect()
     }
 
-    #[tokio::test]
-    async fn a_successor_sends_what_was_left_oldest_first() {
+    #[test]
+    fn a_successor_sends_what_was_left_oldest_first() {
         let state = tempfile::tempdir().unwrap();
-        let mut first = open(&state, u64::MAX).await;
+        let mut first = open(&state, u64::MAX);
         for sequence in [9, 10, 2] {
             first.push(&batch(sequence));
         }
         drop(first);
-        assert_eq!(drain(&mut open(&state, u64::MAX).await), [2, 9, 10]);
+        assert_eq!(drain(&mut open(&state, u64::MAX)), [2, 9, 10]);
     }
 
-    #[tokio::test]
-    async fn a_full_spool_drops_its_oldest_and_counts_them() {
+    #[test]
+    fn a_full_spool_drops_its_oldest_and_counts_them() {
         let state = tempfile::tempdir().unwrap();
-        let mut spool = open(&state, 2 * batch(1).encode().len() as u64).await;
+        let mut spool = open(&state, 2 * batch(1).encode().len() as u64);
         assert_eq!([1, 2, 3].map(|sequence| spool.push(&batch(sequence))), [0, 0, 1]);
         assert_eq!(drain(&mut spool), [2, 3]);
     }
 
-    #[tokio::test]
-    async fn a_batch_that_the_disk_refuses_is_kept_in_memory() {
+    #[test]
+    fn a_batch_that_the_disk_refuses_is_kept_in_memory() {
         let state = tempfile::tempdir().unwrap();
-        let mut spool = open(&state, u64::MAX).await;
-        fs::create_dir(state.path().join("spool-v1/partial")).unwrap();
+        let mut spool = open(&state, u64::MAX);
+        fs::create_dir_all(state.path().join("spool-v1/partial")).unwrap();
         spool.push(&batch(1));
         assert_eq!(drain(&mut spool), [1]);
     }

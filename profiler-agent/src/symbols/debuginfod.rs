@@ -5,15 +5,15 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use lru::LruCache;
+use profiler_service::client::{self, url};
 use reqwest::{Client, StatusCode, Url};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 use crate::code::Pin;
 use crate::code::elf::Elf;
-use crate::http;
 
 /// Windows queue up behind a download, so it has to end.
 const TIMEOUT: Duration = Duration::from_mins(1);
@@ -42,7 +42,9 @@ pub struct Debuginfod {
 impl Debuginfod {
     /// Call this within the runtime, and [`Debuginfod::fetch`] from a thread outside it.
     pub fn new(server: Url) -> Result<Self> {
-        let client = http::client(&server, TIMEOUT)?;
+        let client = client::builder(&server).timeout(TIMEOUT).build().context(
+            "cannot set up HTTPS for --debuginfod: install the system's CA certificates",
+        )?;
         Ok(Self {
             server,
             client,
@@ -95,7 +97,7 @@ impl Debuginfod {
     }
 
     async fn download(&self, build_id: &str) -> Result<Option<(Arc<Pin>, u64)>> {
-        let url = http::join(&self.server, &format!("/buildid/{build_id}/debuginfo"));
+        let url = url::join(&self.server, &format!("/buildid/{build_id}/debuginfo"));
         let response = self.client.get(url).send().await?;
         if response.status() == StatusCode::NOT_FOUND {
             return Ok(None);

@@ -10,7 +10,7 @@ mod weight;
 use std::sync::Arc;
 
 use profiler_common::clock::State;
-use profiler_model::{FrameKind, Labels, Profile, ProfileType, StackId, labels};
+use profiler_model::{Frame, FrameKind, Labels, Profile, ProfileType, StackId, labels};
 use profiler_unwind::End;
 use rustc_hash::FxHashMap;
 
@@ -21,7 +21,6 @@ use crate::label::{self, Verdict, WaitReason};
 use crate::metrics::Metrics;
 use crate::window::{Cause, Entry, Stack};
 
-const TRUNCATED: &str = "[truncated]";
 const UNSAMPLED: &str = "[unsampled]";
 
 pub struct SymbolOptions {
@@ -113,17 +112,10 @@ impl Namer {
     }
 
     fn labels(&self, entry: &Entry, reason: Option<WaitReason>, operator: Option<&str>) -> Labels {
-        let mut all = self.labels.clone();
-        for (name, value) in
-            entry.task.labels.iter().chain(operator.map(|operator| (labels::OPERATOR, operator)))
-        {
-            all.set(name, value);
+        let mut all = label::of_thread(&self.labels, &entry.process, &entry.task);
+        if let Some(operator) = operator {
+            all.set(labels::OPERATOR, operator);
         }
-        all.set(labels::PROCESS, &entry.process.process);
-        if all.get(labels::SERVICE_NAME).is_none() {
-            all.set(labels::SERVICE_NAME, labels::shorten_value(&entry.process.service));
-        }
-        all.set(labels::TASK, &entry.task.name);
         all.set(labels::STATE, label::state(entry.state));
         if let Some(reason) = reason {
             all.set(labels::WAIT, reason.as_str());
@@ -156,7 +148,7 @@ impl Namer {
         let root = match stack.trace.end {
             End::Root if frames.is_empty() => Some(UNSAMPLED),
             End::Root if excess == 0 => None,
-            _ => Some(TRUNCATED),
+            _ => Some(Frame::TRUNCATED),
         };
         let frames = root
             .map(|name| (name, FrameKind::Synthetic))

@@ -1,5 +1,6 @@
 //! Time accounting, free of I/O: clocks give each window's totals, and samples only divide them.
 
+mod calendar;
 mod ledger;
 mod schedule;
 mod share;
@@ -12,9 +13,10 @@ use std::time::Instant;
 use profiler_common::clock::{State, Totals};
 use profiler_common::identity::{ProcessId, Subject};
 use profiler_common::place::{Place, PodKey};
-use profiler_model::labels;
+use profiler_model::{CaptureMark, labels};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub use self::calendar::Calendar;
 pub use self::ledger::Ledger;
 pub use self::schedule::{Boundary, Schedule};
 use self::share::Shares;
@@ -70,6 +72,8 @@ pub struct ClosedWindow {
     /// The pods that the kernel has lately kept out.
     pub barred: Vec<PodKey>,
     pub entries: Vec<Entry>,
+    /// Their parts are numbered once it is known how many batches the window takes.
+    pub captures: Vec<CaptureMark>,
 }
 
 impl Windows {
@@ -93,6 +97,16 @@ impl Windows {
 
     fn starts(&self) -> impl Iterator<Item = u64> {
         self.open.iter().map(|window| window.start)
+    }
+
+    /// The threads that have had time or samples in the open windows, under each of their names.
+    pub fn subjects(&self) -> impl Iterator<Item = Subject> {
+        self.open
+            .iter()
+            .flat_map(|window| window.processes.values())
+            .flat_map(Threads::keys)
+            .flatten()
+            .copied()
     }
 
     /// The subject's pool in the window that holds `time`, or else in the oldest.

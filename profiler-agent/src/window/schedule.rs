@@ -1,7 +1,9 @@
 //! Where windows end: at multiples of their length on the wall clock.
 
+use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use super::calendar::{Calendar, TOLERANCE};
 use crate::kernel::KernelClock;
 
 /// A boundary has to reach the kernel before its time comes.
@@ -17,6 +19,21 @@ pub struct Boundary {
 }
 
 impl Boundary {
+    /// Now, by the node's own wall clock.
+    pub(super) fn read(clock: KernelClock) -> Self {
+        // The agent can lose the CPU between two reads, so take the tightest of a few pairs.
+        let pairs = std::array::from_fn::<_, 3, _>(|_| {
+            let (before, wall, after) = (clock.now(), SystemTime::now(), clock.now());
+            let unix_nanos = wall.duration_since(UNIX_EPOCH).map_or(0, nanos);
+            (after - before, Self { monotonic: before.midpoint(after), unix_nanos })
+        });
+        pairs.into_iter().min_by_key(|(gap, _)| *gap).unwrap_or(pairs[0]).1
+    }
+
+    pub(super) fn offset(self) -> i64 {
+        self.unix_nanos - self.monotonic.cast_signed()
+    }
+
     fn plus(self, nanos: i64) -> Self {
         Self {
             monotonic: self.monotonic.saturating_add_signed(nanos),
@@ -38,31 +55,33 @@ impl Boundary {
     }
 }
 
-#[derive(Clone, Copy)]
 pub struct Schedule {
     pub clock: KernelClock,
     pub window: Duration,
+    pub calendar: Arc<Calendar>,
 }
 
 impl Schedule {
-    pub fn now(self) -> Boundary {
-        // The agent can lose the CPU between two reads, so take the tightest of a few pairs.
-        let pairs = std::array::from_fn::<_, 3, _>(|_| {
-            let (before, wall, after) = (self.clock.now(), SystemTime::now(), self.clock.now());
-            let unix_nanos = wall.duration_since(UNIX_EPOCH).map_or(0, nanos);
-            (after - before, Boundary { monotonic: before.midpoint(after), unix_nanos })
-        });
-        pairs.into_iter().min_by_key(|(gap, _)| *gap).unwrap_or(pairs[0]).1
+    pub fn now(&self) -> Boundary {
+        let now = Boundary::read(self.clock);
+        Boundary { unix_nanos: now.unix_nanos + self.calendar.correction(), ..now }
+    }
+
+    /// The stamp of a window that started at `start`. The server may have put the calendar right since.
+    pub fn stamp(&self, start: Boundary) -> i64 {
+        let change = self.now().offset() - start.offset();
+        start.unix_nanos + if change.abs() > TOLERANCE { change } else { 0 }
     }
 
     /// If the agent was held up past a multiple, the window is longer and nothing is lost.
-    pub fn next(self) -> Boundary {
+    pub fn next(&self) -> Boundary {
         self.now().next_multiple(nanos(self.window))
     }
 
-    /// The earliest end of a last window.
-    pub fn soon(self) -> Boundary {
-        self.now().plus(LEAD)
+    /// The earliest end of a window from `monotonic` on.
+    pub fn soonest(&self, monotonic: u64) -> Boundary {
+        let soon = self.now().plus(LEAD);
+        soon.plus(monotonic.saturating_sub(soon.monotonic).cast_signed())
     }
 }
 

@@ -1,4 +1,4 @@
-//! The chart's ConfigMaps for Grafana's sidecars.
+//! The chart's `ConfigMaps` for Grafana's sidecars.
 
 use std::fs;
 

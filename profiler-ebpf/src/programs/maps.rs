@@ -4,8 +4,8 @@ use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::btf_maps::{Array, ArrayOfMaps, HashMap, PerCpuArray};
 use aya_ebpf::macros::btf_map;
 use profiler_common::control::{
-    Control, Inspection, Loss, MAX_BARRED_PODS, MAX_FILES, MAX_LISTED_PODS, MAX_SLABS,
-    MAX_THRESHOLDS, MAX_WANTED, SLAB_PAGES,
+    Control, FOCUSED_PID, Focus, Inspection, Loss, MAX_BARRED_PODS, MAX_FILES, MAX_FOCUSED,
+    MAX_LISTED_PODS, MAX_SLABS, MAX_THRESHOLDS, MAX_WANTED, SLAB_PAGES,
 };
 use profiler_common::identity::{ProcessId, ThreadId};
 use profiler_common::place::PodKey;
@@ -34,6 +34,11 @@ static BARRED: HashMap<u64, u64, { MAX_BARRED_PODS as usize }> = HashMap::new();
 /// Off-CPU thresholds above the sampling period, by PID.
 #[btf_map]
 static THRESHOLDS: HashMap<u32, u64, { MAX_THRESHOLDS as usize }> = HashMap::new();
+
+/// The threads that captures look at.
+#[btf_map]
+static FOCUS: HashMap<ThreadId, Focus, { MAX_FOCUSED as usize }, { BPF_F_NO_PREALLOC as usize }> =
+    HashMap::new();
 
 /// The rules of each file, by its key.
 #[btf_map]
@@ -80,9 +85,16 @@ pub fn note_barred(pod: PodKey, now: u64) {
 
 /// The process's raised threshold, or zero.
 #[inline(always)]
-pub fn threshold(process: &ProcessId) -> u64 {
+pub fn threshold(process: &ProcessId, is_focused: bool) -> u64 {
+    let key = if is_focused { process.pid | FOCUSED_PID } else { process.pid };
     // SAFETY: the value is copied at once, and any threshold gives unbiased weights.
-    unsafe { THRESHOLDS.get(process.pid) }.copied().unwrap_or(0)
+    unsafe { THRESHOLDS.get(key) }.copied().unwrap_or(0)
+}
+
+#[inline(always)]
+pub fn focus(thread: &ThreadId) -> Focus {
+    // SAFETY: the value is copied at once.
+    unsafe { FOCUS.get(thread) }.copied().unwrap_or_default()
 }
 
 #[inline(always)]

@@ -1,6 +1,7 @@
 //! Follows a thread's current wait, and decides whether it deserves a stack.
 
 use profiler_common::clock::{Clock, State};
+use profiler_common::control::Focus;
 use profiler_common::identity::{ProcessId, Subject};
 use profiler_common::record::Wait;
 use profiler_common::sampler::Sampler;
@@ -19,6 +20,9 @@ const MAX_ODDS: u64 = 1 << 14;
 pub struct Waiting {
     /// Nonzero while `chosen` has yet to be sent.
     pub is_due: u64,
+    pub focus: Focus,
+    /// The ticks of the captures' timer since the last on-CPU sample, for a thread that wants fewer.
+    pub ticked: u64,
     blocked: Sampler,
     runnable: Sampler,
     /// The cgroup's queue that the thread joined, and its throttled time then.
@@ -46,11 +50,31 @@ impl Waiting {
         let period = setting!(period);
         let seed = u64::from(random()) << 32 | u64::from(random());
         self.is_due = 0;
+        self.focus.until = 0;
         self.blocked = Sampler::new(period, seed);
         self.runnable = Sampler::new(period, seed.rotate_left(17));
         self.queue = 0;
         self.typical = period;
         self.factor = 0;
+    }
+
+    /// The period that a capture asks for, or zero.
+    #[inline(always)]
+    pub fn fine_period(&self, now: u64) -> u64 {
+        if now < self.focus.until { self.focus.period } else { 0 }
+    }
+
+    #[inline(always)]
+    fn period(&self, now: u64) -> u64 {
+        match self.fine_period(now) {
+            0 => setting!(period),
+            fine => fine,
+        }
+    }
+
+    #[inline(always)]
+    fn threshold(&self, process: &ProcessId, period: u64) -> u64 {
+        maps::threshold(process, period != setting!(period)).max(period)
     }
 
     /// Notes that the thread now waits for a CPU.
@@ -61,11 +85,12 @@ impl Waiting {
 
     /// Whether a wake-up after `blocked` nanoseconds will be sent, and so needs its waker.
     #[inline(always)]
-    pub fn needs_waker(&self, blocked: u64) -> bool {
+    pub fn needs_waker(&self, blocked: u64, now: u64) -> bool {
+        let period = self.period(now);
         if setting!(stacks_at_switch_out) == 0 {
-            self.blocked.would_keep(blocked, setting!(period))
+            self.blocked.would_keep(blocked, period)
         } else {
-            self.factor != 0 || blocked >= setting!(period)
+            self.factor != 0 || blocked >= period
         }
     }
 
@@ -80,7 +105,7 @@ impl Waiting {
     #[inline(always)]
     pub fn choose_blindly(&mut self, process: &ProcessId, site: u64, clock: &Clock) -> bool {
         self.site = site;
-        let threshold = maps::threshold(process).max(setting!(period));
+        let threshold = self.threshold(process, self.period(clock.since));
         let is_new = clock.state().is_blocked() && *self.short_site() != site;
         let is_curious = is_new && clock.since.wrapping_sub(self.curious_at) >= threshold;
         if is_curious {
@@ -120,16 +145,16 @@ impl Waiting {
 
     /// The weights of a wait's blocked and runnable parts.
     #[inline(always)]
-    fn weigh(&mut self, blocked: u64, runnable: u64, process: &ProcessId) -> (u64, u64) {
-        let period = setting!(period);
+    fn weigh(&mut self, blocked: u64, runnable: u64, process: &ProcessId, now: u64) -> (u64, u64) {
+        let period = self.period(now);
         if setting!(stacks_at_switch_out) != 0 {
-            return self.weigh_blindly(blocked, runnable, maps::threshold(process).max(period));
+            return self.weigh_blindly(blocked, runnable, self.threshold(process, period));
         }
         let weights = (self.blocked.weigh(blocked, period), self.runnable.weigh(runnable, period));
         if weights.0 | weights.1 == 0 {
             return weights;
         }
-        let threshold = maps::threshold(process);
+        let threshold = self.threshold(process, period);
         (self.blocked.thin(weights.0, threshold), self.runnable.thin(weights.1, threshold))
     }
 
@@ -157,7 +182,7 @@ pub fn end(thread: &mut Thread, now: u64, boundary: u64) {
     clock.switch(end, State::Running, boundary);
 
     let (blocked_weight, runnable_weight) =
-        waiting.weigh(woken - start, end - woken, &subject.process);
+        waiting.weigh(woken - start, end - woken, &subject.process, end);
     waiting.is_due = blocked_weight | runnable_weight;
     if waiting.is_due == 0 {
         return;

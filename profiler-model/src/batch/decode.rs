@@ -5,8 +5,11 @@ use std::{fmt, io::Read};
 use prost::{Message, bytes::Bytes};
 use uuid::Uuid;
 
-use super::{Batch, BatchLimits, FORMAT_VERSION, wire};
+use super::{Batch, BatchLimits, CaptureMark, FORMAT_VERSION, wire};
 use crate::{Frame, FrameId, FrameKind, Labels, Profile, ProfileType, SeriesId, StackId, labels};
+
+/// Far more than the captures that run at once.
+const MAX_MARKS: usize = 256;
 
 /// One of the [`BatchLimits`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,6 +90,7 @@ impl Batch {
             start_unix_nanos: message.start_unix_nanos,
             duration_nanos: message.duration_nanos,
             profile: Tables::new(&message, limits).read()?,
+            captures: marks(&message.captures)?,
         };
         if batch.start_unix_nanos < 0
             || batch.start_unix_nanos.checked_add_unsigned(batch.duration_nanos).is_none()
@@ -101,6 +105,20 @@ impl Batch {
         }
         Ok(batch)
     }
+}
+
+fn marks(bytes: &[u8]) -> Result<Vec<CaptureMark>> {
+    let mut column = Column::new("captures", bytes);
+    let mut marks = Vec::new();
+    while column.has_more() && marks.len() < MAX_MARKS {
+        let [id, part, elapsed_nanos, flags] = [(); 4].map(|()| column.value());
+        let (id, elapsed_nanos) = (id?, elapsed_nanos?);
+        let part = u32::try_from(part?).ok().filter(|_| i64::try_from(id | elapsed_nanos).is_ok());
+        let part = part.ok_or_else(|| corrupt("a capture's mark is out of range"))?;
+        marks.push(CaptureMark { id, part, elapsed_nanos, is_last: flags? & 1 != 0 });
+    }
+    column.finish()?;
+    Ok(marks)
 }
 
 /// Stops one byte past the limit, so a decompression bomb costs no more than a batch at the limit.
@@ -287,6 +305,7 @@ mod tests {
             sequence: 2,
             start_unix_nanos: 3,
             duration_nanos: 4,
+            captures: bytes(&[]),
             text: bytes(b"mainfon_cpuab"),
             text_lengths: bytes(&[4, 1, 6, 1, 1]),
             frame_kinds: bytes(&[0, 1]),

@@ -7,8 +7,8 @@ use prost::{Message, bytes::Bytes};
 use super::{Batch, BatchLimits, FORMAT_VERSION, wire, wire::column};
 use crate::Profile;
 
-/// Room for the fields that identify a batch, which [`split`] cannot know, and for their effect on compression.
-const HEADER_BYTES: usize = 256;
+/// Room for the fields that identify a batch and mark it, which [`split`] cannot know, and for their effect on compression.
+const HEADER_BYTES: usize = 512;
 
 impl Batch {
     /// The body of an upload.
@@ -19,6 +19,9 @@ impl Batch {
             sequence: self.sequence,
             start_unix_nanos: self.start_unix_nanos,
             duration_nanos: self.duration_nanos,
+            captures: column(self.captures.iter().flat_map(|mark| {
+                [mark.id, mark.part.into(), mark.elapsed_nanos, mark.is_last.into()]
+            })),
             ..tables(&self.profile)
         };
         compress(&message.encode_to_vec())

@@ -31,6 +31,21 @@ pub struct Batch {
     pub duration_nanos: u64,
     /// The samples.
     pub profile: Profile,
+    /// The captures that the interval lies within.
+    pub captures: Vec<CaptureMark>,
+}
+
+/// Makes a batch a part of a capture. The server takes from it what the capture's selector matches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CaptureMark {
+    /// The capture.
+    pub id: u64,
+    /// Counts this agent's batches of the capture from 0, so that a lost one shows.
+    pub part: u32,
+    /// The time from the capture's start on this agent to the end of the batch.
+    pub elapsed_nanos: u64,
+    /// Whether no further part follows.
+    pub is_last: bool,
 }
 
 impl Batch {

@@ -49,6 +49,10 @@ pub(super) struct Batch {
     pub sample_stacks: Bytes,
     #[prost(bytes = "bytes", tag = "14")]
     pub sample_values: Bytes,
+
+    /// Four numbers for each mark: the id, the part, the elapsed time, and 1 for the last part.
+    #[prost(bytes = "bytes", tag = "15")]
+    pub captures: Bytes,
 }
 
 impl Batch {

@@ -114,6 +114,17 @@ impl Selector {
         &self.matchers
     }
 
+    /// The same conditions, each once and in one order, so that equal selectors are written alike.
+    #[must_use]
+    pub fn sorted(mut self) -> Self {
+        let key = |matcher: &Matcher| {
+            (matcher.name.clone(), matcher.operator.as_str(), matcher.value.clone())
+        };
+        self.matchers.sort_by_cached_key(key);
+        self.matchers.dedup_by_key(|matcher| key(matcher));
+        self
+    }
+
     /// Whether the labels meet every condition.
     pub fn matches(&self, labels: &Labels) -> bool {
         self.matchers

@@ -64,21 +64,23 @@ pub async fn get(State(app): State<Arc<App>>, mut params: Params) -> Result<Resp
         fit(&mut graph, format, max_nodes, max_bytes)?;
         Ok(graph.render(format, &title, covered))
     };
-    let body = (
-        [(header::CONTENT_TYPE, format.content_type())],
-        app.engine.flame_graph(&query, group_by, view).await?,
-    );
-    Ok(match format {
+    Ok(respond(format, &query.types, app.engine.flame_graph(&query, group_by, view).await?))
+}
+
+/// Gives a rendered graph its headers.
+pub fn respond(format: Format, types: &TypeSelection, graph: Vec<u8>) -> Response {
+    let body = ([(header::CONTENT_TYPE, format.content_type())], graph);
+    match format {
         Format::Svg => {
             ([(header::CONTENT_SECURITY_POLICY, SVG_POLICY.as_str())], body).into_response()
         }
         Format::Pprof | Format::Speedscope => {
-            let name = query.types.as_str().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+            let name = types.as_str().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
             let file = format!("attachment; filename=\"{name}{}\"", format.extension());
             ([(header::CONTENT_DISPOSITION, file)], body).into_response()
         }
         Format::Json | Format::Folded => body.into_response(),
-    })
+    }
 }
 
 /// Prunes the graph as asked, and refuses one that is still too large to write out.

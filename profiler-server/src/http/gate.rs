@@ -62,8 +62,8 @@ impl Gate {
         }
         if routes.is_empty() {
             let message = format!(
-                "there is no route {path}; /api/v1/ has flamegraph, top, diff, timeline, operators, labels and \
-                 types, and {} lists the routes",
+                "there is no route {path}; /api/v1/ has flamegraph, top, diff, timeline, operators, labels, \
+                 types, agents and captures, and {} lists the routes",
                 openapi::ROUTE
             );
             return Some(refuse(ApiError::new(StatusCode::NOT_FOUND, message)));

@@ -1,6 +1,9 @@
 //! The routes. Each reads its parameters, calls ingest or the query engine, and writes the answer.
 
+mod agents;
 mod batches;
+mod body;
+mod captures;
 mod connect;
 mod diff;
 mod error;
@@ -26,10 +29,11 @@ use std::sync::Arc;
 use axum::{Router, middleware};
 use tokio::sync::Semaphore;
 
+pub use self::captures::ROUTE as CAPTURES;
 pub use self::routes::{Audience, Route, routes};
 use self::{error::ApiError, gate::Gate};
 use crate::{
-    access::Access, config::Limits, ingest::Ingest, metrics::Metrics, query::Engine,
+    access::Access, config::Limits, fleet::Fleet, ingest::Ingest, metrics::Metrics, query::Engine,
     storage::Storage,
 };
 
@@ -37,6 +41,7 @@ use crate::{
 struct App {
     storage: Arc<Storage>,
     metrics: Arc<Metrics>,
+    fleet: Arc<Fleet>,
     ingest: Ingest,
     engine: Engine,
     uploads: Semaphore,
@@ -47,6 +52,7 @@ struct App {
 
 pub fn router(
     storage: &Arc<Storage>,
+    fleet: &Arc<Fleet>,
     metrics: &Arc<Metrics>,
     limits: Limits,
     access: Access,
@@ -54,6 +60,7 @@ pub fn router(
     let app = Arc::new(App {
         storage: Arc::clone(storage),
         metrics: Arc::clone(metrics),
+        fleet: Arc::clone(fleet),
         ingest: Ingest::new(Arc::clone(storage), Arc::clone(metrics), limits.batch()),
         engine: Engine::new(
             Arc::clone(storage),

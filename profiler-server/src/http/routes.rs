@@ -8,11 +8,11 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{MethodFilter, MethodRouter, on},
 };
-use profiler_model::batch;
+use profiler_model::{batch, fleet};
 
 use super::{
-    ApiError, App, batches, connect, diff, flame_graph, flink, grafana, health, import, labels,
-    openapi, operators, page, timeline, top,
+    ApiError, App, agents, batches, captures, connect, diff, flame_graph, flink, grafana, health,
+    import, labels, openapi, operators, page, timeline, top,
 };
 use crate::access::Role;
 
@@ -39,6 +39,7 @@ pub struct Route {
 }
 
 const INGEST: Audience = Audience::Only(Role::Ingest);
+const ADMIN: Audience = Audience::Only(Role::Admin);
 const READ: Audience = Audience::Only(Role::Read);
 
 /// Every route that the server answers.
@@ -60,6 +61,15 @@ pub fn routes() -> Vec<Route> {
         route(Method::GET, "/api/v1/types", READ, labels::types),
         route(Method::GET, "/api/v1/operators", READ, operators::get),
         Route { refuse: flink::refuse, ..route(Method::GET, flink::ROUTE, READ, flink::get) },
+        route(Method::GET, fleet::ROUTE, READ, agents::list),
+        route(Method::PUT, agents::ONE, INGEST, agents::heartbeat),
+        route(Method::DELETE, agents::ONE, INGEST, agents::deregister),
+        route(Method::POST, captures::ROUTE, ADMIN, captures::start),
+        route(Method::GET, captures::ROUTE, ADMIN, captures::list),
+        route(Method::GET, captures::ONE, ADMIN, captures::get),
+        route(Method::POST, captures::STOP, ADMIN, captures::stop),
+        route(Method::GET, captures::results::GRAPH, ADMIN, captures::results::graph),
+        route(Method::GET, captures::results::ARCHIVE, ADMIN, captures::results::archive),
         route(Method::GET, openapi::ROUTE, READ, openapi::get),
         route(Method::GET, "/healthz", Audience::Anyone, health::alive),
         route(Method::GET, "/readyz", Audience::Anyone, health::ready),

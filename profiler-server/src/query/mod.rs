@@ -131,6 +131,20 @@ impl Engine {
         }
     }
 
+    /// Holds other work to the limits of a query. `view` may take CPU.
+    pub async fn within_limits<R: Send + 'static, T: Send + 'static>(
+        &self,
+        read: impl Future<Output = std::result::Result<R, StorageError>>,
+        view: impl FnOnce(R) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let slot = self.admit().await?;
+        self.in_time(async {
+            let found = read.await?;
+            slot.compute(move || view(found)).await?
+        })
+        .await
+    }
+
     /// A page of panels sends its queries at once, so a few may wait for a moment.
     async fn admit(&self) -> Result<Slot> {
         let busy = || QueryError::Busy(self.max_concurrent);

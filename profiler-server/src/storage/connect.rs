@@ -13,7 +13,7 @@ use sqlx::{
     postgres::{PgConnectOptions, PgSslMode},
 };
 
-use super::{Settings, Storage, StorageError, dictionary::Dictionary, pool::Pool};
+use super::{Settings, Storage, StorageError, dictionary::Dictionary, fleet, pool::Pool};
 use crate::metrics::Metrics;
 
 /// The first major version with `DETACH PARTITION CONCURRENTLY`.
@@ -23,8 +23,10 @@ const FIRST_CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 /// The files of `migrations/`, in order. A released one is never edited: the database keeps its checksum.
-const MIGRATIONS: [(&str, &str); 1] =
-    [("dictionary and chunks", include_str!("../../../migrations/0001_dictionary_and_chunks.sql"))];
+const MIGRATIONS: [(&str, &str); 2] = [
+    ("dictionary and chunks", include_str!("../../../migrations/0001_dictionary_and_chunks.sql")),
+    ("agents and captures", include_str!("../../../migrations/0002_agents_and_captures.sql")),
+];
 
 /// Where Postgres is. It displays without the password, and has no `Debug`.
 pub struct Database(PgConnectOptions);
@@ -89,6 +91,7 @@ impl Storage {
             // Upkeep and the readiness check must not have to wait for ingest.
             writers: Pool::new(&database.0, settings.write_connections + 2, &metrics.write_pool),
             readers: Pool::new(&database.0, settings.read_connections, &metrics.read_pool),
+            fleet: Pool::new(&database.0, fleet::CONNECTIONS, &metrics.fleet_pool),
             dictionary: Dictionary::new(settings.cache_entries),
             settings,
         }
@@ -116,6 +119,7 @@ impl Storage {
         }
         self.writers.open();
         self.readers.open();
+        self.fleet.open();
         Ok(())
     }
 }

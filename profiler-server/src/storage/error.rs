@@ -52,7 +52,7 @@ impl From<sqlx::Error> for StorageError {
 }
 
 impl StorageError {
-    pub(super) fn damaged(what: &str) -> Self {
+    pub fn damaged(what: &str) -> Self {
         Self::Unreadable(format!("{what} is damaged; restore the database from a backup"))
     }
 

@@ -4,6 +4,8 @@ mod chunk;
 mod connect;
 mod dictionary;
 mod error;
+mod fleet;
+mod locks;
 mod packing;
 mod partitions;
 mod pool;
@@ -15,6 +17,7 @@ use std::time::Duration;
 pub use chunk::{SeriesKey, StackKey};
 pub use connect::{Database, OLDEST_POSTGRES};
 pub use error::StorageError;
+pub use fleet::{AgentRow, CaptureRow, Member, NewCapture, START_ALLOWANCE_NANOS};
 pub use snapshot::{Selection, Snapshot};
 pub use write::{PreparedBatch, Written};
 
@@ -32,10 +35,18 @@ pub struct Settings {
     pub read_connections: u32,
 }
 
+impl Settings {
+    /// The most connections that a server opens.
+    pub fn connections(&self) -> u32 {
+        self.write_connections + self.read_connections + fleet::CONNECTIONS
+    }
+}
+
 /// The database. Writes and reads have a pool each, so that neither can starve the other of connections.
 pub struct Storage {
     writers: pool::Pool,
     readers: pool::Pool,
+    fleet: pool::Pool,
     dictionary: dictionary::Dictionary,
     settings: Settings,
 }
@@ -59,6 +70,6 @@ impl Storage {
 
     /// Waits for the connections in use, and closes all of them.
     pub async fn close(&self) {
-        tokio::join!(self.writers.close(), self.readers.close());
+        tokio::join!(self.writers.close(), self.readers.close(), self.fleet.close());
     }
 }

@@ -4,17 +4,13 @@ use std::time::Duration;
 
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
-use super::{Result, Storage};
+use super::{Result, Storage, locks};
 use crate::clock::{self, NANOS_PER_SECOND};
 
 /// Chunks go before their receipts, so that no chunk is ever left without one.
 const TABLES: [&str; 2] = ["chunks", "batches"];
 /// Narrow enough to free disk soon after the retention, and wide enough that a month is 120 partitions.
 const WIDTH_SECONDS: i64 = 6 * 3600;
-
-/// Advisory locks. Their high half spells `prof`.
-const ATTACH_LOCK: i64 = 0x7072_6f66_0000_0001;
-const RETENTION_LOCK: i64 = 0x7072_6f66_0000_0002;
 
 impl Storage {
     /// Makes the partitions that hold this instant, unless they exist.
@@ -27,7 +23,7 @@ impl Storage {
             [first_second, first_second + WIDTH_SECONDS].map(|second| second * NANOS_PER_SECOND);
         let mut transaction = self.begin_write().await?;
         sqlx::query("SELECT pg_advisory_xact_lock($1)")
-            .bind(ATTACH_LOCK)
+            .bind(locks::ATTACH)
             .execute(&mut *transaction)
             .await?;
         for table in TABLES {
@@ -63,7 +59,7 @@ impl Storage {
         // out of the pool, the connection closes on any way out of here, and that frees the lock.
         let mut connection = self.writers.acquire().await?.detach();
         let lock =
-            sqlx::query_scalar::<_, bool>("SELECT pg_try_advisory_lock($1)").bind(RETENTION_LOCK);
+            sqlx::query_scalar::<_, bool>("SELECT pg_try_advisory_lock($1)").bind(locks::RETENTION);
         let mut removed = Vec::new();
         if lock.fetch_one(&mut connection).await? {
             let oldest_kept_second = self.oldest_kept_unix_nanos() / NANOS_PER_SECOND;

@@ -9,6 +9,7 @@ use super::{
     Result, Storage, StorageError,
     chunk::{self, ChunkBuilder},
     dictionary::{Era, Interned, StackDigests},
+    fleet::{self, Part},
 };
 use crate::clock;
 
@@ -16,11 +17,13 @@ use crate::clock;
 pub struct PreparedBatch {
     batch: Batch,
     digests: StackDigests,
+    /// What it adds to its captures.
+    pub parts: Vec<Part>,
 }
 
 impl PreparedBatch {
     pub fn new(batch: Batch) -> Self {
-        Self { digests: StackDigests::new(&batch.profile), batch }
+        Self { digests: StackDigests::new(&batch.profile), batch, parts: Vec::new() }
     }
 
     pub fn batch(&self) -> &Batch {
@@ -61,7 +64,10 @@ impl Storage {
         self.writers.begin_with(begin).await
     }
 
-    async fn try_write(&self, PreparedBatch { batch, digests }: &PreparedBatch) -> Result<Written> {
+    async fn try_write(
+        &self,
+        PreparedBatch { batch, digests, parts }: &PreparedBatch,
+    ) -> Result<Written> {
         let mut transaction = self.begin_write().await?;
         let Some((batch_id, era)) = insert_receipt(&mut transaction, batch).await? else {
             transaction.rollback().await?;
@@ -71,6 +77,7 @@ impl Storage {
         let interned =
             self.dictionary.intern(&mut transaction, era, &batch.profile, digests, quota).await?;
         insert_chunks(&mut transaction, batch, batch_id, &interned).await?;
+        fleet::insert_parts(&mut transaction, batch.instance, parts).await?;
         transaction.commit().await?;
 
         self.dictionary.remember(era, &interned);

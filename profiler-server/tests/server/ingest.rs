@@ -148,7 +148,7 @@ fn empty_batches_deep_stacks_and_split_windows_are_stored() {
         batch::split(whole.profile.clone(), &BatchLimits { entries: 100, ..BatchLimits::DEFAULT });
     assert!(parts.len() > 2);
     for (sequence, profile) in (0..).zip(parts) {
-        server.send(&Window(Batch { sequence, profile, ..whole }));
+        server.send(&Window(Batch { sequence, profile, captures: Vec::new(), ..whole }));
     }
     assert_eq!(server.total(&[("type", "off_cpu")]), 5050);
 }

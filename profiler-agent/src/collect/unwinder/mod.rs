@@ -76,6 +76,11 @@ impl Unwinder {
         }
     }
 
+    /// Sets the most frames of a stack, and says whether that is more than before.
+    pub fn set_depth(&mut self, max_frames: u64) -> bool {
+        std::mem::replace(&mut self.settings.max_frames, max_frames) < max_frames
+    }
+
     pub fn note_exec(&mut self, subject: &Subject, executable: FileKey) {
         if self.catalog.get(executable).is_none() {
             self.spaces.watch(subject, &mut self.catalog);

@@ -137,6 +137,10 @@ impl StackReader for Chain {
     fn read(&self, frames: &[&str], verdict: &mut Verdict) {
         verdict.operator = self.operator_of(frames).map(str::to_owned);
     }
+
+    fn operators(&self) -> Vec<&str> {
+        self.operators.iter().filter_map(|operator| operator.name.as_deref()).collect()
+    }
 }
 
 /// Flink's default names repeat, as in `Map -> Filter -> Map`. The second is then `Map #2`.

@@ -100,7 +100,8 @@ fn descends_from_wanted(task: Task) -> Option<bool> {
     Some(*ancestor == 1)
 }
 
-/// Writes a reading for each thread in scope, and for one that waits, what it takes to unwind it.
+/// Writes a reading for each thread in scope, and for one that waits, what it takes to unwind it. It also applies
+/// the captures' focus.
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "iter/task")]
 pub extern "C" fn list_threads(context: &Context) -> i32 {
@@ -113,9 +114,12 @@ fn list(context: &Context) -> Option<()> {
     let task = context.task()?;
     let thread = Thread::of(task)?;
     let Scratch { registers, reading, parked, record, .. } = Scratch::of(User::Agent)?;
+    let control = maps::control()?;
+    if thread.subject.thread.born < control.focus_before {
+        thread.waiting.focus = maps::focus(&thread.subject.thread);
+    }
     thread.read(kind::LISTED, reading);
-    if reading.clock.state() == State::Running || reading.clock.since < maps::control()?.detail_from
-    {
+    if reading.clock.state() == State::Running || reading.clock.since < control.detail_from {
         context.write(reading, size_of_val(reading));
         return None;
     }

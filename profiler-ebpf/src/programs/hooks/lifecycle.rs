@@ -43,6 +43,7 @@ pub fn task_newtask(context: BtfTracePointContext) -> Option<()> {
         child.by_descent = parent.by_descent;
         child.subject.process = parent.subject.process;
         child.origin = parent.origin;
+        child.waiting.focus = parent.waiting.focus;
         if flags & CLONE_THREAD == 0 {
             child.subject.process = task.process(control);
             child.origin.parent = parent.subject.process;

@@ -5,14 +5,33 @@ use aya_ebpf::macros::perf_event;
 use aya_ebpf::programs::PerfEventContext;
 use profiler_common::record::kind;
 
+use crate::programs::kernel::{self, setting};
 use crate::programs::stack::{self, User};
 use crate::programs::task::Task;
 use crate::programs::thread::Thread;
+use crate::programs::wait::Waiting;
 
+/// It serves the regular timer and that of the captures, and tells them apart by their periods. A thread is sampled
+/// by one of them at a time.
 #[perf_event]
 pub fn on_cpu(context: PerfEventContext) -> u32 {
-    if let Some(thread) = Thread::of(Task::current()) {
+    // SAFETY: the kernel passes this struct to every such program.
+    let tick = unsafe { (*context.ctx).sample_period };
+    if let Some(thread) = Thread::of(Task::current())
+        && is_due(&mut thread.waiting, tick)
+    {
         stack::sample(context.as_ptr(), User::OnCpu, kind::ON_CPU, thread);
     }
     0
+}
+
+#[inline(always)]
+fn is_due(waiting: &mut Waiting, tick: u64) -> bool {
+    let (fine, is_regular) = (waiting.fine_period(kernel::now()), tick == setting!(period));
+    if fine == 0 || is_regular {
+        return fine == 0 && is_regular;
+    }
+    let ticked = waiting.ticked.wrapping_add(tick);
+    waiting.ticked = ticked % fine;
+    ticked >= fine
 }

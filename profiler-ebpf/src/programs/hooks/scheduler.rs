@@ -72,7 +72,7 @@ pub fn sched_waking(context: BtfTracePointContext) -> Option<()> {
     let now = kernel::now();
     thread.clock.woken = now;
     thread.waiting.join_queue(task);
-    if !thread.waiting.needs_waker(now.wrapping_sub(thread.clock.since)) {
+    if !thread.waiting.needs_waker(now.wrapping_sub(thread.clock.since), now) {
         return None;
     }
     // An interrupt borrows whichever task is running, and that task is not the waker. One that

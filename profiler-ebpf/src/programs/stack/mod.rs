@@ -10,11 +10,12 @@ use core::ffi::c_void;
 use aya_ebpf::btf_maps::PerCpuArray;
 use aya_ebpf::helpers::generated::bpf_get_stack;
 use aya_ebpf::macros::btf_map;
+use profiler_common::control::Focus;
 use profiler_common::record::{MAX_FRAMES, MAX_KERNEL_FRAMES, Parked, Reading, Sample, kind};
 use profiler_unwind::{Cursor, End};
 
 use self::mapping::Finder;
-use super::kernel;
+use super::kernel::{self, setting};
 use super::registers::{self, Registers};
 use super::task::Task;
 use super::thread::Thread;
@@ -69,6 +70,12 @@ impl Scratch {
         sample.kind = kind;
         sample.subject = thread.subject;
         sample.at = kernel::now();
+        let Focus { period, max_frames, until } = thread.waiting.focus;
+        (sample.fine_period, sample.max_frames) = if sample.at < until {
+            (period, max_frames.max(setting!(max_frames)))
+        } else {
+            (0, setting!(max_frames))
+        };
         sample.wait = thread.waiting.chosen;
         (sample.syscall.number, sample.in_iowait) = (-1, 0);
         sample.end = End::Root as u64;

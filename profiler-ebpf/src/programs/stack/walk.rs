@@ -42,7 +42,7 @@ impl Target for Current<'_> {
     fn push(&mut self, frame: Frame) -> Result<(), End> {
         let Record { sample, words } = &mut *self.record;
         let index = black_box(sample.kernel_frames as usize + 2 * sample.user_frames as usize);
-        if u64::from(sample.user_frames) >= setting!(max_frames) || index > WORDS - 2 {
+        if u64::from(sample.user_frames) >= sample.max_frames || index > WORDS - 2 {
             return Err(End::TooDeep);
         }
         (words[index], words[index + 1]) = (frame.file.0, frame.offset);
@@ -73,7 +73,11 @@ pub fn walk(scratch: &mut Scratch, mm: u64) {
     let runtime = maps::runtime(&scratch.record.sample.subject.process);
     scratch.has_runtime = runtime.is_some().into();
     scratch.record.sample.end = End::TooDeep as u64;
-    repeat(setting!(max_frames) as u32 + MAX_HIDDEN_FRAMES, scratch, step);
+    repeat(
+        (scratch.record.sample.max_frames as u32).wrapping_add(MAX_HIDDEN_FRAMES),
+        scratch,
+        step,
+    );
 }
 
 /// Appends the frame at which the walk stopped, for a stack that the agent will not finish.

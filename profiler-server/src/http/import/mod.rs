@@ -13,7 +13,7 @@ use profiler_model::{
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use super::{ApiError, App, batches, upload::Upload};
+use super::{ApiError, App, batches, body, upload::Upload};
 use crate::{
     clock::{self, NANOS_PER_MILLI},
     ingest::Ingested,
@@ -55,14 +55,7 @@ where
 }
 
 fn check_headers(upload: &Upload) -> Result<(), ApiError> {
-    // Any web page may post text or a form to any address, loopback too. Only browsers say where from.
-    if upload.headers.contains_key(header::ORIGIN)
-        && upload.header("sec-fetch-site") != "same-origin"
-    {
-        let message =
-            "a web page of another origin may not upload; send it without an Origin header";
-        return Err(ApiError::new(StatusCode::FORBIDDEN, message));
-    }
+    body::refuse_other_origins(&upload.headers)?;
     let encoding = upload.header(header::CONTENT_ENCODING).trim();
     if !["", "identity", "gzip"].iter().any(|known| known.eq_ignore_ascii_case(encoding)) {
         let message =
@@ -99,6 +92,7 @@ impl Interval {
             start_unix_nanos: start,
             duration_nanos: duration.unsigned_abs(),
             profile,
+            captures: Vec::new(),
         }
     }
 }

@@ -16,8 +16,8 @@ use utoipa::{OpenApi, ToSchema};
 
 pub use self::params::{GroupBy, MaxNodes, QueryParams, TypeAndRange};
 use super::{
-    ApiError, Audience, batches, diff, error::ErrorBody, flame_graph, flink, health, import,
-    labels, operators, params::Params, routes, timeline, top,
+    ApiError, Audience, agents, batches, captures, diff, error::ErrorBody, flame_graph, flink,
+    health, import, labels, operators, params::Params, routes, timeline, top,
 };
 
 pub const ROUTE: &str = "/api/openapi.json";
@@ -42,6 +42,15 @@ pub struct File(#[expect(dead_code, reason = "only its schema is used")] Vec<u8>
         labels::types,
         batches::post,
         import::file::post,
+        agents::list,
+        agents::heartbeat,
+        agents::deregister,
+        captures::start,
+        captures::list,
+        captures::get,
+        captures::stop,
+        captures::results::graph,
+        captures::results::archive,
         health::alive,
         health::ready,
         health::metrics,

@@ -36,6 +36,7 @@ impl Window {
             start_unix_nanos: (*T0 + seconds) * SECOND,
             duration_nanos: 10_000_000_000,
             profile: Profile::new(),
+            captures: Vec::new(),
         })
     }
 

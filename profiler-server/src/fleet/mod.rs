@@ -1,0 +1,225 @@
+//! The agents and their captures. All state is in Postgres, so an agent and a user may each talk to any replica.
+
+mod archive;
+mod capture;
+mod registry;
+mod results;
+
+use std::{
+    convert::Infallible,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use clap::Args;
+use profiler_model::{
+    Selector,
+    fleet::{Heartbeat, MAX_CAPTURES, MAX_HOLD, Order, Orders},
+    parse_duration,
+};
+use profiler_service::flags::parse_size;
+use tokio::sync::{Notify, watch};
+use uuid::Uuid;
+
+pub use self::{
+    archive::pack,
+    capture::{Capture, MemberStatus, Status},
+    registry::{Agent, Presence},
+    results::Results,
+};
+use crate::{
+    clock::{self, NANOS_PER_MILLI},
+    lifecycle::Stop,
+    storage::{NewCapture, Storage, StorageError},
+};
+
+/// How often a replica asks whether another has made or stopped a capture.
+const POLL: Duration = Duration::from_millis(400);
+/// How long a new capture's answer waits for a first agent to take it.
+const FIRST_WORD: Duration = Duration::from_secs(3);
+const FIRST_WORD_POLL: Duration = Duration::from_millis(100);
+/// How long an agent stays listed after its last contact.
+const AGENT_RETENTION: Duration = Duration::from_hours(24);
+
+#[derive(Args, Clone, Copy)]
+#[command(next_help_heading = "Captures")]
+pub struct CaptureFlags {
+    /// How long a capture waits for an agent's answer, and after its end for an agent's data
+    #[arg(long, env = "PROFILER_CAPTURE_TIMEOUT", value_name = "DURATION", default_value = "30s")]
+    #[arg(value_parser = parse_duration)]
+    capture_timeout: Duration,
+
+    /// How long captures are kept
+    #[arg(
+        long,
+        env = "PROFILER_CAPTURE_RETENTION",
+        value_name = "DURATION",
+        default_value = "30d"
+    )]
+    #[arg(value_parser = parse_duration)]
+    capture_retention: Duration,
+
+    /// The most that one capture takes up in the database
+    #[arg(long, env = "PROFILER_MAX_CAPTURE_SIZE", value_name = "SIZE", default_value = "256MiB")]
+    #[arg(value_parser = parse_size::<usize>)]
+    max_capture_size: usize,
+}
+
+/// What a user asks to capture.
+pub struct Wish {
+    pub selector: Selector,
+    pub duration: Duration,
+    pub frequency: u16,
+    pub depth: Option<u16>,
+}
+
+/// Why a capture did not start.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("capture {0} of the same selector is running; wait for it, or stop it")]
+    Duplicate(i64),
+    #[error("{MAX_CAPTURES} captures are running, which is the limit; try again, or stop one")]
+    Busy,
+    #[error("{reason}")]
+    Unserved { id: Option<i64>, reason: String },
+    #[error(transparent)]
+    Storage(#[from] StorageError),
+}
+
+pub struct Fleet {
+    storage: Arc<Storage>,
+    flags: CaptureFlags,
+    /// Rings when a capture is made or stopped, on any replica.
+    bell: watch::Sender<(Option<i64>, Option<i64>)>,
+    changed_here: Notify,
+    stop: Stop,
+}
+
+impl Fleet {
+    pub fn new(storage: Arc<Storage>, flags: CaptureFlags, stop: Stop) -> Self {
+        Self { storage, flags, bell: watch::Sender::default(), changed_here: Notify::new(), stop }
+    }
+
+    /// Rings the bell, until it is dropped. One query serves all the heartbeats that wait.
+    pub async fn watch(&self) -> Infallible {
+        loop {
+            let _ = tokio::time::timeout(POLL, self.changed_here.notified()).await;
+            // Requests report an outage.
+            if self.bell.receiver_count() > 0
+                && let Ok(version) = self.storage.captures_version().await
+            {
+                self.bell.send_if_modified(|known| std::mem::replace(known, version) != version);
+            }
+        }
+    }
+
+    pub async fn tidy(&self) -> Result<(), StorageError> {
+        self.storage.tidy_fleet(AGENT_RETENTION, self.flags.capture_retention).await
+    }
+
+    /// Answers as soon as there is an order that the agent has not heard of, and else when its time is up.
+    pub async fn hear(
+        &self,
+        instance: Uuid,
+        heartbeat: &Heartbeat,
+    ) -> Result<Orders, StorageError> {
+        let arrived = Instant::now();
+        let mut bell = self.bell.subscribe();
+        let (then, is_current) = self.storage.note_heartbeat(instance, heartbeat).await?;
+        let noted = Instant::now();
+        self.storage.note_progress(instance, &heartbeat.captures).await?;
+
+        let is_news = |order: &Order| {
+            let known = heartbeat.captures.iter().find(|it| it.id == order.id);
+            known.is_none_or(|known| order.is_stopped && !known.is_stopped)
+        };
+        let until = arrived + Duration::from_millis(heartbeat.hold).min(MAX_HOLD);
+        let captures = loop {
+            let orders = if is_current { self.storage.orders(instance).await? } else { Vec::new() };
+            if orders.iter().any(is_news) {
+                break orders;
+            }
+            tokio::select! {
+                _ = bell.changed() => {}
+                () = tokio::time::sleep_until(until.into()) => break orders,
+                () = self.stop.clone().requested() => break orders,
+            }
+        };
+        let now = (then + clock::nanos(noted.elapsed())) / NANOS_PER_MILLI;
+        Ok(Orders {
+            now,
+            held: (clock::nanos(arrived.elapsed()) / NANOS_PER_MILLI).unsigned_abs(),
+            captures,
+        })
+    }
+
+    pub async fn agents(&self) -> Result<Vec<Agent>, StorageError> {
+        Ok(registry::describe(self.storage.agents().await?))
+    }
+
+    pub async fn start(&self, wish: Wish) -> Result<Capture, StartError> {
+        let able = registry::able_to_serve(&self.storage.agents().await?, &wish.selector);
+        let agents = able.map_err(|reason| StartError::Unserved { id: None, reason })?;
+        let new = NewCapture {
+            query: wish.selector.sorted().to_string(),
+            duration_nanos: clock::nanos(wish.duration),
+            frequency: wish.frequency.into(),
+            depth: wish.depth.map(i32::from),
+            timeout_nanos: clock::nanos(self.flags.capture_timeout),
+        };
+        let admit = |open: Vec<_>| {
+            let running: Vec<_> = open
+                .into_iter()
+                .map(Capture::of)
+                .filter(|it| it.status == Status::Running)
+                .collect();
+            match running.iter().find(|capture| capture.query == new.query) {
+                Some(first) => Err(StartError::Duplicate(first.id)),
+                None if running.len() >= MAX_CAPTURES => Err(StartError::Busy),
+                None => Ok(()),
+            }
+        };
+        let id = self
+            .storage
+            .create_capture(&new, self.flags.max_capture_size, &agents, admit)
+            .await??;
+        self.changed_here.notify_one();
+
+        let started = Instant::now();
+        loop {
+            tokio::time::sleep(FIRST_WORD_POLL).await;
+            let capture = self
+                .capture(id)
+                .await?
+                .ok_or(StorageError::Unavailable("the capture is gone".to_owned()))?;
+            if capture.status == Status::Failed {
+                return Err(StartError::Unserved {
+                    id: Some(id),
+                    reason: capture.error.unwrap_or_default(),
+                });
+            }
+            if started.elapsed() > FIRST_WORD
+                || capture.agents.iter().any(|it| it.status != MemberStatus::Asked)
+            {
+                return Ok(capture);
+            }
+        }
+    }
+
+    pub async fn capture(&self, id: i64) -> Result<Option<Capture>, StorageError> {
+        Ok(self.storage.capture(id).await?.map(Capture::of))
+    }
+
+    pub async fn captures(&self, limit: i64) -> Result<Vec<Capture>, StorageError> {
+        Ok(self.storage.captures(limit).await?.into_iter().map(Capture::of).collect())
+    }
+
+    /// Stopping one that has ended changes nothing.
+    pub async fn stop(&self, id: i64) -> Result<Option<Capture>, StorageError> {
+        if self.capture(id).await?.is_some_and(|capture| capture.status == Status::Running) {
+            self.storage.stop_capture(id).await?;
+            self.changed_here.notify_one();
+        }
+        self.capture(id).await
+    }
+}

@@ -1,0 +1,100 @@
+//! A capture's graphs and its archive. While it runs, they hold what has arrived.
+
+use std::sync::Arc;
+
+use axum::{
+    extract::{RawPathParams, State},
+    http::header,
+    response::{IntoResponse, Response},
+};
+use profiler_model::{FlameGraph, Format, TypeSelection, format::JsonGraph};
+
+use super::{id, unknown};
+use crate::{
+    fleet::{self, Results},
+    http::{
+        ApiError, App, flame_graph,
+        openapi::{File, GroupBy, MaxNodes},
+        params::{Params, parse_selector},
+    },
+    query::QueryError,
+};
+
+pub const GRAPH: &str = "/api/v1/captures/{id}/flamegraph";
+pub const ARCHIVE: &str = "/api/v1/captures/{id}/archive";
+
+/// A capture's merged stacks.
+#[utoipa::path(
+    get, path = GRAPH, operation_id = "capture_flame_graph", tag = "Captures",
+    params(
+        ("id" = i64, Path),
+        ("query" = Option<String>, Query, description = "A selector that narrows the capture's own"),
+        ("type" = Option<String>, Query, description = "`on_cpu` (the default), `off_cpu` or `full`"),
+        GroupBy,
+        ("format" = Option<String>, Query, description = "`json` (the default), `folded`, `svg`, `pprof` or `speedscope`"),
+        MaxNodes,
+    ),
+    responses((
+        status = 200,
+        description = "The graph",
+        content((JsonGraph = "application/json"), (String = "text/plain"), (String = "image/svg+xml"), (File = "application/octet-stream")),
+    )),
+)]
+pub async fn graph(
+    State(app): State<Arc<App>>,
+    path: RawPathParams,
+    mut params: Params,
+) -> Result<Response, ApiError> {
+    let selector = params.parsed("query", |text| parse_selector(text, &app.limits))?;
+    let types = params.parsed("type", str::parse)?.unwrap_or(TypeSelection::OnCpu);
+    let group_by = params.group_by(&app.limits)?;
+    let format: Format = params.parsed("format", str::parse)?.unwrap_or_default();
+    let max_nodes = params.max_nodes()?;
+    params.finish()?;
+
+    let (max_bytes, own_types) = (app.limits.max_graph_size, types.clone());
+    let view = move |Results { capture, profile, covered }| {
+        let narrowed = selector.map(|selector| profile.excerpt(&selector, None));
+        let mut graph =
+            FlameGraph::new(narrowed.as_ref().unwrap_or(&profile), &own_types, &group_by);
+        flame_graph::fit(&mut graph, format, max_nodes, max_bytes)?;
+        Ok(graph.render(
+            format,
+            &format!("{} of capture {}, {}", own_types.title(), capture.id, capture.query),
+            covered,
+        ))
+    };
+    Ok(flame_graph::respond(format, &types, read(&app, id(&path)?, view).await?))
+}
+
+/// A tar.gz with a capture's graphs, merged and for each pod or process, and a manifest.
+#[utoipa::path(
+    get, path = ARCHIVE, operation_id = "capture_archive", tag = "Captures",
+    params(("id" = i64, Path)),
+    responses((status = 200, description = "The archive", body = File, content_type = "application/gzip")),
+)]
+pub async fn archive(
+    State(app): State<Arc<App>>,
+    path: RawPathParams,
+    params: Params,
+) -> Result<Response, ApiError> {
+    params.finish()?;
+    let (id, max_bytes) = (id(&path)?, app.limits.max_graph_size);
+    let body = read(&app, id, move |results| fleet::pack(&results, max_bytes)).await?;
+    let file = format!("attachment; filename=\"capture-{id}.tar.gz\"");
+    Ok(([(header::CONTENT_TYPE, "application/gzip"), (header::CONTENT_DISPOSITION, &file)], body)
+        .into_response())
+}
+
+async fn read(
+    app: &App,
+    id: i64,
+    view: impl FnOnce(Results) -> Result<Vec<u8>, QueryError> + Send + 'static,
+) -> Result<Vec<u8>, ApiError> {
+    let view =
+        |found: Option<_>| found.map(|(row, parts)| view(Results::merge(row, parts)?)).transpose();
+    app.engine
+        .within_limits(app.storage.capture_with_parts(id), view)
+        .await?
+        .ok_or_else(|| unknown(id))
+}

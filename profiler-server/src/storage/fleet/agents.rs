@@ -1,0 +1,99 @@
+//! The registry.
+
+use profiler_model::fleet::{Heartbeat, Report};
+use uuid::Uuid;
+
+use crate::storage::{Result, Storage, StorageError};
+
+pub struct AgentRow {
+    pub instance: Uuid,
+    pub report: Report,
+    pub contact_nanos: i64,
+    pub silent_nanos: i64,
+    pub clock_skew_millis: i64,
+    pub is_stopped: bool,
+    pub replaced_by: Option<Uuid>,
+}
+
+impl Storage {
+    /// Registers the agent, or renews it. Gives the database's time, and whether the agent may take captures.
+    pub async fn note_heartbeat(
+        &self,
+        instance: Uuid,
+        heartbeat: &Heartbeat,
+    ) -> Result<(i64, bool)> {
+        let mut connection = self.fleet.acquire().await?;
+        let node = heartbeat.report.node.as_bytes();
+        // The next heartbeat repairs the loss of this one, so it does not wait for the disk.
+        let (now, is_current, _): (i64, bool, String) = sqlx::query_as(
+            "INSERT INTO agents (instance, node, report, contact_ns, clock_skew_ms)
+             VALUES ($1, $2, $3, now_ns(), $4 - now_ns() / 1000000)
+             ON CONFLICT (instance) DO UPDATE SET
+                 report = excluded.report, contact_ns = excluded.contact_ns, clock_skew_ms = excluded.clock_skew_ms
+             RETURNING contact_ns, replaced_by IS NULL AND NOT is_stopped, set_config('synchronous_commit', 'off', true)",
+        )
+        .bind(instance)
+        .bind(node)
+        .bind(serde_json::json!(heartbeat.report).to_string())
+        .bind(heartbeat.now.max(0))
+        .fetch_one(&mut *connection)
+        .await?;
+
+        let replaced: Vec<Uuid> =
+            heartbeat.replaces.iter().filter_map(|id| id.parse().ok()).collect();
+        if is_current && !replaced.is_empty() {
+            // A state folder that was copied with a machine's image names agents that run on.
+            let replace = "UPDATE agents SET replaced_by = $1
+                           WHERE instance = ANY($2) AND instance <> $1 AND node = $3 AND replaced_by IS NULL";
+            sqlx::query(replace)
+                .bind(instance)
+                .bind(replaced)
+                .bind(node)
+                .execute(&mut *connection)
+                .await?;
+        }
+        Ok((now, is_current))
+    }
+
+    pub async fn note_exit(&self, instance: Uuid) -> Result<()> {
+        let stop = sqlx::query(
+            "UPDATE agents SET is_stopped = true, contact_ns = now_ns() WHERE instance = $1",
+        );
+        stop.bind(instance).execute(&mut *self.fleet.acquire().await?).await?;
+        Ok(())
+    }
+
+    /// By node, and then the latest contact first.
+    pub async fn agents(&self) -> Result<Vec<AgentRow>> {
+        let rows: Vec<(Uuid, String, i64, i64, i64, bool, Option<Uuid>)> = sqlx::query_as(
+        "SELECT instance, report, contact_ns, now_ns() - contact_ns, clock_skew_ms, is_stopped, replaced_by
+         FROM agents ORDER BY node, contact_ns DESC",
+    )
+    .fetch_all(&mut *self.fleet.acquire().await?)
+    .await?;
+        let agents = rows.into_iter().map(
+            |(
+                instance,
+                report,
+                contact_nanos,
+                silent_nanos,
+                clock_skew_millis,
+                is_stopped,
+                replaced_by,
+            )| {
+                let report = serde_json::from_str(&report)
+                    .map_err(|_| StorageError::damaged("an agent's report"))?;
+                Ok(AgentRow {
+                    instance,
+                    report,
+                    contact_nanos,
+                    silent_nanos,
+                    clock_skew_millis,
+                    is_stopped,
+                    replaced_by,
+                })
+            },
+        );
+        agents.collect()
+    }
+}

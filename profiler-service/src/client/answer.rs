@@ -1,0 +1,114 @@
+//! Sorts failed requests by what to do about them, and words them for a log.
+
+use std::time::Duration;
+
+use reqwest::header::{LOCATION, RETRY_AFTER};
+use reqwest::{Response, StatusCode, Url};
+
+use super::{TOKEN, url};
+use crate::token::{Setting, Token};
+
+const MAX_RETRY_AFTER: u64 = 300;
+/// How much of the server's explanation is read, and how much of it is shown.
+const MAX_BODY_BYTES: usize = 64 << 10;
+const MAX_SHOWN_BYTES: usize = 500;
+
+/// Why a request did not succeed.
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    /// The same request may succeed later.
+    #[error("{reason}")]
+    Passing {
+        /// The cause and the remedy.
+        reason: String,
+        /// How long the server asks to be left alone.
+        retry_after: Option<Duration>,
+    },
+    /// The server does not take the token, which is no fault of the request.
+    #[error("{0}")]
+    Denied(String),
+    /// Something is wrong with this request.
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl Failure {
+    pub(super) fn of_silence(error: reqwest::Error, url: &Url) -> Self {
+        let cause = anyhow::Error::from(error.without_url()).root_cause().to_string();
+        let remedy = if cause.contains("certificate") {
+            "give --ca-file the authority that signed the server's certificate, and --server a name that is in it"
+        } else if cause.contains("corrupt message") {
+            "the server does not speak TLS there; write http:// in --server, or give it --tls-cert-file"
+        } else {
+            "check that the server runs, and --server"
+        };
+        let reason = format!("cannot reach {} ({cause}): {remedy}", url::redacted(url));
+        Self::Passing { reason, retry_after: None }
+    }
+
+    pub(super) async fn of_answer(
+        response: Response,
+        url: &Url,
+        token: Option<&Token>,
+        role: &str,
+    ) -> Self {
+        let status = response.status();
+        let retry_after = response
+            .headers()
+            .get(RETRY_AFTER)
+            .and_then(|value| value.to_str().ok()?.parse::<u64>().ok())
+            .map(|seconds| Duration::from_secs(seconds.min(MAX_RETRY_AFTER)));
+        let answer = explanation(response, token).await;
+        let reason = format!("{} answered {status}: {answer}", url::redacted(url));
+        match status {
+            // So proxies answer plain HTTP on their TLS port. Taking that for a refusal would cost every batch.
+            StatusCode::BAD_REQUEST if answer.contains("HTTPS") => {
+                Self::Passing { reason, retry_after }
+            }
+            StatusCode::BAD_REQUEST
+            | StatusCode::CONFLICT
+            | StatusCode::PAYLOAD_TOO_LARGE
+            | StatusCode::UNSUPPORTED_MEDIA_TYPE
+            | StatusCode::UNPROCESSABLE_ENTITY => Self::Refused(reason),
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+                let Setting { flag, variable } = TOKEN;
+                let has_token = token.is_some() || url.password().is_some();
+                let cause = if has_token { "The token was refused" } else { "No token is given" };
+                Self::Denied(format!(
+                    "{reason}. {cause}: give one of the server's {role} tokens, with {flag} or {variable}"
+                ))
+            }
+            // A wrong address is no fault of the request.
+            _ => Self::Passing { reason, retry_after },
+        }
+    }
+}
+
+/// What an answer says, fit for the log. A proxy's error page may quote the request, and so the token.
+async fn explanation(mut response: Response, token: Option<&Token>) -> String {
+    let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
+    let mut text = if let Some(location) = location {
+        let location = String::from_utf8_lossy(location.as_bytes());
+        let place = location.split('?').next().unwrap_or_default();
+        format!(
+            "it redirects to {place}, and no redirect is followed; give --server the final address"
+        )
+    } else {
+        let mut bytes = Vec::new();
+        while bytes.len() < MAX_BODY_BYTES
+            && let Ok(Some(part)) = response.chunk().await
+        {
+            bytes.extend_from_slice(&part);
+        }
+        let json = serde_json::from_slice::<serde_json::Value>(&bytes).unwrap_or_default();
+        json["error"]
+            .as_str()
+            .map_or_else(|| String::from_utf8_lossy(&bytes).into_owned(), str::to_owned)
+    };
+    if let Some(token) = token.map(Token::expose) {
+        // A mask of the same length moves nothing from beyond the cut to before it.
+        text = text.replace(token, &"*".repeat(token.len()));
+    }
+    text.truncate(text.floor_char_boundary(MAX_SHOWN_BYTES));
+    text.replace(char::is_control, " ")
+}
