@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use profiler_model::{Batch, BatchLimits, batch};
+use profiler_model::{Batch, BatchLimits, CaptureMark};
 
 use crate::http::{Mock, Response};
 use crate::{Profile, Stack, unix_now, wait_for};
@@ -12,6 +12,12 @@ use crate::{Profile, Stack, unix_now, wait_for};
 /// One batch.
 #[derive(Clone)]
 pub struct Window {
+    /// The run of the agent that made it.
+    pub instance: String,
+    /// Its number within that run.
+    pub sequence: u64,
+    /// The captures that it is a part of.
+    pub captures: Vec<CaptureMark>,
     /// The interval that it covers, in Unix nanoseconds.
     pub interval: Range<i64>,
     /// Its stacks, on and off the CPU, with all of their labels.
@@ -29,7 +35,10 @@ impl Window {
         windows.iter().flat_map(|window| window.profile.stacks()).cloned().collect()
     }
 
-    fn of(batch: &Batch) -> Self {
+    /// Reads the body of an upload, or a file of the spool.
+    #[track_caller]
+    pub fn decode(body: &[u8]) -> Self {
+        let batch = Batch::decode(body, &BatchLimits::DEFAULT).expect("a valid batch");
         let profile = &batch.profile;
         let stacks = profile.samples().map(|sample| {
             let labels = profile.get_series(sample.series).labels.iter();
@@ -43,7 +52,13 @@ impl Window {
             }
         });
         let range = batch.range();
-        Self { interval: range.from_unix_nanos..range.until_unix_nanos, profile: stacks.collect() }
+        Self {
+            instance: batch.instance.to_string(),
+            sequence: batch.sequence,
+            captures: batch.captures.clone(),
+            interval: range.from_unix_nanos..range.until_unix_nanos,
+            profile: stacks.collect(),
+        }
     }
 }
 
@@ -58,10 +73,9 @@ impl Collector {
     pub fn start() -> Self {
         let by_sequence = Arc::new(Mutex::new(BTreeMap::new()));
         let received = Arc::clone(&by_sequence);
-        let mock = Mock::start(move |path, body| {
-            assert_eq!(path, batch::ROUTE);
-            let batch = Batch::decode(body, &BatchLimits::DEFAULT).expect("a valid batch");
-            received.lock().expect("no holder panics").insert(batch.sequence, Window::of(&batch));
+        let mock = Mock::taking_batches(move |body| {
+            let window = Window::decode(body);
+            received.lock().expect("no holder panics").insert(window.sequence, window);
             Response::empty(200)
         });
         Self { mock, by_sequence }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use profiler_model::fleet::{self, Heartbeat, Orders};
 use tiny_http::{Header, Request, ResponseBox};
 
 /// An answer to a request.
@@ -62,8 +63,22 @@ pub fn post(url: &str, content_type: &str, body: &[u8]) -> Response {
     Response { status: head.status.as_u16(), body }
 }
 
+/// Sends any request, and gives nothing if no whole answer comes.
+pub fn relay(method: &str, url: &str, content_type: &str, body: &[u8]) -> Option<Response> {
+    let request = ureq::http::Request::builder().method(method).uri(url);
+    let answer = try_exchange(request.header("content-type", content_type), body).ok()?;
+    Some(Response { status: answer.status().as_u16(), body: answer.into_body() })
+}
+
 #[track_caller]
 fn exchange(request: ureq::http::request::Builder, body: &[u8]) -> ureq::http::Response<Vec<u8>> {
+    try_exchange(request, body).expect("a whole answer")
+}
+
+fn try_exchange(
+    request: ureq::http::request::Builder,
+    body: &[u8],
+) -> Result<ureq::http::Response<Vec<u8>>, ureq::Error> {
     let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
     let client: ureq::Agent = config.timeout_global(Some(Duration::from_mins(1))).build().into();
     let answer = if body.is_empty() {
@@ -71,7 +86,8 @@ fn exchange(request: ureq::http::request::Builder, body: &[u8]) -> ureq::http::R
     } else {
         client.run(request.body(body).expect("a valid request"))
     };
-    answer.expect("an answer").map(|mut body| body.read_to_vec().expect("a whole answer"))
+    let (head, mut body) = answer?.into_parts();
+    Ok(ureq::http::Response::from_parts(head, body.read_to_vec()?))
 }
 
 /// A server that answers with a function, until it is dropped.
@@ -88,6 +104,18 @@ impl Mock {
         Self::serve(move |request, body| {
             let Response { status, body } = answer(request.url(), body);
             tiny_http::Response::from_data(body).with_status_code(status).boxed()
+        })
+    }
+
+    /// Stands in for the server: `answer` is given each batch, and heartbeats are answered with no orders.
+    pub fn taking_batches(mut answer: impl FnMut(&[u8]) -> Response + Send + 'static) -> Self {
+        Self::handle(move |request, body| {
+            if request.url().starts_with(fleet::ROUTE) {
+                return answer_later(request, body);
+            }
+            assert_eq!(request.url(), profiler_model::batch::ROUTE);
+            let Response { status, body } = answer(body);
+            _ = request.respond(tiny_http::Response::from_data(body).with_status_code(status));
         })
     }
 
@@ -138,6 +166,13 @@ impl Mock {
     }
 
     fn serve(mut answer: impl FnMut(&Request, &[u8]) -> ResponseBox + Send + 'static) -> Self {
+        Self::handle(move |request, body| {
+            let response = answer(&request, body);
+            _ = request.respond(response);
+        })
+    }
+
+    fn handle(mut handle: impl FnMut(Request, &[u8]) + Send + 'static) -> Self {
         let server = Arc::new(tiny_http::Server::http("127.0.0.1:0").expect("a free port"));
         let url = format!("http://{}", server.server_addr());
         let requests = Arc::clone(&server);
@@ -146,13 +181,22 @@ impl Mock {
                 let mut body = Vec::new();
                 // A client that gives up half-way is not the mock's concern.
                 if request.as_reader().read_to_end(&mut body).is_ok() {
-                    let response = answer(&request, &body);
-                    _ = request.respond(response);
+                    handle(request, &body);
                 }
             }
         });
         Self { url, server, thread: Some(thread) }
     }
+}
+
+/// Holds a heartbeat's answer back for as long as the agent allows, as a server without news does.
+fn answer_later(request: Request, body: &[u8]) {
+    let held = serde_json::from_slice::<Heartbeat>(body).map_or(0, |heartbeat| heartbeat.hold);
+    thread::spawn(move || {
+        thread::sleep(Duration::from_millis(held));
+        let orders = serde_json::json!(Orders { held, ..Orders::default() });
+        _ = request.respond(tiny_http::Response::from_string(orders.to_string()));
+    });
 }
 
 impl Drop for Mock {

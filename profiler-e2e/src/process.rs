@@ -104,9 +104,8 @@ impl Process {
     pub fn await_url(&mut self) -> String {
         let url = |process: &Self| {
             let log = process.log();
-            let (address, _) =
-                log.split_once("listening on http://")?.1.split_once([' ', '/', '\n'])?;
-            Some(format!("http://{address}"))
+            let (scheme, rest) = log.split_once("listening on ")?.1.split_once("://")?;
+            Some(format!("{scheme}://{}", rest.split_once([' ', '/', '\n'])?.0))
         };
         self.await_output("an address in the log", |it| url(it).is_some());
         url(self).expect("a log only grows")

@@ -128,7 +128,7 @@ impl Run {
             servers,
             instance,
             predecessors: folder.predecessors().to_vec(),
-            report: fleet::report(&labels, scope_in_words, &pipeline.abilities),
+            report: fleet::report(&labels, &scope_in_words, &pipeline.abilities),
             health: Health::new(Arc::clone(&metrics), Arc::clone(&shipper)),
             board,
             calendar,

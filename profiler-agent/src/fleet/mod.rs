@@ -134,7 +134,7 @@ impl Link {
 }
 
 /// `labels` are those of every series.
-pub fn report(labels: &Labels, scope: String, abilities: &Abilities) -> Report {
+pub fn report(labels: &Labels, scope: &str, abilities: &Abilities) -> Report {
     Report {
         node: labels.get(labels::NODE).unwrap_or_default().to_owned(),
         version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -147,7 +147,7 @@ pub fn report(labels: &Labels, scope: String, abilities: &Abilities) -> Report {
             .chain([Report::CAPTURES])
             .map(str::to_owned)
             .collect(),
-        scope: labels::shorten_value(&scope).to_owned(),
+        scope: labels::shorten_value(scope).to_owned(),
         labels: labels.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
         started: unix_millis(),
         problems: abilities.limits.clone(),

@@ -54,7 +54,7 @@ fn sigterm_sends_the_unfinished_window_and_exits_with_0() {
 fn a_batch_that_the_server_refuses_is_counted_and_not_sent_again() {
     let scratch = Scratch::new();
     let (received, bodies) = mpsc::channel();
-    let server = Mock::start(move |_, body| {
+    let server = Mock::taking_batches(move |body| {
         _ = received.send(body.to_vec());
         Response { status: 400, body: br#"{"error":"the reason for refusing"}"#.to_vec() }
     });
