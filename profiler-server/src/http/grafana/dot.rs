@@ -49,10 +49,12 @@ pub fn render(graph: &FlameGraph, type_id: &TypeId, max_functions: usize) -> Str
             share(total)
         );
     }
-    for ((caller, callee), value) in calls {
-        if let Some((from, to)) = boxes.get(&caller).zip(boxes.get(&callee)) {
-            _ = writeln!(dot, "N{from} -> N{to} [label=\"{}\"]", amount(value));
-        }
+    // Frames are numbered in the order of their storing, and the same graph must always read the same.
+    let arrows = calls.into_iter().filter_map(|((caller, callee), value)| {
+        Some((boxes.get(&caller).zip(boxes.get(&callee))?, value))
+    });
+    for ((from, to), value) in arrows.collect::<BTreeMap<_, _>>() {
+        _ = writeln!(dot, "N{from} -> N{to} [label=\"{}\"]", amount(value));
     }
     dot + "}\n"
 }
