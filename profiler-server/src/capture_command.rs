@@ -28,6 +28,7 @@ const PATIENCE: Duration = Duration::from_mins(2);
 const PARTIAL: u8 = 3;
 const INTERRUPTED: u8 = 130;
 const BAR_LENGTH: u16 = 1000;
+const STOPPING: &str = "Stopping. Press Ctrl-C again to leave without the archive";
 
 #[derive(Args)]
 #[command(
@@ -49,7 +50,8 @@ pub struct CaptureCommand {
     #[arg(long, env = "PROFILER_DEPTH", value_name = "N")]
     depth: Option<u32>,
     /// Start none, and wait for the capture with this id
-    #[arg(long, env = "PROFILER_ID", value_name = "ID", conflicts_with = "query")]
+    #[arg(long, env = "PROFILER_ID", value_name = "ID")]
+    #[arg(conflicts_with_all = ["query", "duration", "frequency", "depth"])]
     id: Option<i64>,
     /// The archive to write, or - for standard output [default: capture-ID.tar.gz]
     #[arg(short, long, env = "PROFILER_OUTPUT", value_name = "FILE")]
@@ -68,8 +70,18 @@ impl CaptureCommand {
                 None => client.send(Method::POST, "", wish.to_string()).await,
             }
         };
-        // A first Ctrl-C waits its turn, as the capture may have started.
-        let capture = parse(&begin.await?)?;
+        // A first Ctrl-C waits for the answer, as the capture may have started.
+        let mut is_interrupted = false;
+        let leave = async {
+            interrupts.recv().await;
+            is_interrupted = true;
+            say(STOPPING);
+            interrupts.recv().await
+        };
+        let capture = tokio::select! {
+            answer = begin => parse(&answer?)?,
+            _ = leave => return Ok(INTERRUPTED.into()),
+        };
         let (id, seconds) = (capture.id, capture.duration as f64 / 1e3);
         say(&format!(
             "Capture {id}: {} at {} Hz for {seconds} s",
@@ -84,14 +96,16 @@ impl CaptureCommand {
             ensure!(
                 capture.status != Status::Failed,
                 "capture {id} has failed: {}",
-                capture.error.unwrap_or_default()
+                printable(&capture.error.unwrap_or_default())
             );
             let archive = client.insist(Method::GET, &format!("/{id}/archive")).await?;
             anyhow::Ok((capture, archive))
         };
         let stop = async {
-            interrupts.recv().await;
-            bar.suspend(|| say("Stopping. Press Ctrl-C again to leave without the archive"));
+            if !is_interrupted {
+                interrupts.recv().await;
+                bar.suspend(|| say(STOPPING));
+            }
             let path = format!("/{id}/stop");
             tokio::select! {
                 Err(error) = client.insist(Method::POST, &path) => return Err(error),
@@ -179,7 +193,7 @@ fn check_output(output: Option<&Path>) -> Result<()> {
             !io::stdout().is_terminal(),
             "--output - writes a tar.gz; send it to a file or a pipe"
         ),
-        Some(output) if output.is_dir() => {
+        Some(output) if output.is_dir() || output.to_string_lossy().ends_with('/') => {
             bail!("--output {} is a folder; name a file", output.display())
         }
         _ => {
@@ -188,12 +202,15 @@ fn check_output(output: Option<&Path>) -> Result<()> {
             let is_there =
                 output.is_some_and(|output| File::options().write(true).open(output).is_ok());
             if !is_there {
-                rustix::fs::access(folder, rustix::fs::Access::WRITE_OK).with_context(|| {
-                    format!(
-                        "cannot write to the folder {}; give --output another file",
-                        folder.display()
-                    )
-                })?;
+                // With the dot, a file does not pass for a folder.
+                rustix::fs::access(folder.join("."), rustix::fs::Access::WRITE_OK).with_context(
+                    || {
+                        format!(
+                            "cannot write to the folder {}; give --output another file",
+                            folder.display()
+                        )
+                    },
+                )?;
             }
         }
     }
@@ -224,7 +241,11 @@ fn report(capture: &Capture, output: &Path) -> ExitCode {
     if capture.status == Status::Complete { ExitCode::SUCCESS } else { PARTIAL.into() }
 }
 
-/// Names come from other machines, and must not steer the terminal.
 fn say(line: &str) {
-    let _ = writeln!(io::stderr(), "{}", line.replace(char::is_control, " "));
+    let _ = writeln!(io::stderr(), "{}", printable(line));
+}
+
+/// Names come from other machines, and must not steer the terminal.
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
 }

@@ -45,6 +45,8 @@ pub struct TlsFlags {
 
     /// The certificate's private key, in PEM
     #[arg(long, env = "PROFILER_TLS_KEY_FILE", value_name = "FILE", requires = "tls_cert_file")]
+    // A key that was given in place of its file must not show in `--help`.
+    #[arg(hide_env_values = true)]
     tls_key_file: Option<PathBuf>,
 }
 
@@ -92,7 +94,8 @@ fn read([chain, key]: &[PathBuf; 2]) -> anyhow::Result<CertifiedKey> {
             chain.display()
         ),
         other => anyhow!(
-            "cannot use --tls-cert-file {} with --tls-key-file {}: {other}",
+            "cannot use --tls-cert-file {} with --tls-key-file {}: {other}. The key must be RSA of 2048 to 4096 \
+             bits, ECDSA on P-256 or P-384, or Ed25519, and the certificate of X.509 version 3",
             chain.display(),
             key.display()
         ),

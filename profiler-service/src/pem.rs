@@ -33,9 +33,14 @@ pub fn certificates(flag: &str, file: &Path) -> Result<Vec<CertificateDer<'stati
 /// The first private key in the file that `flag` names.
 pub fn key(flag: &str, file: &Path) -> Result<PrivateKeyDer<'static>> {
     let text = read(flag, file)?;
+    ensure!(
+        !text.contains("-----BEGIN ENCRYPTED") && !text.contains("Proc-Type: 4,ENCRYPTED"),
+        "{flag} {} has a passphrase; `openssl pkey -in FILE -out NEW_FILE` writes the key without it",
+        file.display()
+    );
     let first = PrivateKeyDer::pem_slice_iter(text.as_bytes()).next().with_context(|| {
         format!(
-            "{flag} {} holds no private key; it takes PEM, without a passphrase",
+            "{flag} {} holds no private key; it takes PEM, which has a line such as -----BEGIN PRIVATE KEY-----",
             file.display()
         )
     })?;
@@ -52,6 +57,11 @@ fn damaged(flag: &str, file: &Path) -> String {
 
 /// A block that was cut out of YAML is indented.
 fn read(flag: &str, file: &Path) -> Result<String> {
+    // The other errors repeat the name, which would then be a key.
+    ensure!(
+        !file.to_string_lossy().contains("-----BEGIN"),
+        "{flag} takes the name of a file, and was given the PEM text itself"
+    );
     let mut bytes = Vec::new();
     File::open(file)
         .and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes))

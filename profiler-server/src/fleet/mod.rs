@@ -90,7 +90,7 @@ pub struct Fleet {
     storage: Arc<Storage>,
     flags: CaptureFlags,
     /// Rings when a capture is made or stopped, on any replica.
-    bell: watch::Sender<(Option<i64>, Option<i64>)>,
+    bell: watch::Sender<(Option<i64>, i64)>,
     changed_here: Notify,
     stop: Stop,
 }
@@ -168,10 +168,11 @@ impl Fleet {
             timeout_nanos: clock::nanos(self.flags.capture_timeout),
         };
         let admit = |open: Vec<_>| {
+            // A stopped one only waits for data, which a dead agent never sends.
             let running: Vec<_> = open
                 .into_iter()
                 .map(Capture::of)
-                .filter(|it| it.status == Status::Running)
+                .filter(|it| it.status == Status::Running && it.stopped.is_none())
                 .collect();
             match running.iter().find(|capture| capture.query == new.query) {
                 Some(first) => Err(StartError::Duplicate(first.id)),

@@ -135,23 +135,25 @@ fn problems(row: &AgentRow, overlaps: bool) -> Vec<String> {
 
 /// The live agents whose own labels do not rule the selector out, or why there are none.
 pub fn able_to_serve(rows: &[AgentRow], selector: &Selector) -> Result<Vec<Uuid>, String> {
-    let is_live = |row: &&AgentRow| {
-        presence(row) == Presence::Live
-            && row.report.features.iter().any(|it| it == Report::CAPTURES)
-    };
-    let fits = |row: &&AgentRow| {
-        let mut matchers = selector.matchers().iter();
-        matchers.all(|matcher| {
+    let mut able: Vec<_> = rows.iter().filter(|row| presence(row) == Presence::Live).collect();
+    if able.is_empty() {
+        return Err("no agent is live; /api/v1/agents shows those that were, and `profiler-agent run` starts one".to_owned());
+    }
+    able.retain(|row| {
+        selector.matchers().iter().all(|matcher| {
             row.report.labels.get(matcher.name()).is_none_or(|value| matcher.accepts(value))
         })
-    };
-    let able: Vec<Uuid> =
-        rows.iter().filter(is_live).filter(fits).map(|row| row.instance).collect();
-    match rows.iter().filter(is_live).count() {
-        0 => Err("no agent is live; /api/v1/agents shows those that were, and `profiler-agent run` starts one".to_owned()),
-        live if able.is_empty() => Err(format!(
-            "no live agent has a node and labels that fit {selector}; /api/v1/agents lists the {live} that there are"
-        )),
-        _ => Ok(able),
+    });
+    if able.is_empty() {
+        return Err(format!(
+            "no live agent has a node and labels that fit {selector}; /api/v1/agents shows theirs"
+        ));
     }
+    able.retain(|row| row.report.features.iter().any(|it| it == Report::CAPTURES));
+    if able.is_empty() {
+        return Err(format!(
+            "no live agent that fits {selector} has the feature `captures`; upgrade the agents"
+        ));
+    }
+    Ok(able.iter().map(|row| row.instance).collect())
 }

@@ -2,18 +2,13 @@
 
 use std::sync::Arc;
 
-use axum::{
-    Json,
-    body::Body,
-    extract::{RawPathParams, State},
-    http::StatusCode,
-};
+use axum::{Json, body::Body, extract::State, http::StatusCode};
 use profiler_model::fleet::{Heartbeat, Orders, ROUTE};
 use serde::Serialize;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::{ApiError, App, body, params::Params};
+use super::{ApiError, App, body, params::Params, path::PathParam};
 use crate::fleet::{Agent, Presence};
 
 pub const ONE: &str = "/api/v1/agents/{instance}";
@@ -58,7 +53,7 @@ pub async fn list(
 )]
 pub async fn heartbeat(
     State(app): State<Arc<App>>,
-    path: RawPathParams,
+    path: PathParam,
     params: Params,
     body: Body,
 ) -> Result<Json<Orders>, ApiError> {
@@ -80,7 +75,7 @@ pub async fn heartbeat(
 )]
 pub async fn deregister(
     State(app): State<Arc<App>>,
-    path: RawPathParams,
+    path: PathParam,
     params: Params,
 ) -> Result<StatusCode, ApiError> {
     params.finish()?;
@@ -88,7 +83,6 @@ pub async fn deregister(
     Ok(StatusCode::NO_CONTENT)
 }
 
-fn instance(path: &RawPathParams) -> Result<Uuid, ApiError> {
-    let id = path.iter().next().and_then(|(_, id)| id.parse().ok());
-    id.ok_or_else(|| ApiError::parameter("instance", "it takes a UUID"))
+fn instance(path: &PathParam) -> Result<Uuid, ApiError> {
+    path.parsed().ok_or_else(|| ApiError::parameter("instance", "it takes a UUID"))
 }

@@ -18,6 +18,7 @@ mod openapi;
 mod operators;
 mod page;
 mod params;
+mod path;
 mod routes;
 mod time;
 mod timeline;

@@ -35,7 +35,9 @@ pub enum Failure {
 impl Failure {
     pub(super) fn of_silence(error: reqwest::Error, url: &Url) -> Self {
         let cause = anyhow::Error::from(error.without_url()).root_cause().to_string();
-        let remedy = if cause.contains("certificate") {
+        let remedy = if cause.contains("CaUsedAsEndEntity") {
+            "the server's certificate is an authority's; give it one with basicConstraints=CA:FALSE"
+        } else if cause.contains("certificate") {
             "give --ca-file the authority that signed the server's certificate, and --server a name that is in it"
         } else if cause.contains("corrupt message") {
             "the server does not speak TLS there; write http:// in --server, or give it --tls-cert-file"

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use axum::{
     Json,
     body::Body,
-    extract::{RawPathParams, State},
+    extract::State,
     http::{HeaderMap, StatusCode, header},
     response::{IntoResponse, Response},
 };
@@ -20,6 +20,7 @@ use self::wish::CaptureRequest;
 use super::{
     ApiError, App, body,
     params::{Params, parse_count},
+    path::PathParam,
 };
 use crate::fleet::{Capture, StartError};
 
@@ -104,7 +105,7 @@ pub async fn list(
 )]
 pub async fn get(
     State(app): State<Arc<App>>,
-    path: RawPathParams,
+    path: PathParam,
     params: Params,
 ) -> Result<Json<Capture>, ApiError> {
     params.finish()?;
@@ -120,7 +121,7 @@ pub async fn get(
 )]
 pub async fn stop(
     State(app): State<Arc<App>>,
-    path: RawPathParams,
+    path: PathParam,
     params: Params,
     headers: HeaderMap,
 ) -> Result<Json<Capture>, ApiError> {
@@ -130,9 +131,8 @@ pub async fn stop(
     Ok(Json(app.fleet.stop(id).await?.ok_or_else(|| unknown(id))?))
 }
 
-fn id(path: &RawPathParams) -> Result<i64, ApiError> {
-    let id = path.iter().next().and_then(|(_, id)| id.parse().ok());
-    id.ok_or_else(|| ApiError::parameter("id", "it takes a capture's number"))
+fn id(path: &PathParam) -> Result<i64, ApiError> {
+    path.parsed().ok_or_else(|| ApiError::parameter("id", "it takes a capture's number"))
 }
 
 fn unknown(id: i64) -> ApiError {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::{
-    extract::{RawPathParams, State},
+    extract::State,
     http::header,
     response::{IntoResponse, Response},
 };
@@ -16,6 +16,7 @@ use crate::{
         ApiError, App, flame_graph,
         openapi::{File, GroupBy, MaxNodes},
         params::{Params, parse_selector},
+        path::PathParam,
     },
     query::QueryError,
 };
@@ -42,7 +43,7 @@ pub const ARCHIVE: &str = "/api/v1/captures/{id}/archive";
 )]
 pub async fn graph(
     State(app): State<Arc<App>>,
-    path: RawPathParams,
+    path: PathParam,
     mut params: Params,
 ) -> Result<Response, ApiError> {
     let selector = params.parsed("query", |text| parse_selector(text, &app.limits))?;
@@ -75,7 +76,7 @@ pub async fn graph(
 )]
 pub async fn archive(
     State(app): State<Arc<App>>,
-    path: RawPathParams,
+    path: PathParam,
     params: Params,
 ) -> Result<Response, ApiError> {
     params.finish()?;

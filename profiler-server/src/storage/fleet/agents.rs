@@ -27,7 +27,7 @@ impl Storage {
         // The next heartbeat repairs the loss of this one, so it does not wait for the disk.
         let (now, is_current, _): (i64, bool, String) = sqlx::query_as(
             "INSERT INTO agents (instance, node, report, contact_ns, clock_skew_ms)
-             VALUES ($1, $2, $3, now_ns(), $4 - now_ns() / 1000000)
+             SELECT $1, $2, $3, now, coalesce($4 - now / 1000000, 0) FROM now_ns() AS now
              ON CONFLICT (instance) DO UPDATE SET
                  report = excluded.report, contact_ns = excluded.contact_ns, clock_skew_ms = excluded.clock_skew_ms
              RETURNING contact_ns, replaced_by IS NULL AND NOT is_stopped, set_config('synchronous_commit', 'off', true)",
@@ -35,7 +35,7 @@ impl Storage {
         .bind(instance)
         .bind(node)
         .bind(serde_json::json!(heartbeat.report).to_string())
-        .bind(heartbeat.now.max(0))
+        .bind(Some(heartbeat.now).filter(|&now| now > 0))
         .fetch_one(&mut *connection)
         .await?;
 
@@ -66,11 +66,11 @@ impl Storage {
     /// By node, and then the latest contact first.
     pub async fn agents(&self) -> Result<Vec<AgentRow>> {
         let rows: Vec<(Uuid, String, i64, i64, i64, bool, Option<Uuid>)> = sqlx::query_as(
-        "SELECT instance, report, contact_ns, now_ns() - contact_ns, clock_skew_ms, is_stopped, replaced_by
-         FROM agents ORDER BY node, contact_ns DESC",
-    )
-    .fetch_all(&mut *self.fleet.acquire().await?)
-    .await?;
+            "SELECT instance, report, contact_ns, now_ns() - contact_ns, clock_skew_ms, is_stopped, replaced_by
+             FROM agents ORDER BY node, contact_ns DESC",
+        )
+        .fetch_all(&mut *self.fleet.acquire().await?)
+        .await?;
         let agents = rows.into_iter().map(
             |(
                 instance,

@@ -101,12 +101,14 @@ impl Storage {
         select(&mut *self.fleet.acquire().await?, "ORDER BY id DESC LIMIT $1", limit).await
     }
 
-    /// The capture and the bodies of its parts, from one snapshot.
+    /// The capture and the bodies of its parts, from one snapshot. It can take long, so it uses a query's connection.
     pub async fn capture_with_parts(&self, id: i64) -> Result<Option<(CaptureRow, Vec<Vec<u8>>)>> {
         let mut transaction =
-            self.fleet.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
+            self.readers.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
         let capture = one(&mut transaction, id).await?;
-        let parts = sqlx::query_scalar("SELECT body FROM capture_parts WHERE capture_id = $1");
+        let parts = sqlx::query_scalar(
+            "SELECT body FROM capture_parts WHERE capture_id = $1 ORDER BY instance, part",
+        );
         let parts = parts.bind(id).fetch_all(&mut *transaction).await?;
         transaction.commit().await?;
         Ok(capture.map(|capture| (capture, parts)))

@@ -53,9 +53,9 @@ impl Storage {
         Ok(orders.collect())
     }
 
-    /// A value that changes whenever a capture is made or stopped.
-    pub async fn captures_version(&self) -> Result<(Option<i64>, Option<i64>)> {
-        let latest = sqlx::query_as("SELECT max(id), max(stopped_ns) FROM captures");
+    /// A value that changes whenever a capture is made or stopped. Stops can commit out of order, so they are counted.
+    pub async fn captures_version(&self) -> Result<(Option<i64>, i64)> {
+        let latest = sqlx::query_as("SELECT max(id), count(stopped_ns) FROM captures");
         Ok(latest.fetch_one(&mut *self.fleet.acquire().await?).await?)
     }
 }

@@ -4,7 +4,7 @@ use profiler_model::{Batch, CaptureMark, Selector};
 use sqlx::PgConnection;
 use uuid::Uuid;
 
-use crate::storage::{Result, Storage, StorageError};
+use crate::storage::{Result, Storage};
 
 /// What a capture wants of a batch.
 pub struct Filter {
@@ -43,15 +43,21 @@ impl Storage {
         .bind(batch.instance)
         .fetch_all(&mut *self.writers.acquire().await?)
         .await?;
-        let filters = rows.into_iter().map(|(id, query, depth)| {
+        let filters = rows.into_iter().filter_map(|(id, query, depth)| {
             let mark = *batch.captures.iter().find(|mark| mark.id.cast_signed() == id)?;
+            // Failing would hold up the agent's whole spool for the sake of one capture.
+            let selector = query.parse().inspect_err(|error| {
+                tracing::warn!(
+                    "capture {id} loses a batch, as this server cannot read its selector: {error}"
+                );
+            });
             Some(Filter {
                 mark,
-                selector: query.parse().ok()?,
+                selector: selector.ok()?,
                 depth: depth.and_then(|it| it.try_into().ok()),
             })
         });
-        filters.collect::<Option<_>>().ok_or_else(|| StorageError::damaged("a capture"))
+        Ok(filters.collect())
     }
 }
 
