@@ -198,6 +198,9 @@ fn prepare_all_but_tools(suites: &[Suite]) -> Result<()> {
     if suites.iter().any(|suite| with_server.contains(suite)) {
         needed.push(packages::POSTGRES);
     }
+    if suites.contains(&Suite::Unit) {
+        needed.extend(packages::SERVER_CLIENTS);
+    }
     setup::ensure(&needed)?;
     suites.iter().filter_map(|suite| suite.java()).try_for_each(Java::prepare)?;
     guests

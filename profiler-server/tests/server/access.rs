@@ -14,7 +14,11 @@ use profiler_server::{Audience, Role, routes};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::support::{Answer, Server, Window, assert_mentions, command, failure, wait_until};
+use crate::support::{
+    Answer, Server, Window,
+    agent::{Agent, CAPTURES},
+    assert_mentions, command, failure, wait_until,
+};
 
 const INGEST: &str = "s3cret-of-the-agents";
 const READ: &str = "s3cret:of+the/readers=";
@@ -50,6 +54,8 @@ fn documented(method: &str, path: &str) -> Audience {
         ("POST", "/api/v1/batches" | "/ingest" | "/push.v1.PusherService/Push") => {
             Audience::Only(Role::Ingest)
         }
+        ("PUT" | "DELETE", "/api/v1/agents/{instance}") => Audience::Only(Role::Ingest),
+        _ if path.starts_with("/api/v1/captures") => Audience::Only(Role::Admin),
         ("POST", _) if path.starts_with("/querier.v1.") || path.starts_with("/settings.v1.") => {
             Audience::Only(Role::Read)
         }
@@ -207,6 +213,34 @@ fn tokens_are_rotated_and_revoked_without_a_restart() {
     server.await_metric("stale_token_files", 0);
     assert_mentions(&server.log(), &["line 1 has a space", "holds no token any more"]);
     assert!(!server.log().contains("s3cret"));
+}
+
+#[test]
+fn the_tokens_of_agents_and_admins_are_rotated_too() {
+    let folder = TempDir::new().unwrap();
+    let publish = |version: &str| {
+        for role in ["ingest", "admin"] {
+            fs::write(folder.path().join(role), format!("s3cret-{role}-{version}")).unwrap();
+        }
+    };
+    publish("old");
+    let flags = ["--ingest-token-file=ingest", "--admin-token-file=admin"];
+    let server = Server::of(command().current_dir(&folder).args(flags));
+    let agent = Agent::new("a");
+    let statuses = |version: &str| {
+        let ask = |role, method, path: &str, body: &str| {
+            let login = format!("Bearer s3cret-{role}-{version}");
+            server.request(method, path, &[("authorization", &login)], body.as_bytes()).status
+        };
+        [
+            ask("ingest", "PUT", &agent.path(), &agent.heartbeat.to_string()),
+            ask("admin", "GET", CAPTURES, ""),
+        ]
+    };
+    assert_eq!([statuses("old"), statuses("new")], [[200; 2], [401; 2]]);
+    publish("new");
+    wait_until("the new ones work", || statuses("new") == [200; 2]);
+    assert_eq!(statuses("old"), [401; 2]);
 }
 
 #[test]

@@ -59,29 +59,46 @@ fn packed(mut bytes: &[u8]) -> Vec<u64> {
     std::iter::from_fn(|| decode_varint(&mut bytes).ok()).collect()
 }
 
-#[test]
-fn pprof_follows_profile_proto() {
-    let (server, expected) = server_with_awkward_names();
-    let answer = server.graph(&[("format", "pprof"), ("group_by", "task")]);
-    let mut profile = Vec::new();
-    flate2::read::GzDecoder::new(&answer.ok().body[..]).read_to_end(&mut profile).unwrap();
+pub fn gunzip(file: &[u8]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    flate2::read::GzDecoder::new(file).read_to_end(&mut bytes).unwrap();
+    bytes
+}
 
-    let number = |message, field| fields(message, field)[0].0;
-    let bytes = |message, field| fields(message, field)[0].1;
-    let string = |index| {
-        str::from_utf8(fields(&profile, 6)[usize::try_from(index).unwrap()].1).unwrap().to_owned()
-    };
+fn number(message: &[u8], field: u64) -> u64 {
+    fields(message, field)[0].0
+}
+
+fn bytes(message: &[u8], field: u64) -> &[u8] {
+    fields(message, field)[0].1
+}
+
+fn pprof_string(profile: &[u8], index: u64) -> String {
+    str::from_utf8(fields(profile, 6)[usize::try_from(index).unwrap()].1).unwrap().to_owned()
+}
+
+pub fn pprof_stacks(profile: &[u8]) -> Stacks {
     let by_id = |table, id| {
-        fields(&profile, table).into_iter().find(|(_, entry)| number(entry, 1) == id).unwrap().1
+        fields(profile, table).into_iter().find(|(_, entry)| number(entry, 1) == id).unwrap().1
     };
-    let name = |location| string(number(by_id(5, number(bytes(by_id(4, location), 4), 1)), 2));
-    let samples = fields(&profile, 2).into_iter().map(|(_, sample)| {
+    let name = |location| {
+        pprof_string(profile, number(by_id(5, number(bytes(by_id(4, location), 4), 1)), 2))
+    };
+    let samples = fields(profile, 2).into_iter().map(|(_, sample)| {
         (
             packed(bytes(sample, 1)).into_iter().rev().map(name).collect(),
             packed(bytes(sample, 2))[0],
         )
     });
-    assert_eq!(samples.collect::<Stacks>(), expected);
+    samples.collect()
+}
+
+#[test]
+fn pprof_follows_profile_proto() {
+    let (server, expected) = server_with_awkward_names();
+    let profile = gunzip(&server.graph(&[("format", "pprof"), ("group_by", "task")]).ok().body);
+    assert_eq!(pprof_stacks(&profile), expected);
+    let string = |index| pprof_string(&profile, index);
     assert_eq!([string(0), string(number(bytes(&profile, 1), 2))], ["", "nanoseconds"]);
     assert_eq!(
         [number(&profile, 9), number(&profile, 10)].map(u64::cast_signed),

@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 use profiler_server::{Audience, routes};
 use serde_json::{Value, json};
 
-use crate::support::{Server, Window};
+use crate::support::{
+    Server, Window,
+    agent::{Agent, CAPTURES},
+};
 
 const ID: &str = "0123456789abcdef0123456789abcdef";
 /// Their own protocols define these.
@@ -20,6 +23,7 @@ fn operations(document: &Value) -> Vec<(String, String, &Value)> {
     let paths = document["paths"].as_object().unwrap().iter();
     let operations = paths.flat_map(|(path, methods)| {
         let path = path.replace("{job_id}", ID).replace("{vertex_id}", ID).replace("{name}", "job");
+        let path = path.replace("{instance}", ID).replace("{id}", "1");
         let methods = methods.as_object().unwrap().iter();
         methods.map(move |(method, operation)| (method.to_uppercase(), path.clone(), operation))
     });
@@ -109,22 +113,55 @@ fn answers_and_errors_fit_their_schemas() {
         .spent(&format!("{task},subtask=0"), &["main", "work"], 5_000_000)
         .spent(&format!("{task},subtask=1,state=runnable"), &["main"], 3_000_000)
         .spent("role=gc", &["collect"], 1);
+    let mut agent = Agent { instance: ID.parse().unwrap(), ..Agent::new("a") };
+    agent.heartbeat["report"]["drops"] = json!({"ring_full": 1});
+    agent.orders(&server);
+    let id = server.begin_capture(r#"{job="j"}"#, "10m", &mut [&mut agent]);
+    let window = agent.part(id, 0, false, window);
     server.send(&window);
     let document = document(&server);
-    let described = operations(&document).into_iter().filter(|it| it.2["tags"][0] != "Server");
+    let mut described = operations(&document);
+    described.retain(|it| it.2["tags"][0] != "Server");
+    // The agent's goodbye comes last.
+    described.sort_by_key(|it| it.0 == "DELETE");
     for (method, path, operation) in described {
-        let good = match &*path {
-            "/api/v1/batches" => server.upload(&window),
-            "/ingest" => server.ingest("name=a", b"main 1\n"),
-            "/api/v1/diff" => server.get(&path, &[("base_query", "{}")]),
-            _ => server.get(&path, &[]),
+        let good = match (&*method, &*path) {
+            (_, "/api/v1/batches") => server.upload(&window),
+            (_, "/ingest") => server.ingest("name=a", b"main 1\n"),
+            (_, "/api/v1/diff") => server.get(&path, &[("base_query", "{}")]),
+            ("PUT", _) => agent.beat(&server, 0),
+            ("POST", CAPTURES) => {
+                server.offer_capture(&json!({"query": "{}"}), &mut [(&mut agent, 1)])
+            }
+            _ => server.request(&method, &path, &[], &[]),
         };
+        assert!(good.status < 300, "{method} {path}: {}", good.text());
         let bad = server.request(&method, &format!("{path}?bogus=1"), &[], &[]);
-        for (status, answer) in
-            [("200", good.json()), ("default", serde_json::from_slice(&bad.body).unwrap())]
-        {
-            let schema = &operation["responses"][status]["content"]["application/json"]["schema"];
-            assert!(fits(&answer, schema, &document), "{path} answers {answer}, and not {schema}");
+        let mut answers = vec![(good.status.to_string(), good), ("default".to_owned(), bad)];
+        if (&*method, &*path) == ("POST", CAPTURES) {
+            let wishes = [("409", "{}"), ("422", r#"{node="b"}"#)];
+            answers.extend(wishes.map(|(status, query)| {
+                (status.to_owned(), server.ask_for_capture(&json!({"query": query})))
+            }));
+        }
+        for (status, answer) in answers {
+            let response = operation["responses"]
+                .get(&status)
+                .unwrap_or_else(|| panic!("{path} has no {status}"));
+            if answer.status == 204 {
+                assert!(response["content"].is_null(), "{path}");
+                continue;
+            }
+            let kind = answer.header("content-type");
+            let schema = &response["content"][kind]["schema"];
+            assert!(schema.is_object(), "{path} answers with {kind}");
+            if kind == "application/json" {
+                let answer = answer.json_of(answer.status);
+                assert!(
+                    fits(&answer, schema, &document),
+                    "{path} answers {answer}, and not {schema}"
+                );
+            }
         }
     }
 }

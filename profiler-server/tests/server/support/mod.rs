@@ -1,5 +1,7 @@
 //! Servers, batches and database sessions for the tests.
 
+pub mod agent;
+pub mod authority;
 pub mod import;
 #[path = "../../../../profiler-model/tests/import/builder.rs"]
 pub mod pprof;
@@ -7,6 +9,7 @@ mod server;
 mod session;
 
 use std::{
+    process::Command,
     sync::LazyLock,
     time::{Duration, Instant, SystemTime, UNIX_EPOCH},
 };
@@ -71,6 +74,18 @@ impl Window {
     pub fn simple(seconds: i64, value: u64) -> Self {
         Self::at(seconds).with(ON, &[("process", "app")], &["main", "work"], value)
     }
+}
+
+pub fn now_millis() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis().try_into().unwrap()
+}
+
+/// Runs another program, which must succeed, and returns what it printed.
+#[track_caller]
+pub fn output_of(command: &mut Command) -> String {
+    let done = command.output().unwrap();
+    assert!(done.status.success(), "{command:?}: {}", String::from_utf8_lossy(&done.stderr));
+    String::from_utf8(done.stdout).unwrap()
 }
 
 /// Polls until the condition holds. The deadline is only there to end a test that has failed.

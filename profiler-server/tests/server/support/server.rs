@@ -277,7 +277,13 @@ impl Answer {
 
     #[track_caller]
     pub fn json(&self) -> Value {
-        serde_json::from_slice(&self.ok().body).unwrap()
+        self.json_of(200)
+    }
+
+    #[track_caller]
+    pub fn json_of(&self, status: u16) -> Value {
+        assert_eq!(self.status, status, "{}", String::from_utf8_lossy(&self.body));
+        serde_json::from_slice(&self.body).unwrap()
     }
 
     #[track_caller]
