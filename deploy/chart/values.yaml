@@ -84,6 +84,12 @@ server:
   replicas: 2
   # How long samples are kept.
   retention: 30d
+  tls:
+    # A Secret with the keys tls.crt and tls.key, for the name NAME-server.NAMESPACE.svc. With it the servers speak
+    # only HTTPS. A renewed certificate needs no restart.
+    existingSecret: ""
+    # Its key with the authority that agents and Prometheus trust. With "" they trust the public ones.
+    caKey: ca.crt
   service:
     type: ClusterIP
     port: 7070
@@ -142,7 +148,7 @@ postgres:
     size: 20Gi
     # Default: the cluster's default class. "" takes only a volume without a class.
     storageClass: null
-  # Postgres's own settings. A server opens up to 27 connections, and an upgrade runs one server more.
+  # Postgres's own settings. A server opens up to 31 connections, and an upgrade runs one server more.
   parameters:
     max_connections: 200
     shared_buffers: 256MB
@@ -208,6 +214,7 @@ grafana:
     labels: {grafana_dashboard: "1"}
     annotations: {}
   # It holds no token: give Grafana a read token in its variable PROFILER_READ_TOKEN.
+  # With server.tls, also give it the authority's certificate in PROFILER_CA.
   datasource:
     enabled: false
     labels: {grafana_datasource: "1"}

@@ -183,6 +183,7 @@ spec:
             httpGet:
               path: /healthz
               port: http
+              scheme: HTTP
             periodSeconds: 20
             timeoutSeconds: 10
           readinessProbe:
@@ -190,6 +191,7 @@ spec:
             httpGet:
               path: /readyz
               port: http
+              scheme: HTTP
             periodSeconds: 5
             timeoutSeconds: 5
           resources:
@@ -315,6 +317,7 @@ spec:
             httpGet:
               path: /healthz
               port: http
+              scheme: HTTP
             periodSeconds: 20
             timeoutSeconds: 10
           readinessProbe:
@@ -322,6 +325,7 @@ spec:
             httpGet:
               path: /readyz
               port: http
+              scheme: HTTP
             periodSeconds: 5
             timeoutSeconds: 10
           lifecycle:

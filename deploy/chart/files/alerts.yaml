@@ -52,12 +52,20 @@ groups:
           description: "The spool of {{ $labels.instance }} is {{ $value | humanizePercentage }} full. Mend the delivery, or raise --spool-size."
 
       - alert: ProfilerAgentLosesBatches
-        expr: increase(profiler_agent_batches_total{result=~"dropped|refused"}[15m]) > 0
+        expr: increase(profiler_agent_batches_total{result=~"dropped|refused|damaged|missing"}[15m]) > 0
         labels:
           severity: critical
         annotations:
           summary: Whole windows of profiles are lost.
           description: "Batches of {{ $labels.instance }} were {{ $labels.result }}, so its node's totals have gaps. Its log has the cause."
+
+      - alert: ProfilerAgentStateFolderFails
+        expr: increase(profiler_agent_state_failures_total[15m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: An agent's unsent batches are not safe on disk.
+          description: "The state folder of {{ $labels.instance }} was {{ $labels.reason }}. Check the node's disk space, and what cleans up there."
 
       - alert: ProfilerAgentLosesTime
         expr: increase(profiler_agent_lost_total{reason=~"reading_ring_full|thread_memory"}[15m]) > 0
@@ -159,10 +167,11 @@ groups:
           summary: Storing a batch takes long.
           description: "A tenth of the batches of {{ $labels.instance }} take over 5 s. Check the load on Postgres, or add servers."
 
+      # Agents' heartbeats would outnumber the queries.
       - alert: ProfilerServerQueriesFail
         expr: |
-          sum without (route, status) (rate(profiler_server_requests_total{route!~"/api/v1/batches|/ingest|/push.v1.PusherService/Push|/healthz|/readyz|/metrics|unknown", status=~"5..|429"}[5m]))
-          / sum without (route, status) (rate(profiler_server_requests_total{route!~"/api/v1/batches|/ingest|/push.v1.PusherService/Push|/healthz|/readyz|/metrics|unknown"}[5m])) > 0.1
+          sum without (route, status) (rate(profiler_server_requests_total{route!~"/api/v1/batches|/api/v1/agents/.+|/ingest|/push.v1.PusherService/Push|/healthz|/readyz|/metrics|unknown", status=~"5..|429"}[5m]))
+          / sum without (route, status) (rate(profiler_server_requests_total{route!~"/api/v1/batches|/api/v1/agents/.+|/ingest|/push.v1.PusherService/Push|/healthz|/readyz|/metrics|unknown"}[5m])) > 0.1
         for: 10m
         labels:
           severity: warning
@@ -187,3 +196,12 @@ groups:
         annotations:
           summary: A change of tokens has not taken effect.
           description: "{{ $labels.instance }} cannot read a token file, and still takes the tokens from before. Its log has the cause."
+
+      - alert: ProfilerServerCertificateUnreadable
+        expr: profiler_server_stale_certificate > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A renewed certificate has not taken effect.
+          description: "{{ $labels.instance }} cannot use its certificate's files, and serves the certificate from before until that expires. Its log has the cause."

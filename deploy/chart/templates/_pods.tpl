@@ -39,10 +39,12 @@ terminationGracePeriodSeconds: {{ int $values.terminationGracePeriodSeconds }}
 {{- end }}
 {{- end -}}
 
-{{/* Takes a component's values. */}}
+{{/* Takes (list VALUES SCHEME), with a component's values. The kubelet checks no certificate. */}}
 {{- define "cluster-profiler.httpProbes" -}}
+{{- $values := first . -}}
+{{- $get := dict "port" "http" "scheme" (upper (last .)) -}}
 livenessProbe:
-  {{- merge (dict "httpGet" (dict "path" "/healthz" "port" "http")) ($.livenessProbe | default dict) | toYaml | nindent 2 }}
+  {{- merge (dict "httpGet" (merge (dict "path" "/healthz") $get)) ($values.livenessProbe | default dict) | toYaml | nindent 2 }}
 readinessProbe:
-  {{- merge (dict "httpGet" (dict "path" "/readyz" "port" "http")) ($.readinessProbe | default dict) | toYaml | nindent 2 }}
+  {{- merge (dict "httpGet" (merge (dict "path" "/readyz") $get)) ($values.readinessProbe | default dict) | toYaml | nindent 2 }}
 {{- end -}}

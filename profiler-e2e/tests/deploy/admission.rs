@@ -51,6 +51,7 @@ pub fn everything() -> Value {
     values["agent"]["maxUnavailable"] = json!(2);
     values["server"]["service"] = json!({"type": "NodePort", "port": 80, "nodePort": 30080});
     values["server"]["topologySpreadConstraints"] = json!([{"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": {}}]);
+    values["server"]["tls"] = json!({"existingSecret": "own-certificate"});
     values["postgres"]["persistence"] = json!({"storageClass": ""});
     values
 }

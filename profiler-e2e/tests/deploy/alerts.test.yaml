@@ -116,6 +116,36 @@ tests:
           - labels: '{alertname="ProfilerAgentLosesBatches", instance="bad"}'
             value: 1
 
+  - name: a damaged and a missing batch
+    interval: 1m
+    input_series:
+      - series: 'profiler_agent_batches_total{instance="bad", result="damaged"}'
+        values: 0x52 1x8
+      - series: 'profiler_agent_batches_total{instance="bad", result="missing"}'
+        values: 0x52 1x8
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 1h
+        exp_samples:
+          - labels: '{alertname="ProfilerAgentLosesBatches", instance="bad"}'
+            value: 2
+
+  - name: a state folder that is deleted or full, but not one that was long ago
+    interval: 1m
+    input_series:
+      - series: 'profiler_agent_state_failures_total{instance="bad", reason="deleted"}'
+        values: 0x52 1x8
+      - series: 'profiler_agent_state_failures_total{instance="bad", reason="unwritable"}'
+        values: 0+6x60
+      - series: 'profiler_agent_state_failures_total{instance="earlier", reason="unwritable"}'
+        values: 0x5 9x54
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 1h
+        exp_samples:
+          - labels: '{alertname="ProfilerAgentStateFolderFails", instance="bad"}'
+            value: 2
+
   - name: a loss that changes totals, but not one that only cuts stacks
     interval: 1m
     input_series:
@@ -296,7 +326,7 @@ tests:
           - labels: '{alertname="ProfilerServerIngestSlow", instance="bad"}'
             value: 1
 
-  - name: failing queries among many probes, but not users' mistakes or failing probes
+  - name: failing queries among many probes and heartbeats, but not users' mistakes or failures of those
     interval: 1m
     input_series:
       - series: 'profiler_server_requests_total{instance="bad", route="/api/v1/flamegraph", status="504"}'
@@ -307,6 +337,10 @@ tests:
         values: 0+15x60
       - series: 'profiler_server_requests_total{instance="bad", route="/healthz", status="200"}'
         values: 0+99x60
+      - series: 'profiler_server_requests_total{instance="bad", route="/api/v1/agents/{instance}", status="200"}'
+        values: 0+600x60
+      - series: 'profiler_server_requests_total{instance="unready", route="/api/v1/agents/{instance}", status="503"}'
+        values: 0+600x60
       - series: 'profiler_server_requests_total{instance="mistaken", route="/", status="400"}'
         values: 0+9x60
       - series: 'profiler_server_requests_total{instance="unready", route="/readyz", status="503"}'
@@ -344,6 +378,20 @@ tests:
         eval_time: 1h
         exp_samples:
           - labels: '{alertname="ProfilerServerTokenFileUnreadable", instance="bad"}'
+            value: 1
+
+  - name: a certificate that stays unusable, but not one being renewed
+    interval: 1m
+    input_series:
+      - series: 'profiler_server_stale_certificate{instance="bad"}'
+        values: 1x60
+      - series: 'profiler_server_stale_certificate{instance="renewed"}'
+        values: 0x58 1x1
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 1h
+        exp_samples:
+          - labels: '{alertname="ProfilerServerCertificateUnreadable", instance="bad"}'
             value: 1
 
   - name: what a person is told

@@ -48,6 +48,8 @@ fn a_mistake_in_the_values_is_refused_by_name() {
         (json!({"image": {"repository": "registry.example/profiler:1.0"}}), "repository"),
         (json!({"agent": {"stateDir": "relative"}}), "stateDir"),
         (json!({"agent": {"maxUnavailable": 0}}), "maxUnavailable"),
+        (json!({"server": {"tls": {"secretName": "mine"}}}), "secretName"),
+        (json!({"server": {"tls": {"caKey": "tls.key"}}}), "caKey"),
         (json!({"ingress": {"enabled": true}}), "ingress.host"),
         (json!({"postgres": {"enabled": false}}), "externalDatabase.existingSecret"),
         (json!({"externalDatabase": {"existingSecret": "mine"}}), "postgres.enabled=false"),
@@ -69,6 +71,18 @@ fn the_programs_know_every_variable_that_the_chart_sets() {
             assert!(words.contains(&name), "the program of the {kind} does not know {name}");
         }
     }
+}
+
+/// A new agent is not ready while the old one has the lock, so with a surge each would wait for the other.
+#[test]
+fn a_rollout_ends_an_agent_before_it_starts_the_next_on_the_same_folder() {
+    let [old, new] =
+        ["1", "2"].map(|tag| Objects::parse(&render("", &json!({"image": {"tag": tag}}))));
+    assert_eq!(new.only("DaemonSet")["spec"]["updateStrategy"]["rollingUpdate"]["maxSurge"], 0);
+    assert_eq!(new.container("DaemonSet")["livenessProbe"]["httpGet"]["path"], "/healthz");
+    let [old, new] =
+        [&old, &new].map(|it| &it.pod("DaemonSet")["spec"]["volumes"][0]["hostPath"]["path"]);
+    assert!(old.is_string() && old == new);
 }
 
 #[test]

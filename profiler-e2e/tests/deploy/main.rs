@@ -7,3 +7,4 @@ mod grafana;
 mod postgres;
 mod rendering;
 mod secrets;
+mod tls;

@@ -2,6 +2,7 @@
 {{- $name := include "cluster-profiler.fullname" . }}
 {{- $agent := .Values.agent }}
 {{- $profiling := .Values.profiling }}
+{{- $caKey := include "cluster-profiler.caKey" . }}
 {{- $annotations := deepCopy ($agent.podAnnotations | default dict) }}
 {{- with $profiling.rules }}
 {{- $_ := set $annotations "checksum/rules" (sha256sum .) }}
@@ -55,7 +56,11 @@ spec:
           {{- end }}
           env:
             - name: PROFILER_SERVER
-              value: http://{{ $name }}-server.{{ .Release.Namespace }}.svc:{{ int .Values.server.service.port }}
+              value: {{ include "cluster-profiler.serverUrl" . }}
+            {{- if $caKey }}
+            - name: PROFILER_CA_FILE
+              value: /etc/cluster-profiler/tls/ca.crt
+            {{- end }}
             - name: PROFILER_TOKEN_FILE
               value: /etc/cluster-profiler/tokens/ingest
             - name: PROFILER_KUBERNETES
@@ -96,7 +101,7 @@ spec:
             {{- end }}
           ports:
             - {name: http, containerPort: 7071}
-          {{- include "cluster-profiler.httpProbes" $agent | nindent 10 }}
+          {{- include "cluster-profiler.httpProbes" (list $agent "http") | nindent 10 }}
           resources:
             {{- toYaml $agent.resources | nindent 12 }}
           securityContext:
@@ -106,6 +111,9 @@ spec:
             - {name: state, mountPath: /var/lib/cluster-profiler/agent}
             - {name: tokens, mountPath: /etc/cluster-profiler/tokens, readOnly: true}
             - {name: tmp, mountPath: /tmp}
+            {{- if $caKey }}
+            - {name: tls, mountPath: /etc/cluster-profiler/tls, readOnly: true}
+            {{- end }}
             {{- if $profiling.rules }}
             - {name: rules, mountPath: /etc/cluster-profiler/rules, readOnly: true}
             {{- end }}
@@ -124,6 +132,13 @@ spec:
               - {key: ingest, path: ingest}
         - name: tmp
           emptyDir: {}
+        {{- if $caKey }}
+        - name: tls
+          secret:
+            secretName: {{ quote .Values.server.tls.existingSecret }}
+            items:
+              - {key: {{ quote $caKey }}, path: ca.crt}
+        {{- end }}
         {{- if $profiling.rules }}
         - name: rules
           configMap:

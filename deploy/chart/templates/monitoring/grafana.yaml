@@ -1,5 +1,4 @@
 {{- /* Helm reads no file outside the chart, so files/grafana/ holds copies of those in deploy/grafana/. */}}
-{{- $name := include "cluster-profiler.fullname" . }}
 {{- $namespace := .Values.grafana.namespace | default .Release.Namespace }}
 {{- range $part := list "dashboards" "datasource" }}
 {{- $values := get $.Values.grafana $part }}
@@ -18,9 +17,13 @@ data:
     {{- $.Files.Get $path | trim | nindent 4 }}
   {{- end }}
   {{- else }}
-  {{- $url := printf "http://%s-server.%s.svc:%d" $name $.Release.Namespace (int $.Values.server.service.port) }}
+  {{- $file := $.Files.Get "files/grafana/datasource.yaml" | replace "$PROFILER_SERVER" (include "cluster-profiler.serverUrl" $) }}
+  {{- if include "cluster-profiler.caKey" $ }}
+  {{- $file = replace " secureJsonData:" " secureJsonData:\n      tlsCACert: $PROFILER_CA" $file }}
+  {{- $file = replace " jsonData:" " jsonData:\n      tlsAuthWithCACert: true" $file }}
+  {{- end }}
   cluster-profiler.yaml: |
-    {{- $.Files.Get "files/grafana/datasource.yaml" | replace "$PROFILER_SERVER" $url | trim | nindent 4 }}
+    {{- $file | trim | nindent 4 }}
   {{- end }}
 {{- end }}
 {{- end }}

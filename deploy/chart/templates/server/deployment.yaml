@@ -1,5 +1,6 @@
 {{- $component := list . "server" }}
 {{- $server := .Values.server }}
+{{- $certificate := ($server.tls).existingSecret }}
 {{- $external := .Values.externalDatabase }}
 {{- if and .Values.postgres.enabled $external.existingSecret }}
 {{- fail "externalDatabase.existingSecret is set beside the bundled Postgres: set postgres.enabled=false to use your own" }}
@@ -57,6 +58,12 @@ spec:
             - name: PROFILER_{{ upper . }}_TOKEN_FILE
               value: /etc/cluster-profiler/tokens/{{ . }}
             {{- end }}
+            {{- if $certificate }}
+            - name: PROFILER_TLS_CERT_FILE
+              value: /etc/cluster-profiler/tls/tls.crt
+            - name: PROFILER_TLS_KEY_FILE
+              value: /etc/cluster-profiler/tls/tls.key
+            {{- end }}
             - name: PROFILER_DATABASE_WAIT
               value: 10m
             - name: PROFILER_DATABASE_URL
@@ -85,7 +92,7 @@ spec:
             {{- end }}
           ports:
             - {name: http, containerPort: 7070}
-          {{- include "cluster-profiler.httpProbes" $server | nindent 10 }}
+          {{- include "cluster-profiler.httpProbes" (list $server (include "cluster-profiler.serverScheme" .)) | nindent 10 }}
           {{- if semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}
           lifecycle:
             # Nodes go on sending requests for a moment after the pod has left the Service.
@@ -99,6 +106,9 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: tokens, mountPath: /etc/cluster-profiler/tokens, readOnly: true}
+            {{- if $certificate }}
+            - {name: tls, mountPath: /etc/cluster-profiler/tls, readOnly: true}
+            {{- end }}
             {{- with $server.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -110,6 +120,18 @@ spec:
               {{- range list "ingest" "read" "admin" }}
               - {key: {{ . }}, path: {{ . }}}
               {{- end }}
+        {{- with $certificate }}
+        - name: tls
+          secret:
+            secretName: {{ quote . }}
+            items:
+              - {key: tls.crt, path: tls.crt}
+              - {key: tls.key, path: tls.key}
+              {{- with include "cluster-profiler.caKey" $ }}
+              # For `profiler-server capture` in the pod.
+              - {key: {{ quote . }}, path: ca.crt}
+              {{- end }}
+        {{- end }}
         {{- with $server.extraVolumes }}
         {{- toYaml . | nindent 8 }}
         {{- end }}

@@ -27,5 +27,5 @@ spec:
             backend:
               service:
                 name: {{ include "cluster-profiler.fullname" . }}-server
-                port: {name: http}
+                port: {name: {{ include "cluster-profiler.serverScheme" . }}}
 {{- end }}

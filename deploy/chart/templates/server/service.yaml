@@ -12,7 +12,7 @@ spec:
   selector:
     {{- include "cluster-profiler.selector" (list . "server") | nindent 4 }}
   ports:
-    - name: http
+    - name: {{ include "cluster-profiler.serverScheme" . }}
       port: {{ int $service.port }}
       targetPort: http
       {{- with $service.nodePort }}

@@ -1,0 +1,18 @@
+{{/* "http" or "https". It also names the Service's port, as meshes and some Ingress controllers go by that. */}}
+{{- define "cluster-profiler.serverScheme" -}}
+{{- empty (.Values.server.tls).existingSecret | ternary "http" "https" -}}
+{{- end -}}
+
+{{/* The name that a certificate needs. */}}
+{{- define "cluster-profiler.serverHost" -}}
+{{- include "cluster-profiler.fullname" . }}-server.{{ .Release.Namespace }}.svc
+{{- end -}}
+
+{{- define "cluster-profiler.serverUrl" -}}
+{{- include "cluster-profiler.serverScheme" . }}://{{ include "cluster-profiler.serverHost" . }}:{{ int .Values.server.service.port }}
+{{- end -}}
+
+{{/* The key of the private authority in the certificate's Secret, or nothing. */}}
+{{- define "cluster-profiler.caKey" -}}
+{{- if (.Values.server.tls).existingSecret }}{{ .Values.server.tls.caKey | default "" }}{{ end -}}
+{{- end -}}
