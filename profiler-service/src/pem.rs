@@ -55,7 +55,8 @@ fn damaged(flag: &str, file: &Path) -> String {
     )
 }
 
-/// A block that was cut out of YAML is indented.
+/// A block that was cut out of YAML is indented. Where files were joined, two blocks can share a line, and the parser
+/// would skip the second.
 fn read(flag: &str, file: &Path) -> Result<String> {
     // The other errors repeat the name, which would then be a key.
     ensure!(
@@ -67,5 +68,6 @@ fn read(flag: &str, file: &Path) -> Result<String> {
         .and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes))
         .with_context(|| format!("cannot read {flag} {}", file.display()))?;
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    let text = text.replace("-----BEGIN", "\n-----BEGIN");
     Ok(text.split(['\r', '\n']).flat_map(|line| [line.trim(), "\n"]).collect())
 }

@@ -96,9 +96,12 @@ fn chains_kinds_of_key_and_files_from_other_systems_are_served() {
     let windows = format!("\u{feff}  {}", all.replace('\n', "\r\n  "));
     let windows: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
     fs::write(authority.file("windows.pem"), windows).unwrap();
+    // Made of files that do not end with a line break.
+    fs::write(authority.file("glued.pem"), all.replace("-----\n-----", "----------")).unwrap();
 
     for (certificate, key) in [
         ("all.pem", "all.pem"),
+        ("glued.pem", "glued.pem"),
         ("windows.pem", "windows.pem"),
         ("rsa.crt", "pkcs1.key"),
         ("ed.crt", "ed.key"),
