@@ -84,20 +84,20 @@ fn an_agent_is_stopped_after_its_goodbye_lost_without_one_and_forgotten_after_a_
     // A heartbeat that the goodbye has overtaken.
     stopped.orders(&server);
 
-    let list =
+    let select =
         |status, field| column(&server.get(AGENTS, &[("status", status)]).json()["agents"], field);
-    assert_eq!(list("", "status"), json!(["live", "lost", "stopped"]));
-    assert_eq!([list("LOST", "node"), list("replaced", "node")], [json!(["b"]), json!([])]);
-    assert_mentions(&list("lost", "problems").to_string(), &["silent for"]);
+    assert_eq!(select("", "status"), json!(["live", "lost", "stopped"]));
+    assert_eq!([select("LOST", "node"), select("replaced", "node")], [json!(["b"]), json!([])]);
+    assert_mentions(&select("lost", "problems").to_string(), &["silent for"]);
     lost.orders(&server);
-    assert_eq!(list("live", "node"), json!(["a", "b"]));
+    assert_eq!(select("live", "node"), json!(["a", "b"]));
 
     lost.fall_silent(&server, 24 * 3600 + 1);
     stopped.fall_silent(&server, 23 * 3600);
     // A server tidies as it starts.
     let _replica = server.replica(&[]);
     wait_until("it is forgotten", || lost.listed(&server).is_null());
-    assert_eq!(list("", "node"), json!(["a", "c"]));
+    assert_eq!(select("", "node"), json!(["a", "c"]));
     lost.orders(&server);
     assert_eq!(lost.listed(&server)["status"], "live");
 }

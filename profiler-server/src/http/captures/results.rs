@@ -95,7 +95,7 @@ async fn read(
     let view =
         |found: Option<_>| found.map(|(row, parts)| view(Results::merge(row, parts)?)).transpose();
     app.engine
-        .within_limits(app.storage.capture_with_parts(id), view)
+        .within_limits(Box::pin(app.storage.capture_with_parts(id)), view)
         .await?
         .ok_or_else(|| unknown(id))
 }

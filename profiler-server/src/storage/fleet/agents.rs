@@ -1,6 +1,7 @@
 //! The registry.
 
 use profiler_model::fleet::{Heartbeat, Report};
+use sqlx::Row;
 use uuid::Uuid;
 
 use crate::storage::{Result, Storage, StorageError};
@@ -65,35 +66,20 @@ impl Storage {
 
     /// By node, and then the latest contact first.
     pub async fn agents(&self) -> Result<Vec<AgentRow>> {
-        let rows: Vec<(Uuid, String, i64, i64, i64, bool, Option<Uuid>)> = sqlx::query_as(
-            "SELECT instance, report, contact_ns, now_ns() - contact_ns, clock_skew_ms, is_stopped, replaced_by
-             FROM agents ORDER BY node, contact_ns DESC",
-        )
-        .fetch_all(&mut *self.fleet.acquire().await?)
-        .await?;
-        let agents = rows.into_iter().map(
-            |(
-                instance,
-                report,
-                contact_nanos,
-                silent_nanos,
-                clock_skew_millis,
-                is_stopped,
-                replaced_by,
-            )| {
-                let report = serde_json::from_str(&report)
-                    .map_err(|_| StorageError::damaged("an agent's report"))?;
-                Ok(AgentRow {
-                    instance,
-                    report,
-                    contact_nanos,
-                    silent_nanos,
-                    clock_skew_millis,
-                    is_stopped,
-                    replaced_by,
-                })
-            },
-        );
+        let all = "SELECT *, now_ns() - contact_ns AS silent_ns FROM agents ORDER BY node, contact_ns DESC";
+        let rows = sqlx::query(all).fetch_all(&mut *self.fleet.acquire().await?).await?;
+        let agents = rows.iter().map(|row| {
+            Ok(AgentRow {
+                instance: row.try_get("instance")?,
+                report: serde_json::from_str(row.try_get("report")?)
+                    .map_err(|_| StorageError::damaged("an agent's report"))?,
+                contact_nanos: row.try_get("contact_ns")?,
+                silent_nanos: row.try_get("silent_ns")?,
+                clock_skew_millis: row.try_get("clock_skew_ms")?,
+                is_stopped: row.try_get("is_stopped")?,
+                replaced_by: row.try_get("replaced_by")?,
+            })
+        });
         agents.collect()
     }
 }

@@ -170,7 +170,7 @@ fn ctrl_c_also_leaves_a_server_that_never_answers() {
 fn mistakes_are_named_and_start_nothing() {
     let server = Server::start(&[]);
     let refused = |flags, status, words: &[&str]| {
-        Run::start(&mut capture(&server.url, flags)).ends(status, words)
+        Run::start(&mut capture(&server.url, flags)).ends(status, words);
     };
     refused("--query {}", 1, &["no agent is live"]);
     Agent::registered(&server, "a");
