@@ -33,3 +33,18 @@ impl Backoff {
         std::mem::replace(&mut self.next, FIRST) > FIRST
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn jitter_spreads_a_pause_over_its_second_half() {
+        let pause = Duration::from_secs(8);
+        let pauses: BTreeSet<_> = (0..1000).map(|_| jittered(pause)).collect();
+        assert!(pauses.iter().all(|it| (pause / 2..=pause).contains(it)), "{pauses:?}");
+        assert!(pauses.len() > 100, "{pauses:?}");
+    }
+}

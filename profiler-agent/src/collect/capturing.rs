@@ -133,7 +133,7 @@ impl Collector {
         let is_over = self.capturing.captures.is_empty();
         self.kernel
             .steer(|control| control.focus_before = if is_over { u64::MAX } else { listed })?;
-        if before != *wanted {
+        if is_over || before != *wanted {
             self.list_threads_from(u64::MAX)?;
         }
         if is_over {

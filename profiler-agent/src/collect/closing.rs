@@ -45,14 +45,14 @@ impl Collector {
         }
     }
 
-    /// Moves the end of the current window up to `deadline`, or as near as can be. Says whether the end is still to come.
+    /// Cuts the current window at `deadline`, or as near as can be. Says whether its end is still to come.
     pub(super) fn end_by(&mut self, deadline: u64) -> Result<bool> {
         let soon = self.schedule.soonest(deadline);
         if soon.monotonic >= self.end.monotonic {
             return Ok(self.kernel.clock.now() < self.end.monotonic);
         }
-        self.end = soon;
-        self.windows.move_newest_start(soon.monotonic);
+        self.later_ends.push(std::mem::replace(&mut self.end, soon));
+        self.windows.cut_oldest(soon.monotonic);
         self.kernel.steer(|control| control.boundary = soon.monotonic)?;
         Ok(true)
     }
@@ -61,9 +61,12 @@ impl Collector {
         let (start, end) = (self.start, self.end);
         // The clocks keep their totals at one boundary, so they are read before the next is set.
         let listing = self.list_threads()?;
-        let next = self.schedule.next();
+        let next = self.later_ends.pop().unwrap_or_else(|| {
+            let next = self.schedule.next();
+            self.windows.open_at(next.monotonic);
+            next
+        });
         self.kernel.steer(|control| control.boundary = next.monotonic)?;
-        self.windows.open_at(next.monotonic);
         (self.start, self.end) = (end, next);
         // Renames and exits that came before the listing go first.
         self.drain(self.kernel.clock.now());

@@ -75,6 +75,8 @@ pub struct Collector {
     /// The start and the end of the oldest open window.
     start: Boundary,
     end: Boundary,
+    /// The ends that cuts have put off, the next one last. They stay, so that no cut makes a window span a regular end.
+    later_ends: Vec<Boundary>,
     unwinder: Unwinder,
     intake: Intake,
     open_waits: OpenWaits,
@@ -129,6 +131,7 @@ impl Collector {
             schedule,
             start,
             end,
+            later_ends: Vec::new(),
             unwinder: Unwinder::new(catalog, runtimes, clock, settings, Arc::clone(&metrics)),
             intake: Intake::new(settings, Arc::clone(&metrics)),
             open_waits: OpenWaits::default(),

@@ -60,7 +60,11 @@ impl Duty {
             _ = leave => {}
             _ = signals.next() => {}
         }
-        if let unsent @ 1.. = shipper.unsent() {
+        let lost = shipper.save();
+        if lost > 0 {
+            tracing::error!("lost {lost} batches, as neither the server nor the disk took them");
+        }
+        if let unsent @ 1.. = shipper.unsent() - lost {
             tracing::warn!(
                 "{unsent} batches stay in {} for the next agent to send",
                 folder.path().display()

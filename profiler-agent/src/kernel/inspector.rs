@@ -24,6 +24,11 @@ impl KernelClock {
         let time = clock_gettime(ClockId::Monotonic);
         (time.tv_sec * 1_000_000_000 + time.tv_nsec + self.ahead).cast_unsigned()
     }
+
+    /// Converts a reading of the default clock, which is the agent's own.
+    pub fn of_default(self, time: u64) -> u64 {
+        time.wrapping_add_signed(self.ahead)
+    }
 }
 
 pub struct Inspector {

@@ -11,6 +11,7 @@ use profiler_service::client::{Failure, Servers};
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Method, RequestBuilder};
 use rustc_hash::FxHashMap;
+use rustix::io::Errno;
 use tokio::sync::Notify;
 use uuid::Uuid;
 
@@ -107,6 +108,10 @@ impl Shipper {
                     self.state().spool.remove(&name);
                     self.metrics.count_batch(Delivery::Missing);
                 }
+                Err(error) if is_shortage(&error) => {
+                    tracing::warn!("cannot read batch {name} ({error}); it will be tried again");
+                    backoff.pause(None).await;
+                }
                 Err(error) => {
                     tracing::error!("setting batch {name} aside, as its file is damaged: {error}");
                     self.state().spool.set_aside(&name);
@@ -156,6 +161,11 @@ impl Shipper {
         self.state().spool.len()
     }
 
+    /// Makes a last try to write what is only in memory, and says how many batches that fails for.
+    pub fn save(&self) -> usize {
+        self.state().spool.save()
+    }
+
     /// What went wrong with the last write to the spool, and with the last upload.
     pub fn trouble(&self) -> Vec<String> {
         let state = self.state();
@@ -163,4 +173,9 @@ impl Shipper {
             state.failure.as_ref().map(|failure| format!("its last upload failed: {failure}"));
         state.spool.write_failure().map(str::to_owned).into_iter().chain(upload).collect()
     }
+}
+
+/// Whether the agent lacked something for a moment, which says nothing of the file.
+fn is_shortage(error: &io::Error) -> bool {
+    matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM))
 }

@@ -24,7 +24,7 @@ enum Body {
     OnDisk {
         bytes: u64,
     },
-    /// The disk would not take it.
+    /// The disk has not taken it yet.
     InMemory(Vec<u8>),
 }
 
@@ -84,22 +84,8 @@ impl Spool {
             batch.start_unix_nanos, batch.instance, batch.sequence
         );
         let encoded = batch.encode();
-        let written =
-            create(&self.folder).and_then(|()| write_whole(&self.folder.join(&name), &encoded));
-        self.write_failure = written.err().map(|error| {
-            format!(
-                "cannot write to {} ({error}), so batches are kept only in memory",
-                self.folder.display()
-            )
-        });
-        let body = if let Some(failure) = &self.write_failure {
-            tracing::warn!("{failure}");
-            Body::InMemory(encoded)
-        } else {
-            Body::OnDisk { bytes: encoded.len() as u64 }
-        };
-        self.bytes += body.bytes();
-        self.batches.insert(name, (body, self.queue.enter()));
+        self.bytes += encoded.len() as u64;
+        self.batches.insert(name, (Body::InMemory(encoded), self.queue.enter()));
 
         let mut dropped = 0;
         while self.bytes > self.limit && self.batches.len() > 1 {
@@ -112,10 +98,38 @@ impl Spool {
                 "lost the {dropped} oldest batches, as the spool is full. Reach the server, or raise --spool-size"
             );
         }
+        self.save();
         dropped
     }
 
-    /// Why the latest batch is only in memory.
+    /// Writes the batches that are only in memory, as far as the disk takes them, and says how many are left there.
+    pub fn save(&mut self) -> usize {
+        let written = self.batches.iter_mut().try_for_each(|(name, (body, _))| {
+            if let Body::InMemory(encoded) = body {
+                create(&self.folder)?;
+                write_whole(&self.folder.join(name), encoded)?;
+                *body = Body::OnDisk { bytes: encoded.len() as u64 };
+            }
+            io::Result::Ok(())
+        });
+        let failure = written.err().map(|error| {
+            format!(
+                "cannot write to {} ({error}), so batches are kept only in memory",
+                self.folder.display()
+            )
+        });
+        match &failure {
+            Some(failure) => tracing::warn!("{failure}"),
+            None if self.write_failure.is_some() => {
+                tracing::info!("no batch is only in memory any more")
+            }
+            None => {}
+        }
+        self.write_failure = failure;
+        self.batches.values().filter(|(body, _)| matches!(body, Body::InMemory(_))).count()
+    }
+
+    /// Why the last write failed.
     pub fn write_failure(&self) -> Option<&str> {
         self.write_failure.as_deref()
     }
@@ -221,5 +235,18 @@ mod tests {
         fs::create_dir_all(state.path().join("spool-v1/partial")).unwrap();
         spool.push(&batch(1));
         assert_eq!(drain(&mut spool), [1]);
+    }
+
+    #[test]
+    fn batches_go_from_memory_to_the_disk_once_it_takes_them() {
+        let state = tempfile::tempdir().unwrap();
+        let (mut spool, obstacle) = (open(&state, u64::MAX), state.path().join("spool-v1/partial"));
+        fs::create_dir_all(&obstacle).unwrap();
+        spool.push(&batch(1));
+        assert_eq!(spool.save(), 1);
+        fs::remove_dir(&obstacle).unwrap();
+        spool.push(&batch(2));
+        assert_eq!(spool.write_failure(), None);
+        assert_eq!(drain(&mut open(&state, u64::MAX)), [1, 2]);
     }
 }

@@ -24,11 +24,15 @@ struct Offsets {
 }
 
 impl Calendar {
-    /// What to add to the wall clock now.
-    pub fn correction(&self) -> i64 {
+    /// One reading both shows a step and is corrected for it, so no step can fall in between.
+    pub fn now(&self, clock: KernelClock) -> Boundary {
         let mut offsets = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        offsets.see(Boundary::read(KernelClock::default()));
-        offsets.correction
+        let now = Boundary::read(KernelClock::default());
+        offsets.see(now);
+        Boundary {
+            monotonic: clock.of_default(now.monotonic),
+            unix_nanos: now.unix_nanos + offsets.correction,
+        }
     }
 
     /// Takes note of what the server's clock reads now.

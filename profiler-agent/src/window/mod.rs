@@ -88,11 +88,9 @@ impl Windows {
         self.open.push_back(Open { start, processes: FxHashMap::default() });
     }
 
-    /// Ends the window before the newest sooner, at a time that has yet to come.
-    pub fn move_newest_start(&mut self, start: u64) {
-        if let Some(newest) = self.open.back_mut() {
-            newest.start = start;
-        }
+    /// Makes two of the oldest window, at a time that has yet to come.
+    pub fn cut_oldest(&mut self, at: u64) {
+        self.open.insert(1, Open { start: at, processes: FxHashMap::default() });
     }
 
     fn starts(&self) -> impl Iterator<Item = u64> {

@@ -63,8 +63,7 @@ pub struct Schedule {
 
 impl Schedule {
     pub fn now(&self) -> Boundary {
-        let now = Boundary::read(self.clock);
-        Boundary { unix_nanos: now.unix_nanos + self.calendar.correction(), ..now }
+        self.calendar.now(self.clock)
     }
 
     /// The stamp of a window that started at `start`. The server may have put the calendar right since.

@@ -191,3 +191,19 @@ proptest! {
         prop_assert_eq!(entries.iter().map(|entry| entry.nanoseconds).sum::<u64>(), WINDOW);
     }
 }
+
+#[test]
+fn a_cut_makes_two_windows_that_share_the_time_and_keep_the_regular_end() {
+    let mut rig = Rig::new(10);
+    rig.windows.cut_oldest(970);
+    rig.windows.add_sample(&subject("a"), 10, cause(1), 7);
+    rig.windows.add_sample(&subject("a"), 980, cause(2), 7);
+    // The agent comes to the cut only after the regular end.
+    let listed = reading(kind::LISTED, "a", Clock::default(), 1_020);
+    rig.ledger.credit(&mut rig.windows, &listed, 970);
+    let names = Arc::new(ProcessNames { process: "app".into(), service: "app".into() });
+    let first =
+        rig.windows.close(&mut rig.divider, |_| Some(Arc::clone(&names)), |_| Task::named("a"));
+    assert_eq!(first.iter().map(|entry| entry.nanoseconds).collect::<Vec<_>>(), [970]);
+    assert_eq!(rig.close("a", Clock::default()), rows(&[("a", 2, 30)]));
+}
