@@ -37,6 +37,7 @@ fn main() {
     tools.compile("plugin.c", "libtan.so", "-shared -fPIC -DLEAF=tan_leaf");
     tools.compile("plt.c", "plt", "-fplt -L. -lred -Wl,-z,lazy,-rpath,$ORIGIN");
     tools.compile("jni_burn.c", "libjni-burn.so", "-shared -fPIC");
+    tools.compile("shifted_clock.c", "libshifted-clock.so", "-shared -fPIC");
 
     tools.compile("burn.c", "burn", "-DLEAF=leaf -g");
     tools.compile("burn.c", "burn-static", "-DLEAF=leaf -static");

@@ -36,19 +36,36 @@ impl Agent {
         for process in scope {
             command.args(["--pid", &process.pid().to_string()]);
         }
-        command.arg("--state-dir").arg(scratch.path("state"));
+        if !flags.contains("--state-dir") {
+            command.arg("--state-dir").arg(scratch.path("state"));
+        }
         command
     }
 
     /// Runs an agent's command, and waits until it samples.
     #[track_caller]
     pub fn launch(command: &mut Command) -> Self {
-        let mut process = Process::start(command);
+        Self::of(Process::start(command))
+    }
+
+    /// Waits until an agent that has been started samples.
+    #[track_caller]
+    pub fn of(mut process: Process) -> Self {
         let url = process.await_url();
         wait_until("the agent to be ready", || {
             http::get(&format!("{url}/readyz"), &[]).status == 200
         });
         Self { process, url }
+    }
+
+    /// Waits until a server has answered its heartbeat, and gives its instance id.
+    #[track_caller]
+    pub fn await_registration(&mut self) -> String {
+        const WORDS: &str = "registered as ";
+        self.process.await_log(WORDS);
+        let log = self.process.log();
+        let rest = log.split_once(WORDS).expect("a log only grows").1;
+        rest.lines().next().expect("an id follows").to_owned()
     }
 
     /// The value of a series such as `profiler_agent_samples_total{type="on_cpu"}`; 0 if it is absent.

@@ -39,6 +39,13 @@ impl Response {
     pub fn json(self) -> serde_json::Value {
         serde_json::from_slice(&self.bytes()).expect("the answer is JSON")
     }
+
+    /// The body of an answer with the status 201, as JSON.
+    #[track_caller]
+    pub fn created(self) -> serde_json::Value {
+        assert_eq!(self.status, 201, "{}", String::from_utf8_lossy(&self.body));
+        Self { status: 200, ..self }.json()
+    }
 }
 
 /// Sends a GET request with these query parameters.

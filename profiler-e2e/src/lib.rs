@@ -6,6 +6,7 @@
 #![expect(clippy::missing_panics_doc, reason = "a harness reports any failure by failing the test")]
 
 mod agent;
+mod authority;
 mod cgroup;
 pub mod clients;
 mod collector;
@@ -26,6 +27,7 @@ mod server;
 mod waiting;
 
 pub use agent::Agent;
+pub use authority::Authority;
 pub use cgroup::Cgroup;
 pub use collector::{Collector, Window};
 pub use elf::Elf;

@@ -78,6 +78,25 @@ impl Process {
         kill_process_group(Pid::from_child(&self.child), signal).expect("it leads a group");
     }
 
+    /// Sends SIGSTOP, and waits until every thread has stopped. SIGCONT undoes it.
+    #[track_caller]
+    pub fn freeze(&self) {
+        self.signal(Signal::STOP);
+        wait_until(&format!("{} to stop", self.name), || {
+            let threads = fs::read_dir(format!("/proc/{}/task", self.pid())).expect("it runs");
+            let mut statuses = threads
+                .flatten()
+                .filter_map(|it| fs::read_to_string(it.path().join("status")).ok());
+            statuses.all(|status| status.contains("State:\tT"))
+        });
+    }
+
+    /// Sends SIGKILL to the process alone, and waits until it has ended.
+    pub fn kill(&mut self) {
+        self.signal(Signal::KILL);
+        self.child.wait().expect("the process is a child");
+    }
+
     /// Whether it has not ended yet.
     pub fn is_running(&mut self) -> bool {
         self.status().is_none()

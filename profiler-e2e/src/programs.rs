@@ -32,6 +32,14 @@ pub fn server(arguments: &str) -> Command {
     product("profiler-server", arguments)
 }
 
+/// A `PATH` with Postgres's programs on it. Debian keeps those in a folder for each version.
+pub fn postgres_search_path() -> String {
+    let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
+    let folders = versions.map(|it| it.path().join("bin")).filter(|it| it.join("initdb").exists());
+    let inherited = std::env::var("PATH").unwrap_or_default();
+    format!("{}:{inherited}", folders.max().unwrap_or("/usr/bin".into()).display())
+}
+
 /// A shell script. Arguments added to the command are its `$1`, `$2` and so on.
 pub fn shell(script: &str) -> Command {
     let mut command = Command::new("sh");

@@ -1,9 +1,10 @@
-//! `run` without a scope. It would profile a developer's whole machine, so it runs only in a guest.
+//! What would affect a developer's whole machine, and so runs only in a guest: `run` without a scope, and setting the clock.
 
 use std::thread;
 
 use profiler_e2e::programs::workload;
 use profiler_e2e::{Agent, Collector, Process, Scratch, Window, assert_in_guest, assert_near};
+use rustix::time::{ClockId, clock_gettime, clock_settime};
 
 #[test]
 fn without_a_scope_every_process_is_profiled_but_not_the_idle_task() {
@@ -33,4 +34,28 @@ fn without_a_scope_every_process_is_profiled_but_not_the_idle_task() {
     assert!(idle.stacks().is_empty(), "the idle task appears:\n{idle}");
     let cpus = thread::available_parallelism().unwrap().get() as f64;
     assert!(profile.with("state", "running").seconds() <= cpus * elapsed * 1.01);
+}
+
+#[test]
+fn windows_go_on_without_a_gap_or_an_overlap_when_the_clock_is_set() {
+    assert_in_guest();
+    let scratch = Scratch::new();
+    let collector = Collector::start();
+    let waiting = Process::ready(&mut workload("burn 0"));
+    let mut agent = Agent::start(&scratch, collector.url(), &[&waiting], "");
+    for (seconds, report) in [(-3600, "clock was set back"), (3600, "clock was set forward")] {
+        let mut time = clock_gettime(ClockId::Realtime);
+        time.tv_sec += seconds;
+        clock_settime(ClockId::Realtime, time).unwrap();
+        agent.process.await_log(report);
+        agent.await_windows(2);
+    }
+    agent.stop();
+
+    let windows = collector.windows();
+    for pair in windows.windows(2) {
+        assert_eq!(pair[0].interval.end, pair[1].interval.start);
+    }
+    let elapsed: f64 = windows.iter().map(Window::seconds).sum();
+    assert_near("the thread's time", Window::merge(&windows).seconds(), elapsed, 0.01);
 }

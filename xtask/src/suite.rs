@@ -30,6 +30,8 @@ pub enum Suite {
     Commands,
     /// Agent, server and Postgres together, read through the HTTP API
     Pipeline,
+    /// Faults of agents, servers and Postgres; captures; the registry
+    Fleet,
     /// Very many threads, binaries and mappings
     Scale,
     /// Pod labels and opting out, against a real Kubernetes API server
@@ -108,6 +110,7 @@ impl Suite {
             Self::Capture
             | Self::Commands
             | Self::Pipeline
+            | Self::Fleet
             | Self::Scale
             | Self::Pods
             | Self::Deploy
@@ -188,6 +191,7 @@ fn prepare_all_but_tools(suites: &[Suite]) -> Result<()> {
     let with_server = [
         Suite::Unit,
         Suite::Pipeline,
+        Suite::Fleet,
         Suite::Pods,
         Suite::Deploy,
         Suite::Clients,
@@ -200,6 +204,9 @@ fn prepare_all_but_tools(suites: &[Suite]) -> Result<()> {
     }
     if suites.contains(&Suite::Unit) {
         needed.extend(packages::SERVER_CLIENTS);
+    }
+    if suites.contains(&Suite::Fleet) {
+        needed.push(packages::OPENSSL);
     }
     setup::ensure(&needed)?;
     suites.iter().filter_map(|suite| suite.java()).try_for_each(Java::prepare)?;

@@ -6,9 +6,8 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::authority::Authority;
 use super::{API_ADDRESS_IN_GUEST, SERVICE_RANGE, free_ports, tool};
-use crate::{Process, Scratch, wait_until};
+use crate::{Authority, Process, Scratch, wait_until};
 
 /// An empty cluster that enforces RBAC. Its programs are killed when it is dropped.
 pub struct ControlPlane {

@@ -1,6 +1,5 @@
 //! A real Kubernetes control plane on loopback, the tools that talk to it, and a node in a guest.
 
-mod authority;
 mod client;
 mod control_plane;
 mod node;
@@ -15,10 +14,10 @@ pub use self::node::{Cgroups, Node};
 const SERVICE_RANGE: &str = "10.96.0.0/24";
 
 /// The `kubernetes` Service has the first address of the range.
-const API_SERVICE_ADDRESS: &str = "10.96.0.1";
+pub(crate) const API_SERVICE_ADDRESS: &str = "10.96.0.1";
 
 /// Where a guest finds the API server.
-const API_ADDRESS_IN_GUEST: &str = "10.0.2.100";
+pub(crate) const API_ADDRESS_IN_GUEST: &str = "10.0.2.100";
 
 /// One of the programs that xtask installs, such as `promtool`, with arguments given as words.
 ///

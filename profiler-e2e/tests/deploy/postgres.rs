@@ -12,14 +12,6 @@ use rustix::process::Signal;
 
 const NOBODY: u32 = 65534;
 
-/// Debian keeps the server's programs in a folder for each version.
-fn search_path() -> String {
-    let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
-    let folders = versions.map(|it| it.path().join("bin")).filter(|it| it.join("initdb").exists());
-    let inherited = std::env::var("PATH").unwrap_or_default();
-    format!("{}:{inherited}", folders.max().unwrap_or("/usr/bin".into()).display())
-}
-
 #[test]
 fn postgres_starts_over_a_broken_first_start_and_takes_a_new_password_over_old_data() {
     let scratch = Scratch::new();
@@ -33,7 +25,11 @@ fn postgres_starts_over_a_broken_first_start_and_takes_a_new_password_over_old_d
     let start = |password: &str| {
         let mut shell = programs::shell(&script);
         shell.args(["--listen_addresses=127.0.0.1", &format!("--port={port}")]);
-        shell.env_clear().env("PATH", search_path()).env("PGDATA", &data).env("PGHOST", &volume);
+        shell
+            .env_clear()
+            .env("PATH", programs::postgres_search_path())
+            .env("PGDATA", &data)
+            .env("PGHOST", &volume);
         shell.env("PROFILER_DATABASE_PASSWORD", password);
         let mut postgres = Process::start(shell.current_dir("/").uid(NOBODY).gid(NOBODY));
         postgres.await_log("ready to accept connections");
@@ -41,7 +37,7 @@ fn postgres_starts_over_a_broken_first_start_and_takes_a_new_password_over_old_d
     };
     let ask = |password: &str, sql: &str| {
         let mut psql = Command::new("psql");
-        psql.env_clear().env("PATH", search_path()).env("PGPASSWORD", password);
+        psql.env_clear().env("PATH", programs::postgres_search_path()).env("PGPASSWORD", password);
         psql.arg(format!("postgres://profiler@127.0.0.1:{port}/profiles"));
         Outcome::of(psql.args(["--no-psqlrc", "--tuples-only", "--command", sql]))
     };

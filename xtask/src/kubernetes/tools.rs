@@ -10,7 +10,7 @@ use crate::command::{Run, announce};
 use crate::guest::debian;
 use crate::paths;
 use crate::setup::conda;
-use crate::setup::packages::{self, Package};
+use crate::setup::packages;
 
 /// Packages that are installed together, in a folder of the cache.
 pub struct Tools {
@@ -50,7 +50,7 @@ pub const NODE: Tools = Tools {
 impl Tools {
     /// Installs the programs if they are missing, and links them where the tests look.
     pub fn ensure(&self) -> Result<()> {
-        packages::ensure(&[Package::with_program("openssl", "openssl")])?;
+        packages::ensure(&[packages::OPENSSL])?;
         self.install()?.iter().try_for_each(|program| link(program))
     }
 

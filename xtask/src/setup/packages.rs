@@ -34,11 +34,10 @@ pub const BUILD_TOOLS: &[Package] = &[
 pub const POSTGRES: Package = Package { name: "postgresql", provides: Provides::Postgres };
 
 /// The server's tests make certificates, speak TLS and open a terminal with these.
-pub const SERVER_CLIENTS: [Package; 3] = [
-    Package::with_program("openssl", "openssl"),
-    Package::with_program("curl", "curl"),
-    Package::with_program("bsdutils", "script"),
-];
+pub const SERVER_CLIENTS: [Package; 3] =
+    [OPENSSL, Package::with_program("curl", "curl"), Package::with_program("bsdutils", "script")];
+
+pub const OPENSSL: Package = Package::with_program("openssl", "openssl");
 
 pub const MKE2FS: Package = Package::with_program("e2fsprogs", "mke2fs");
 

@@ -1,5 +1,6 @@
 //! An unmodified Flink job, through the agent, the server and Postgres.
 
+mod capture;
 pub mod job;
 mod labels;
 mod routes;
@@ -9,6 +10,7 @@ use profiler_e2e::java::{Flink, Jvm};
 use profiler_e2e::{Agent, Outcome, Profile, Scratch, Server, unix_now};
 use serde_json::Value;
 
+use self::capture::Captured;
 use self::job::Job;
 use self::routes::Answers;
 
@@ -30,6 +32,7 @@ macro_rules! flink_tests {
             a_vertex_without_input_is_idle,
             the_operators_route_breaks_the_job_down,
             flinks_route_answers_for_the_finished_job,
+            a_capture_of_an_operator_takes_its_threads_and_keeps_only_its_stacks,
             $($more,)*
         );
     };
@@ -47,6 +50,7 @@ pub struct Run {
     details: Value,
     workload: Outcome,
     answers: Answers,
+    captured: Captured,
 }
 
 impl Run {
@@ -63,6 +67,7 @@ impl Run {
         let from = unix_now().as_secs();
         job.await_work(2.8);
         let until = unix_now().as_secs();
+        let captured = Captured::take(&server);
         for reason in ["unknown_jvm", "flink_fields"] {
             let series = format!("profiler_agent_fallbacks_total{{reason=\"{reason}\"}}");
             assert!(agent.metric(&series) < 1.0, "the agent counts {series}");
@@ -74,7 +79,7 @@ impl Run {
         let span = [("from", span[0].as_str()), ("until", span[1].as_str())];
         let profile = server.profile(&[span[0], span[1], ("type", "full"), ("group_by", GROUP_BY)]);
         let answers = Answers::of(&server, &details, span);
-        Self { profile, seconds: (until - from) as f64, details, workload, answers }
+        Self { profile, seconds: (until - from) as f64, details, workload, answers, captured }
     }
 
     pub fn running(&self) -> Profile {

@@ -1,19 +1,21 @@
-//! A cluster's certificate authority.
+//! A certificate authority, for a cluster or a server.
 
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use super::{API_ADDRESS_IN_GUEST, API_SERVICE_ADDRESS};
 use crate::Outcome;
+use crate::kubernetes::{API_ADDRESS_IN_GUEST, API_SERVICE_ADDRESS};
 
 /// It keeps `NAME.crt` and `NAME.key` in its folder, and its own under the name `ca`.
 pub struct Authority {
+    /// Where its files are.
     pub folder: PathBuf,
 }
 
 impl Authority {
+    /// Makes the folder, and the authority in it.
     pub fn create(folder: PathBuf) -> Self {
         DirBuilder::new().mode(0o700).create(&folder).expect("a new folder");
         // The machine's own configuration would mark every certificate as an authority's.
@@ -24,7 +26,7 @@ impl Authority {
         authority
     }
 
-    /// Issues a certificate that is good for a client, and for a server at the cluster's addresses.
+    /// Issues a certificate that is good for a client, and for a server on loopback or at the cluster's addresses.
     pub fn issue(&self, name: &str, subject: &str) {
         let addresses = format!(
             "DNS:localhost,IP:127.0.0.1,IP:{API_SERVICE_ADDRESS},IP:{API_ADDRESS_IN_GUEST}"

@@ -1,0 +1,59 @@
+//! What an agent holds in the kernel.
+
+use std::collections::BTreeSet;
+use std::os::fd::{FromRawFd, OwnedFd};
+use std::{fs, io};
+
+use profiler_e2e::Process;
+
+/// How `fdinfo` names the id of each kind of BPF object, and the command that opens one by that id.
+const KINDS: [(&str, libc::c_int); 3] = [("prog_id:", 13), ("map_id:", 14), ("link_id:", 30)];
+
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub struct BpfObject {
+    pub kind: &'static str,
+    command: libc::c_int,
+    id: u32,
+}
+
+impl BpfObject {
+    /// The programs, maps and links that the process has open.
+    pub fn all_of(process: &Process) -> BTreeSet<Self> {
+        let entries = fs::read_dir(format!("/proc/{}/fdinfo", process.pid())).unwrap().flatten();
+        let text: String = entries.filter_map(|it| fs::read_to_string(it.path()).ok()).collect();
+        let object = |line: &str| {
+            KINDS.into_iter().find_map(|(kind, command)| {
+                Some(Self { kind, command, id: line.strip_prefix(kind)?.trim().parse().ok()? })
+            })
+        };
+        text.lines().filter_map(object).collect()
+    }
+
+    /// Whatever is attached to a hook, or pinned, exists.
+    pub fn exists(self) -> bool {
+        let attributes = [self.id, 0, 0];
+        // SAFETY: the kernel only reads the attributes, which are as long as it is told.
+        let result = unsafe {
+            libc::syscall(
+                libc::SYS_bpf,
+                self.command,
+                attributes.as_ptr(),
+                size_of_val(&attributes),
+            )
+        };
+        if result < 0 {
+            assert_eq!(io::Error::last_os_error().kind(), io::ErrorKind::NotFound, "{self:?}");
+            return false;
+        }
+        // SAFETY: the call has just opened this descriptor.
+        drop(unsafe { OwnedFd::from_raw_fd(result.try_into().unwrap()) });
+        true
+    }
+}
+
+/// The perf events that the process has open. Its sampling timers are among them.
+pub fn perf_events(process: &Process) -> usize {
+    let entries = fs::read_dir(format!("/proc/{}/fd", process.pid())).unwrap().flatten();
+    let targets = entries.filter_map(|entry| fs::read_link(entry.path()).ok());
+    targets.filter(|target| target.as_os_str() == "anon_inode:[perf_event]").count()
+}
