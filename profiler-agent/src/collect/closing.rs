@@ -33,8 +33,11 @@ impl Collector {
         &mut self,
         mut take: impl FnMut(ClosedWindow) -> Result<()>,
     ) -> Result<()> {
+        // An overloaded agent finds every end already past, so it must not wait for one that it can cut.
+        let asked = self.kernel.clock.now();
         loop {
-            let is_last = self.end_by(0)?;
+            self.end_by(0)?;
+            let is_last = self.end.monotonic >= asked;
             while self.kernel.clock.now() <= self.end.monotonic {
                 self.wait(self.end.monotonic, None)?;
             }
@@ -45,16 +48,15 @@ impl Collector {
         }
     }
 
-    /// Cuts the current window at `deadline`, or as near as can be. Says whether its end is still to come.
-    pub(super) fn end_by(&mut self, deadline: u64) -> Result<bool> {
+    /// Cuts the current window at `deadline`, or as near as can be.
+    pub(super) fn end_by(&mut self, deadline: u64) -> Result<()> {
         let soon = self.schedule.soonest(deadline);
         if soon.monotonic >= self.end.monotonic {
-            return Ok(self.kernel.clock.now() < self.end.monotonic);
+            return Ok(());
         }
         self.later_ends.push(std::mem::replace(&mut self.end, soon));
         self.windows.cut_oldest(soon.monotonic);
-        self.kernel.steer(|control| control.boundary = soon.monotonic)?;
-        Ok(true)
+        self.kernel.steer(|control| control.boundary = soon.monotonic)
     }
 
     pub(super) fn close_window(&mut self) -> Result<ClosedWindow> {
