@@ -70,6 +70,11 @@ impl Board {
         self.notes().known.values().map(|known| known.progress).collect()
     }
 
+    /// Whether a capture is over, and is remembered until the server no longer orders it.
+    pub fn has_leftovers(&self) -> bool {
+        self.notes().known.values().any(|known| known.is_over)
+    }
+
     /// Ends when the collector has taken or declined an order.
     pub async fn decided(&self) {
         self.0.decided.notified().await;

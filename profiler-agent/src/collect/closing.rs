@@ -15,6 +15,8 @@ use crate::window::ClosedWindow;
 const RULES_PATIENCE: u64 = 5_000_000_000;
 /// The same for the names of new threads, which must be read twice and not during a collection.
 const NAMES_PATIENCE: u64 = 200_000_000;
+/// A cut leaves at least this much of its window. Closer ends could swap places on the wall clock.
+const SHORTEST_REST: u64 = 1_000_000;
 /// Open waits unwound between two looks at the ring.
 const UNWIND_BATCH: usize = 128;
 
@@ -51,7 +53,7 @@ impl Collector {
     /// Cuts the current window at `deadline`, or as near as can be.
     pub(super) fn end_by(&mut self, deadline: u64) -> Result<()> {
         let soon = self.schedule.soonest(deadline);
-        if soon.monotonic >= self.end.monotonic {
+        if soon.monotonic + SHORTEST_REST >= self.end.monotonic {
             return Ok(());
         }
         self.later_ends.push(std::mem::replace(&mut self.end, soon));

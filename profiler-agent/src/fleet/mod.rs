@@ -43,10 +43,12 @@ pub struct Link {
 impl Link {
     pub async fn run(&mut self) -> Infallible {
         let mut backoff = Backoff::up_to(MAX_BACKOFF);
-        let (mut is_known, mut logged) = (false, None);
+        let (mut is_known, mut was_held, mut logged) = (false, false, None);
         loop {
-            // The first answer is wanted at once, for the server's clock.
-            let heartbeat = self.heartbeat(if is_known { MAX_HOLD } else { Duration::ZERO });
+            // The first answer is wanted at once, for the server's clock. So is one that lets the board forget a
+            // capture, whose id a new database could give out again.
+            was_held = is_known && !(was_held && self.board.has_leftovers());
+            let heartbeat = self.heartbeat(if was_held { MAX_HOLD } else { Duration::ZERO });
             let outcome = tokio::select! {
                 outcome = self.exchange(&heartbeat) => outcome,
                 () = self.board.decided() => continue,

@@ -75,16 +75,17 @@ fn the_deadline_holds_while_the_server_is_gone_and_the_agent_is_stopped() {
     let mut agent = rig.agent(&[&burner], "--window 5m");
     agent.await_registration();
     let timers = perf_events(&agent.process);
-    let id = rig.server.start_capture("{}", "2s");
+    let id = rig.server.start_capture("{}", "3s");
     burner.signal(Signal::CONT);
     rig.server.process.kill();
-    rig.await_spool(1);
-    wait_until("the first samples", || agent.samples("on_cpu") > 50.0);
+    wait_until("the cut at its start", || agent.metric("profiler_agent_windows_total") >= 1.0);
+    let so_far = agent.samples("on_cpu");
+    wait_until("the agent to go on", || agent.samples("on_cpu") > so_far);
     assert!(perf_events(&agent.process) > timers);
 
     agent.process.freeze();
     let frozen = now();
-    wait_until("the deadline to be long past", || now() > frozen + 3 * SECOND);
+    wait_until("the deadline to be long past", || now() > frozen + 4 * SECOND);
     burner.freeze();
     agent.process.signal(Signal::CONT);
     agent.process.await_log("capture 1 has ended");
@@ -94,7 +95,7 @@ fn the_deadline_holds_while_the_server_is_gone_and_the_agent_is_stopped() {
     let parts = of_capture(&rig.spooled(), id);
     let [part] = &parts[..] else { panic!("it has {} parts", parts.len()) };
     assert!(part.captures[0].is_last);
-    assert_near("its length", part.seconds(), 2.0, 0.001);
+    assert_near("its length", part.seconds(), 3.0, 0.001);
 
     rig.replace_server();
     rig.assert_nothing_lost_or_doubled(agent);
