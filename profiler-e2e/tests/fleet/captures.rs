@@ -38,6 +38,7 @@ fn a_capture_starts_within_2_s_and_samples_only_matching_threads_faster_and_tota
 
     let asked = now();
     let id = rig.server.start_capture(r#"{task="starved"}"#, "4s");
+    wait_until("the capture's timer", || perf_events(&agent.process) > timers);
     let capture = rig.server.await_capture(id);
     assert_eq!(capture["status"], "complete", "{capture}");
     assert_eq!(capture["agents"][0]["threads"], 1);

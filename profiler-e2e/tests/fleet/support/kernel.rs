@@ -19,14 +19,12 @@ pub struct BpfObject {
 impl BpfObject {
     /// The programs, maps and links that the process has open.
     pub fn all_of(process: &Process) -> BTreeSet<Self> {
-        let entries = fs::read_dir(format!("/proc/{}/fdinfo", process.pid())).unwrap().flatten();
-        let text: String = entries.filter_map(|it| fs::read_to_string(it.path()).ok()).collect();
         let object = |line: &str| {
             KINDS.into_iter().find_map(|(kind, command)| {
                 Some(Self { kind, command, id: line.strip_prefix(kind)?.trim().parse().ok()? })
             })
         };
-        text.lines().filter_map(object).collect()
+        descriptors(process).lines().filter_map(object).collect()
     }
 
     /// Whatever is attached to a hook, or pinned, exists.
@@ -51,9 +49,12 @@ impl BpfObject {
     }
 }
 
-/// The perf events that the process has open. Its sampling timers are among them.
+/// The perf events that the process has attached programs to. Its sampling timers are among them.
 pub fn perf_events(process: &Process) -> usize {
-    let entries = fs::read_dir(format!("/proc/{}/fd", process.pid())).unwrap().flatten();
-    let targets = entries.filter_map(|entry| fs::read_link(entry.path()).ok());
-    targets.filter(|target| target.as_os_str() == "anon_inode:[perf_event]").count()
+    descriptors(process).matches("link_type:\tperf").count()
+}
+
+fn descriptors(process: &Process) -> String {
+    let entries = fs::read_dir(format!("/proc/{}/fdinfo", process.pid())).unwrap().flatten();
+    entries.filter_map(|entry| fs::read_to_string(entry.path()).ok()).collect()
 }
