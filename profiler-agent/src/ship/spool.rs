@@ -121,7 +121,7 @@ impl Spool {
         match &failure {
             Some(failure) => tracing::warn!("{failure}"),
             None if self.write_failure.is_some() => {
-                tracing::info!("no batch is only in memory any more")
+                tracing::info!("no batch is only in memory any more");
             }
             None => {}
         }
