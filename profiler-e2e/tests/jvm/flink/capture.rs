@@ -1,6 +1,6 @@
 //! A capture finds the threads of an operator by the chain that they run.
 
-use profiler_e2e::{Profile, Server};
+use profiler_e2e::{Agent, Profile, Server};
 use serde_json::Value;
 
 use super::Run;
@@ -14,8 +14,11 @@ pub struct Captured {
 }
 
 impl Captured {
-    pub fn take(server: &Server) -> Self {
+    /// Stops the agent after the capture, so that it has sent all of it however far behind it is.
+    pub fn take(server: &Server, mut agent: Agent) -> Self {
         let id = server.start_capture(&format!("{{operator={:?}}}", OPERATOR.0), "1s");
+        agent.process.await_log(&format!("capture {id} has ended"));
+        agent.stop();
         let status = server.await_capture(id);
         Self { status, profile: server.capture_profile(id, "operator,subtask,state") }
     }

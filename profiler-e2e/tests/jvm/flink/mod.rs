@@ -67,12 +67,11 @@ impl Run {
         let from = unix_now().as_secs();
         job.await_work(2.8);
         let until = unix_now().as_secs();
-        let captured = Captured::take(&server);
         for reason in ["unknown_jvm", "flink_fields"] {
             let series = format!("profiler_agent_fallbacks_total{{reason=\"{reason}\"}}");
             assert!(agent.metric(&series) < 1.0, "the agent counts {series}");
         }
-        agent.stop();
+        let captured = Captured::take(&server, agent);
         let workload = job.process.finish().succeeded();
 
         let span = [from, until].map(|it| it.to_string());
