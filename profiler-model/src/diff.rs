@@ -1,6 +1,6 @@
 //! Two call trees laid over each other.
 
-use crate::{FlameGraph, Frame, FrameKind, Profile, StackId};
+use crate::{CallTree, FlameGraph, Frame, FrameKind, Profile, StackId};
 
 /// What a whole side weighs when nodes are ranked. The weights of both, rounded up, fit 64 bits with room to spare.
 const SIDE_WEIGHT: u128 = 1 << 60;
@@ -55,7 +55,7 @@ impl Diff {
                 add(&mut self_times, stack, side, node.self_time);
             }
         }
-        let diff = Self::lay_out(tree, &self_times, [base.total(), current.total()]);
+        let diff = Self::lay_out(&tree, &self_times, [base.total(), current.total()]);
         match max_nodes {
             Some(max_nodes) if diff.nodes.len() > max_nodes => diff.pruned(max_nodes),
             _ => diff,
@@ -63,7 +63,7 @@ impl Diff {
     }
 
     /// `self_times` has both sides' values for each stack of the tree.
-    fn lay_out(tree: Profile, self_times: &[[u64; 2]], totals: [u64; 2]) -> Self {
+    fn lay_out(tree: &Profile, self_times: &[[u64; 2]], totals: [u64; 2]) -> Self {
         let weight = |value: u64, total: u64| {
             let weight = (u128::from(value) * SIDE_WEIGHT).div_ceil(total.max(1).into());
             u64::try_from(weight).unwrap_or(u64::MAX)
@@ -71,10 +71,10 @@ impl Diff {
         let weights: Vec<u64> = (self_times.iter())
             .map(|&[base, current]| weight(base, totals[0]) + weight(current, totals[1]))
             .collect();
-        let (union, stacks) = FlameGraph::lay_out(tree, &weights, None);
+        let mut stacks = Vec::new();
+        let union = CallTree::of_stacks(tree, &weights).lay_out(None, |stack| stacks.push(stack));
         let nodes = union.nodes().iter().zip(stacks).map(|(node, stack)| {
-            let [base, current] =
-                self_times[stack.index()].map(|self_time| Amount { total: 0, self_time });
+            let [base, current] = self_times[stack].map(|self_time| Amount { total: 0, self_time });
             DiffNode { frame: node.frame, parent: node.parent, depth: node.depth, base, current }
         });
         let mut diff = Self { nodes: nodes.collect(), union };
@@ -106,7 +106,7 @@ impl Diff {
             add(&mut self_times, stack, 0, node.base.self_time);
             add(&mut self_times, stack, 1, node.current.self_time);
         }
-        Self::lay_out(tree, &self_times, [self.nodes[0].base.total, self.nodes[0].current.total])
+        Self::lay_out(&tree, &self_times, [self.nodes[0].base.total, self.nodes[0].current.total])
     }
 
     fn add_up(&mut self) {

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use crate::{
-    Format, Frame, FrameKind, Profile, StackId, TimeRange, TypeId, TypeSelection, format,
-    profile::StackCopier,
+    Format, Frame, FrameKind, Groups, Profile, StackTable, TimeRange, TypeId, TypeSelection,
+    call_tree::narrow, format,
 };
 
 /// One box of a flame graph.
@@ -33,70 +33,24 @@ pub struct FlameGraph {
 impl FlameGraph {
     /// Adds up the selected series. Each name in `group_by` puts a frame `name=value` at the root of every stack.
     pub fn new(profile: &Profile, selection: &TypeSelection, group_by: &[String]) -> Self {
-        let mut tree = Profile::new();
-        let groups: Vec<Option<StackId>> = profile
-            .all_series()
-            .map(|(_, series)| {
-                selection.includes(&series.profile_type).then(|| {
-                    group_by.iter().fold(StackId::EMPTY, |prefix, name| {
-                        let value = series.labels.get(name).unwrap_or_default();
-                        let frame = tree.frame(&format!("{name}={value}"), FrameKind::Synthetic);
-                        tree.extend_stack(prefix, frame)
-                    })
-                })
-            })
-            .collect();
-
-        let mut copier = StackCopier::new(profile);
-        let mut self_times = vec![0_u64];
+        let mut by_series = vec![Vec::new(); profile.all_series().len()];
         for sample in profile.samples() {
-            let Some(group) = groups[sample.series.index()] else { continue };
-            let stack = if sample.stack == StackId::EMPTY {
-                let frame = tree.frame(Frame::NO_STACK, FrameKind::Synthetic);
-                tree.extend_stack(group, frame)
-            } else {
-                copier.copy(sample.stack, &mut tree, group)
-            };
-            self_times.resize(tree.stacks().len() + 1, 0);
-            self_times[stack.index()] = self_times[stack.index()].saturating_add(sample.value);
+            by_series[sample.series.index()].push((narrow(sample.stack.index()), sample.value));
         }
-        self_times.resize(tree.stacks().len() + 1, 0);
-        Self::lay_out(tree, &self_times, selection.type_id()).0
+        let mut groups = Groups::new();
+        for ((_, series), samples) in profile.all_series().zip(by_series) {
+            if selection.includes(&series.profile_type) {
+                groups
+                    .entry(StackTable::roots(&series.labels, group_by))
+                    .or_default()
+                    .extend(samples);
+            }
+        }
+        StackTable::from(profile).draw(groups, None).into_graph(selection.type_id())
     }
 
-    /// Turns the prefix tree into nodes, leaving out those without time. It also gives each node's stack.
-    pub(crate) fn lay_out(
-        mut tree: Profile,
-        self_times: &[u64],
-        type_id: Option<TypeId>,
-    ) -> (Self, Vec<StackId>) {
-        let mut totals = self_times.to_vec();
-        for (stack, prefix, _) in tree.stacks().rev() {
-            totals[prefix.index()] = totals[prefix.index()].saturating_add(totals[stack.index()]);
-        }
-        let root_frame = tree.frame("total", FrameKind::Synthetic);
-        let mut edges: Vec<_> =
-            tree.stacks().filter(|(stack, ..)| totals[stack.index()] > 0).collect();
-        edges.sort_unstable_by_key(|&(_, prefix, leaf)| (prefix, tree.get_frame(leaf)));
-
-        let mut nodes = Vec::with_capacity(edges.len() + 1);
-        let mut stacks = Vec::with_capacity(edges.len() + 1);
-        let mut pending = vec![(StackId::EMPTY, root_frame, None, 0)];
-        while let Some((stack, frame, parent, depth)) = pending.pop() {
-            let children = &edges[edges.partition_point(|edge| edge.1 < stack)..];
-            let children = &children[..children.partition_point(|edge| edge.1 == stack)];
-            pending.extend(
-                children
-                    .iter()
-                    .rev()
-                    .map(|&(child, _, leaf)| (child, leaf, Some(nodes.len()), depth + 1)),
-            );
-            let (total, self_time) = (totals[stack.index()], self_times[stack.index()]);
-            nodes.push(Node { frame: frame.index(), parent, depth, total, self_time });
-            stacks.push(stack);
-        }
-        let frames = tree.frames().map(|(_, frame)| frame.clone()).collect();
-        (Self { frames, nodes, type_id }, stacks)
+    pub(crate) fn of_nodes(frames: Vec<Frame>, nodes: Vec<Node>, type_id: Option<TypeId>) -> Self {
+        Self { frames, nodes, type_id }
     }
 
     /// What the values measure, unless they are of every type.

@@ -17,8 +17,10 @@
 //! ```
 
 pub mod batch;
+mod call_tree;
 mod diff;
 mod flame_graph;
+mod flat_profile;
 pub mod fleet;
 pub mod format;
 mod frame;
@@ -27,18 +29,22 @@ pub mod labels;
 mod profile;
 mod profile_type;
 pub mod selector;
+mod stack_table;
 mod time;
 mod top;
 mod type_id;
 
 pub use batch::{Batch, BatchLimits, CaptureMark, DecodeError};
+pub use call_tree::CallTree;
 pub use diff::{Amount, Diff, DiffNode};
 pub use flame_graph::{FlameGraph, Node};
+pub use flat_profile::FlatProfile;
 pub use format::Format;
 pub use frame::{Frame, FrameKind};
 pub use labels::Labels;
 pub use profile::{FrameId, Profile, Sample, Series, SeriesId, StackId};
 pub use profile_type::{ProfileType, TypeSelection, UnknownType};
 pub use selector::Selector;
+pub use stack_table::{Groups, StackTable};
 pub use time::{DurationError, TimeRange, parse_duration};
 pub use type_id::{MalformedTypeId, TypeId};

@@ -17,7 +17,7 @@ macro_rules! id {
                 self.0 as usize
             }
 
-            fn at(index: usize) -> Self {
+            pub(crate) fn at(index: usize) -> Self {
                 Self(u32::try_from(index).expect("memory runs out before 2^32 entries"))
             }
         }
@@ -137,7 +137,7 @@ impl Profile {
                 let Series { profile_type, labels } = other.get_series(sample.series).clone();
                 self.series(profile_type, labels)
             });
-            let stack = stacks.copy(sample.stack, self, StackId::EMPTY);
+            let stack = stacks.copy(sample.stack, self);
             self.add(id, stack, sample.value);
         }
     }
@@ -226,16 +226,16 @@ impl Profile {
 }
 
 /// Copies stacks from one profile into another, visiting each shared prefix once.
-pub(crate) struct StackCopier<'a> {
+struct StackCopier<'a> {
     source: &'a Profile,
     frames: Vec<Option<FrameId>>,
-    /// From the target's base and the source's stack to the target's stack.
-    copied: HashMap<(StackId, StackId), StackId>,
+    /// From the source's stack to the target's.
+    copied: HashMap<StackId, StackId>,
     missing: Vec<(StackId, FrameId)>,
 }
 
 impl<'a> StackCopier<'a> {
-    pub fn new(source: &'a Profile) -> Self {
+    fn new(source: &'a Profile) -> Self {
         Self {
             source,
             frames: vec![None; source.frames.len()],
@@ -244,11 +244,11 @@ impl<'a> StackCopier<'a> {
         }
     }
 
-    /// Interns `base` followed by the frames of `stack`. Every call must pass the same `target`.
-    pub fn copy(&mut self, mut stack: StackId, target: &mut Profile, base: StackId) -> StackId {
-        let mut copy = base;
+    /// Every call must pass the same `target`.
+    fn copy(&mut self, mut stack: StackId, target: &mut Profile) -> StackId {
+        let mut copy = StackId::EMPTY;
         while let Some((prefix, leaf)) = self.source.split_stack(stack) {
-            if let Some(&known) = self.copied.get(&(base, stack)) {
+            if let Some(&known) = self.copied.get(&stack) {
                 copy = known;
                 break;
             }
@@ -260,7 +260,7 @@ impl<'a> StackCopier<'a> {
             let leaf = *self.frames[leaf.index()]
                 .get_or_insert_with(|| target.frame(&frame.name, frame.kind));
             copy = target.extend_stack(copy, leaf);
-            self.copied.insert((base, stack), copy);
+            self.copied.insert(stack, copy);
         }
         copy
     }

@@ -7,7 +7,7 @@ const NANOS_PER_MILLI: i64 = 1_000_000;
 const LONGEST: Duration = Duration::from_hours(100 * 366 * 24);
 
 /// The half-open interval `[from, until)` of wall-clock time.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct TimeRange {
     /// The first instant within the range.
     pub from_unix_nanos: i64,
@@ -24,6 +24,11 @@ impl TimeRange {
     /// The range's length, or 0 if it ends before it starts.
     pub fn duration_nanos(self) -> i64 {
         self.until_unix_nanos.saturating_sub(self.from_unix_nanos).max(0)
+    }
+
+    /// Whether the instant lies within the range.
+    pub fn contains(self, unix_nanos: i64) -> bool {
+        (self.from_unix_nanos..self.until_unix_nanos).contains(&unix_nanos)
     }
 
     /// The smallest range that holds both.

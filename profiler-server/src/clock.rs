@@ -4,7 +4,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 pub const NANOS_PER_MILLI: i64 = 1_000_000;
 pub const NANOS_PER_SECOND: i64 = 1_000_000_000;
-pub const NANOS_PER_DAY: i64 = 86_400 * NANOS_PER_SECOND;
+pub const NANOS_PER_HOUR: i64 = 3600 * NANOS_PER_SECOND;
+pub const NANOS_PER_DAY: i64 = 24 * NANOS_PER_HOUR;
 /// How far ahead of the server's clock a batch may end.
 pub const MAX_SKEW: Duration = Duration::from_hours(1);
 

@@ -46,6 +46,11 @@ pub struct Config {
     #[arg(conflicts_with = "data_dir")]
     pub(crate) database_url: Option<String>,
 
+    /// URL of a streaming replica of that database, which then answers the queries
+    #[arg(long, env = "PROFILER_READ_DATABASE_URL", value_name = "URL", hide_env_values = true)]
+    #[arg(requires = "database_url", conflicts_with = "data_dir")]
+    pub(crate) read_database_url: Option<String>,
+
     /// How long to keep trying --database-url at the start. Meanwhile the server is alive but not ready
     #[arg(long, env = "PROFILER_DATABASE_WAIT", value_name = "DURATION", default_value = "0s")]
     #[arg(value_parser = parse_wait)]
@@ -59,15 +64,13 @@ pub struct Config {
     #[arg(long, env = "PROFILER_POSTGRES_BIN", value_name = "DIR")]
     pub(crate) postgres_bin: Option<PathBuf>,
 
-    /// How long samples are kept
-    #[arg(long, env = "PROFILER_RETENTION", value_name = "DURATION", default_value = "30d")]
-    #[arg(value_parser = parse_duration)]
-    pub(crate) retention: Duration,
-
     /// What to log: error, warn, info or debug, or a filter such as `info,sqlx=debug`
     #[arg(long, env = "PROFILER_LOG", value_name = "FILTER", default_value = "info")]
     #[arg(value_parser = parse_filter)]
     pub(crate) log: String,
+
+    #[command(flatten)]
+    history: History,
 
     #[command(flatten)]
     pub(crate) access: AccessFlags,
@@ -87,6 +90,34 @@ pub struct Config {
 pub(crate) enum Task {
     /// Sample what a selector matches more closely, on every node, and save the result. It needs a running server
     Capture(CaptureCommand),
+}
+
+#[derive(Args, Clone, Copy)]
+#[command(next_help_heading = "Retention")]
+struct History {
+    /// How long samples are kept. The oldest are sums over an hour
+    #[arg(long, env = "PROFILER_RETENTION", value_name = "DURATION", default_value = "30d")]
+    #[arg(value_parser = parse_duration)]
+    retention: Duration,
+
+    /// How long sums over five minutes are kept, within --retention and at least as long as windows
+    #[arg(long, env = "PROFILER_ROLLUP_RETENTION", value_name = "DURATION", default_value = "7d")]
+    #[arg(value_parser = parse_duration)]
+    rollup_retention: Duration,
+
+    /// How long single windows are kept, within --retention
+    #[arg(long, env = "PROFILER_WINDOW_RETENTION", value_name = "DURATION", default_value = "24h")]
+    #[arg(value_parser = parse_duration)]
+    window_retention: Duration,
+
+    /// Size of the database beyond which the oldest samples go early [default: no limit]
+    #[arg(long, env = "PROFILER_MAX_STORAGE", value_name = "SIZE", value_parser = parse_storage)]
+    max_storage: Option<u64>,
+
+    /// How long to wait for more batches before five minutes are rolled up. Later ones still count
+    #[arg(long, env = "PROFILER_ROLLUP_DELAY", value_name = "DURATION", default_value = "30s")]
+    #[arg(value_parser = parse_duration)]
+    rollup_delay: Duration,
 }
 
 #[derive(Args, Clone, Copy)]
@@ -150,13 +181,26 @@ pub(crate) struct Limits {
     #[arg(value_parser = value_parser!(u32).range(1..=1000))]
     pub max_concurrent_queries: u32,
 
+    /// Most series that a query may have to tell apart
+    #[arg(long, env = "PROFILER_MAX_QUERY_SERIES", value_name = "N", default_value = "500000")]
+    pub max_query_series: NonZeroUsize,
+
+    /// Most distinct stacks in a graph, before pruning
+    #[arg(long, env = "PROFILER_MAX_QUERY_STACKS", value_name = "N", default_value = "3000000")]
+    pub max_query_stacks: NonZeroUsize,
+
+    /// Memory for the stacks that queries have looked up
+    #[arg(long, env = "PROFILER_QUERY_CACHE_SIZE", value_name = "SIZE", default_value = "256MiB")]
+    #[arg(value_parser = parse_size::<usize>)]
+    pub query_cache_size: usize,
+
     /// Largest flame graph to write out, before compression
     #[arg(long, env = "PROFILER_MAX_GRAPH_SIZE", value_name = "SIZE", default_value = "256MiB")]
     #[arg(value_parser = parse_size::<usize>)]
     pub max_graph_size: usize,
 
     /// Most ids to cache, for each of owners, series, frames and stacks
-    #[arg(long, env = "PROFILER_CACHE_ENTRIES", value_name = "N", default_value = "1000000")]
+    #[arg(long, env = "PROFILER_CACHE_ENTRIES", value_name = "N", default_value = "1800000")]
     pub cache_entries: NonZeroUsize,
 }
 
@@ -185,8 +229,15 @@ impl Config {
     }
 
     pub(crate) fn storage(&self) -> storage::Settings {
+        let History { retention, rollup_retention, window_retention, max_storage, rollup_delay } =
+            self.history;
+        let tiers = [window_retention, rollup_retention.max(window_retention), retention];
         storage::Settings {
-            retention: self.retention,
+            retention: storage::PerTier(tiers.map(|tier| tier.min(retention))),
+            max_bytes: max_storage,
+            rollup_delay,
+            query_cache_bytes: self.limits.query_cache_size,
+            max_query_series: self.limits.max_query_series.get(),
             new_series_per_hour: self.limits.max_new_series,
             cache_entries: self.limits.cache_entries,
             write_connections: ingest::WORKERS,
@@ -212,6 +263,13 @@ fn parse_address(text: &str) -> Result<SocketAddr, String> {
     let addresses =
         text.to_socket_addrs().map_err(|error| format!("{error}; write it like 127.0.0.1:7070"))?;
     addresses.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "the host has no address".to_owned())
+}
+
+/// A limit that an empty database already exceeds is a slip, and would cost all history at once.
+fn parse_storage(text: &str) -> Result<u64, &'static str> {
+    Some(parse_size(text)?)
+        .filter(|&bytes| bytes >= 10_000_000)
+        .ok_or("an empty database takes 10MB; write a size such as 50GiB")
 }
 
 fn parse_wait(text: &str) -> Result<Duration, DurationError> {

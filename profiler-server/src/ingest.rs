@@ -7,7 +7,8 @@ use std::{
 };
 
 use profiler_model::{
-    Batch, BatchLimits, DecodeError, ProfileType, TimeRange, format::Utc, import::ImportError,
+    Batch, BatchLimits, DecodeError, FlatProfile, ProfileType, TimeRange, format::Utc,
+    import::ImportError,
 };
 use tokio::sync::Semaphore;
 
@@ -36,6 +37,11 @@ pub enum IngestError {
         humantime::format_duration(*.retention)
     )]
     Expired { start: i64, retention: Duration },
+    #[error(
+        "the upload starts at {}, and the samples of that time have been removed (--retention, --max-storage)",
+        Utc(*.start)
+    )]
+    Removed { start: i64 },
     #[error(
         "the upload ends at {}, more than an hour after the server's time, {}; check both clocks",
         Utc(*.end),
@@ -73,7 +79,9 @@ impl Ingest {
     pub async fn ingest(
         &self,
         body: Vec<u8>,
-        decode: impl FnOnce(Vec<u8>, &BatchLimits) -> Result<Vec<Batch>, IngestError> + Send + 'static,
+        decode: impl FnOnce(Vec<u8>, &BatchLimits) -> Result<Vec<Batch<FlatProfile>>, IngestError>
+        + Send
+        + 'static,
     ) -> Result<Vec<Ingested>, IngestError> {
         let arrived = Instant::now();
         let written = tokio::time::timeout(TIMEOUT, self.store(body, decode)).await;
@@ -84,14 +92,16 @@ impl Ingest {
     async fn store(
         &self,
         body: Vec<u8>,
-        decode: impl FnOnce(Vec<u8>, &BatchLimits) -> Result<Vec<Batch>, IngestError> + Send + 'static,
+        decode: impl FnOnce(Vec<u8>, &BatchLimits) -> Result<Vec<Batch<FlatProfile>>, IngestError>
+        + Send
+        + 'static,
     ) -> Result<Vec<Ingested>, IngestError> {
         let waiting = self.metrics.ingest_queue.enter();
         let permit = Arc::clone(&self.workers).acquire_owned().await;
         drop(waiting);
         let worker = (self.metrics.ingest_workers.start(), permit);
         let (limits, mut bytes) = (self.limits, body.len());
-        let prepare = |batch: Batch| (totals(&batch), PreparedBatch::new(batch));
+        let prepare = |batch| (totals(&batch), PreparedBatch::new(batch));
         // The permit travels with the work, which goes on even if the client leaves.
         let decode = move || {
             let batches = decode(body, &limits);
@@ -105,6 +115,9 @@ impl Ingest {
         for (totals, prepared) in batches {
             let prepared = self.cut_parts(prepared).await?;
             let written = self.storage.write(&prepared).await?;
+            if let Written::TooOld = written {
+                return Err(IngestError::Removed { start: prepared.batch().start_unix_nanos });
+            }
             if let Written::Stored { coarsened_series } = written {
                 self.metrics.stored_bytes.inc_by(std::mem::take(&mut bytes) as u64);
                 self.metrics.stored_samples.inc_by(prepared.batch().profile.samples().len() as u64);
@@ -122,7 +135,8 @@ impl Ingest {
         }
         let filters = self.storage.capture_filters(prepared.batch()).await?;
         let cut = move || {
-            prepared.parts = filters.iter().map(|filter| filter.apply(prepared.batch())).collect();
+            let batch = prepared.batch().convert();
+            prepared.parts = filters.iter().map(|filter| filter.apply(&batch)).collect();
             prepared
         };
         Ok(tokio::task::spawn_blocking(cut).await?)
@@ -130,7 +144,7 @@ impl Ingest {
 
     /// Besides catching bad clocks, this bounds the partitions that uploads can create, and keeps a batch whose
     /// receipt has expired from counting again.
-    fn check_interval(&self, batch: &Batch) -> Result<(), IngestError> {
+    fn check_interval(&self, batch: &Batch<FlatProfile>) -> Result<(), IngestError> {
         let (start, end, now) =
             (batch.start_unix_nanos, batch.range().until_unix_nanos, clock::now_unix_nanos());
         if start < self.storage.oldest_kept_unix_nanos() {
@@ -144,15 +158,15 @@ impl Ingest {
 }
 
 /// Decoding has checked that the sum of all fits.
-fn totals(Batch { profile, .. }: &Batch) -> BTreeMap<ProfileType, u64> {
-    let mut by_series = vec![0; profile.all_series().len()];
+fn totals(Batch { profile, .. }: &Batch<FlatProfile>) -> BTreeMap<ProfileType, u64> {
+    let mut by_series = vec![0; profile.types().len()];
     for sample in profile.samples() {
         by_series[sample.series.index()] += sample.value;
     }
     let mut totals = BTreeMap::new();
-    for ((_, series), total) in profile.all_series().zip(by_series).filter(|(_, total)| *total > 0)
+    for ((_, profile_type), total) in profile.types().zip(by_series).filter(|(_, total)| *total > 0)
     {
-        *totals.entry(series.profile_type.clone()).or_default() += total;
+        *totals.entry(profile_type.clone()).or_default() += total;
     }
     totals
 }

@@ -17,6 +17,7 @@ mod lifecycle;
 mod metrics;
 mod private_postgres;
 mod query;
+mod rollups;
 mod storage;
 mod tls;
 mod upkeep;

@@ -25,9 +25,10 @@ use crate::{
     access::Access,
     config::Task,
     fleet::Fleet,
-    http,
+    http::{self, QueryThreads},
     metrics::Metrics,
     private_postgres::PrivatePostgres,
+    rollups,
     storage::{Database, Storage},
     tls::TlsListener,
     upkeep,
@@ -45,8 +46,11 @@ pub fn run(mut config: Config) -> anyhow::Result<ExitCode> {
         return runtime.block_on(command.execute());
     }
     start_logging(&config.log)?;
-    let outcome = runtime.block_on(run_with_database(&config)).map(|()| ExitCode::SUCCESS);
+    let (query_runtime, query_threads) = QueryThreads::start().context("cannot start threads")?;
+    let outcome =
+        runtime.block_on(run_with_database(&config, query_threads)).map(|()| ExitCode::SUCCESS);
     // A graph that is still being drawn has no reader any more.
+    query_runtime.shutdown_background();
     runtime.shutdown_background();
     outcome
 }
@@ -64,7 +68,7 @@ fn start_logging(filter: &str) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn run_with_database(config: &Config) -> anyhow::Result<()> {
+async fn run_with_database(config: &Config, query_threads: QueryThreads) -> anyhow::Result<()> {
     let stop = Stop::on_signals()?;
     allow_many_connections();
     let metrics = Arc::new(Metrics::new(&config.limits));
@@ -72,17 +76,26 @@ async fn run_with_database(config: &Config) -> anyhow::Result<()> {
     let tls = config.tls.acceptor(metrics.stale_certificate.clone())?;
     // The port comes first, so that a taken one is reported before a database is made.
     let listener = bind(config.listen).await?;
-    let server = Server { config, listener, tls, access, metrics, stop: stop.clone() };
+    let server =
+        Server { config, listener, tls, access, metrics, query_threads, stop: stop.clone() };
     if let Some(url) = &config.database_url {
-        let database = Database::from_url(url, Config::database_password()?.as_deref())?;
-        return server.serve(&database, config.database_wait).await;
+        let password = Config::database_password()?;
+        let parse = |flag, url| Database::from_url(flag, url, password.as_deref());
+        let replica = config
+            .read_database_url
+            .as_deref()
+            .map(|url| parse("--read-database-url", url))
+            .transpose()?;
+        return server
+            .serve(&parse("--database-url", url)?, replica.as_ref(), config.database_wait)
+            .await;
     }
     let connections = config.storage().connections();
     let postgres = tokio::select! {
         postgres = PrivatePostgres::start(config.data_dir.as_deref(), config.postgres_bin.as_deref(), connections) => postgres?,
         () = stop.clone().requested() => return Ok(()),
     };
-    let outcome = server.serve(&postgres.database(), Duration::ZERO).await;
+    let outcome = server.serve(&postgres.database(), None, Duration::ZERO).await;
     postgres.stop().await;
     outcome
 }
@@ -117,14 +130,23 @@ struct Server<'a> {
     tls: Option<TlsAcceptor>,
     access: Access,
     metrics: Arc<Metrics>,
+    query_threads: QueryThreads,
     stop: Stop,
 }
 
 impl Server<'_> {
     /// With a `wait`, it serves while the database is tried. Without, it serves once the database is set up.
-    async fn serve(self, database: &Database, wait: Duration) -> anyhow::Result<()> {
-        let Self { config, listener, tls, access, metrics, stop } = self;
-        let storage = Arc::new(Storage::new(database, config.storage(), &metrics));
+    async fn serve(
+        self,
+        database: &Database,
+        replica: Option<&Database>,
+        wait: Duration,
+    ) -> anyhow::Result<()> {
+        let Self { config, listener, tls, access, metrics, query_threads, stop } = self;
+        let storage = Arc::new(Storage::new(database, replica, config.storage(), &metrics));
+        if let Some(replica) = replica {
+            info!("queries go to {replica}");
+        }
         if wait.is_zero() {
             tokio::select! {
                 done = storage.set_up(database, wait) => done?,
@@ -137,9 +159,13 @@ impl Server<'_> {
                 storage.set_up(database, wait).await?;
                 info!("connected to {database}");
             }
-            anyhow::Ok(tokio::join!(upkeep::run(&storage, &fleet, &metrics), fleet.watch()).0)
+            let (upkeep, rollups) = (
+                upkeep::run(&storage, &fleet, &metrics.upkeep),
+                rollups::run(&storage, &metrics.upkeep),
+            );
+            anyhow::Ok(tokio::join!(upkeep, rollups, fleet.watch()).0)
         };
-        let router = http::router(&storage, &fleet, &metrics, config.limits, access);
+        let router = http::router(&storage, &fleet, &metrics, config.limits, access, query_threads);
 
         info!(
             "listening on {}://{}",

@@ -25,8 +25,7 @@ pub struct Metrics {
     pub stored_bytes: Counter,
     pub stored_samples: Counter,
     pub coarsened_series: Counter,
-    pub removed_partitions: Counter,
-    pub upkeep_failures: Counter,
+    pub upkeep: UpkeepMetrics,
     pub failed_readiness_checks: Counter,
     pub stale_token_files: Gauge,
     pub stale_certificate: Gauge,
@@ -40,6 +39,20 @@ pub struct Metrics {
     pub write_pool: PoolMetrics,
     pub read_pool: PoolMetrics,
     pub fleet_pool: PoolMetrics,
+}
+
+/// The series of the background work on the database.
+pub struct UpkeepMetrics {
+    /// For their age, and for the database's size.
+    pub removed_partitions: [Counter; 2],
+    pub removed_rows: Counter,
+    pub database_bytes: Gauge,
+    pub max_database_bytes: Gauge,
+    pub rolled_up_chunks: Counter,
+    pub rollup_time: Histogram,
+    pub rollup_lag: Gauge,
+    pub rollup_failures: Counter,
+    pub failures: Counter,
 }
 
 /// The series of one pool of database connections.
@@ -112,16 +125,7 @@ impl Metrics {
                 "coarsened_series",
                 "Series of a batch stored under [other] to limit new ones",
             ),
-            removed_partitions: single(
-                into,
-                "removed_partitions",
-                "Partitions removed for their age",
-            ),
-            upkeep_failures: single(
-                into,
-                "upkeep_failures",
-                "Rounds of partition upkeep that failed",
-            ),
+            upkeep: UpkeepMetrics::register(into),
             failed_readiness_checks: single(
                 into,
                 "failed_readiness_checks",
@@ -186,6 +190,48 @@ impl Metrics {
 
     pub fn encode(&self) -> String {
         encode(&self.registry)
+    }
+}
+
+impl UpkeepMetrics {
+    fn register(into: &mut Registry) -> Self {
+        Self {
+            removed_partitions: labelled(
+                into,
+                "removed_partitions",
+                "Partitions removed, by cause",
+                "cause",
+                ["age", "size"],
+            ),
+            removed_rows: single(
+                into,
+                "removed_rows",
+                "Frames, stacks, series and owners removed as unused",
+            ),
+            database_bytes: single(into, "database_bytes", "Size of the database"),
+            max_database_bytes: single(into, "database_bytes_max", "--max-storage, or 0"),
+            rolled_up_chunks: single(
+                into,
+                "rolled_up_chunks",
+                "Chunks that passed a stage of the rollups",
+            ),
+            rollup_time: single(
+                into,
+                "rollup_seconds",
+                "Time that transactions of the rollups took",
+            ),
+            rollup_lag: single(
+                into,
+                "rollup_lag_seconds",
+                "How long the oldest rollup had been due when last looked at",
+            ),
+            rollup_failures: single(
+                into,
+                "rollup_failures",
+                "Transactions of the rollups that failed",
+            ),
+            failures: single(into, "upkeep_failures", "Rounds of upkeep that failed"),
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Set-up, demo, tests and packaging. Each task installs what it needs first.
 
 mod arch;
+mod bench;
 mod cargo;
 mod clients;
 mod command;
@@ -49,6 +50,9 @@ enum Task {
         #[arg(long, conflicts_with = "suite")]
         all: bool,
     },
+    /// Build in release mode and run a benchmark. Run nothing else meanwhile
+    #[command(subcommand)]
+    Bench(bench::Benchmark),
     /// Check formatting, and run clippy with warnings denied
     Lint,
     /// Make a release archive and its checksum in target/dist
@@ -68,6 +72,7 @@ fn main() -> ExitCode {
         Task::Test { suite, filter, all } => {
             suite::run(&Suite::selection(suite, all), filter.as_deref())
         }
+        Task::Bench(benchmark) => bench::run(benchmark),
         Task::Lint => lint::run(),
         Task::Dist => dist::run(),
         Task::Image => image::run(),

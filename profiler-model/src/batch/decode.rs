@@ -6,7 +6,10 @@ use prost::{Message, bytes::Bytes};
 use uuid::Uuid;
 
 use super::{Batch, BatchLimits, CaptureMark, FORMAT_VERSION, wire};
-use crate::{Frame, FrameId, FrameKind, Labels, Profile, ProfileType, SeriesId, StackId, labels};
+use crate::{
+    FlatProfile, Frame, FrameId, FrameKind, ProfileType, Sample, SeriesId, StackId,
+    flat_profile::Span, labels,
+};
 
 /// Far more than the captures that run at once.
 const MAX_MARKS: usize = 256;
@@ -73,6 +76,13 @@ fn within(limit: Limit, found: usize, allowed: usize) -> Result<()> {
 impl Batch {
     /// Reads the body of an upload.
     pub fn decode(bytes: &[u8], limits: &BatchLimits) -> Result<Self> {
+        Ok(Batch::decode_flat(bytes, limits)?.convert())
+    }
+}
+
+impl Batch<FlatProfile> {
+    /// Reads and checks the body of an upload, and interns nothing.
+    pub fn decode_flat(bytes: &[u8], limits: &BatchLimits) -> Result<Self> {
         within(Limit::SentBytes, bytes.len(), limits.sent_bytes)?;
         let unpacked = decompress(bytes, limits.unpacked_bytes)?;
         match wire::Version::decode(unpacked.clone()).map_err(corrupt)?.version {
@@ -89,7 +99,7 @@ impl Batch {
             sequence: message.sequence,
             start_unix_nanos: message.start_unix_nanos,
             duration_nanos: message.duration_nanos,
-            profile: Tables::new(&message, limits).read()?,
+            profile: Tables::new(&message, limits)?.read()?,
             captures: marks(&message.captures)?,
         };
         if batch.start_unix_nanos < 0
@@ -97,10 +107,16 @@ impl Batch {
         {
             return Err(corrupt("its interval does not lie between the years 1970 and 2262"));
         }
-        if batch.duration_nanos == 0 && !batch.profile.is_empty() {
+        if batch.duration_nanos == 0 && !batch.profile.samples().is_empty() {
             return Err(corrupt("it has samples but no duration"));
         }
-        if i64::try_from(batch.profile.total()).is_err() {
+        if batch
+            .profile
+            .samples()
+            .iter()
+            .try_fold(0_i64, |sum, it| sum.checked_add_unsigned(it.value))
+            .is_none()
+        {
             return Err(corrupt("its samples add up to more than 2^63 nanoseconds"));
         }
         Ok(batch)
@@ -147,17 +163,34 @@ impl<'a> Column<'a> {
         !self.rest.is_empty()
     }
 
+    #[inline]
     fn value(&mut self) -> Result<u64> {
+        // Nearly all numbers take one byte or two.
+        let (value, rest) = match *self.rest {
+            [low @ ..0x80, ref rest @ ..] => (low.into(), rest),
+            [low, high @ ..0x80, ref rest @ ..] => {
+                (u64::from(low - 0x80) | u64::from(high) << 7, rest)
+            }
+            _ => return self.long_value(),
+        };
+        self.rest = rest;
+        Ok(value)
+    }
+
+    fn long_value(&mut self) -> Result<u64> {
         prost::encoding::decode_varint(&mut self.rest)
             .map_err(|_| corrupt(format_args!("column {} is damaged or too short", self.name)))
     }
 
+    #[inline]
     fn size(&mut self) -> Result<usize> {
         Ok(usize::try_from(self.value()?).unwrap_or(usize::MAX))
     }
 
-    fn entry_of<T: Copy>(&mut self, table: &[T]) -> Result<T> {
-        table.get(self.size()?).copied().ok_or_else(|| self.dangling())
+    #[inline]
+    fn index_below(&mut self, count: usize) -> Result<usize> {
+        let index = self.size()?;
+        if index < count { Ok(index) } else { Err(self.dangling()) }
     }
 
     fn dangling(&self) -> DecodeError {
@@ -177,107 +210,111 @@ impl<'a> Column<'a> {
 struct Tables<'a> {
     message: &'a wire::Batch,
     limits: &'a BatchLimits,
-    text: Column<'a>,
+    text: &'a str,
+    /// How much of the text has been read.
+    text_read: usize,
     text_lengths: Column<'a>,
-    profile: Profile,
+    profile: FlatProfile,
+}
+
+fn not_text() -> DecodeError {
+    corrupt("a name is not UTF-8")
 }
 
 impl<'a> Tables<'a> {
-    fn new(message: &'a wire::Batch, limits: &'a BatchLimits) -> Self {
-        let text = Column::new("text", &message.text);
+    fn new(message: &'a wire::Batch, limits: &'a BatchLimits) -> Result<Self> {
+        let text = str::from_utf8(&message.text).map_err(|_| not_text())?;
         let text_lengths = Column::new("text_lengths", &message.text_lengths);
-        Self { message, limits, text, text_lengths, profile: Profile::new() }
+        let profile = FlatProfile { text: text.to_owned(), ..FlatProfile::default() };
+        Ok(Self { message, limits, text, text_read: 0, text_lengths, profile })
     }
 
-    fn read(mut self) -> Result<Profile> {
-        let frames = self.frames()?;
-        let stacks = self.stacks(&frames)?;
-        let series = self.series()?;
+    fn read(mut self) -> Result<FlatProfile> {
+        self.frames()?;
+        self.stacks()?;
+        self.series()?;
         self.text_lengths.finish()?;
-        self.text.finish()?;
+        Column::new("text", &self.text.as_bytes()[self.text_read..]).finish()?;
 
         let mut sample_series = Column::new("sample_series", &self.message.sample_series);
         let mut sample_stacks = Column::new("sample_stacks", &self.message.sample_stacks);
         let mut values = Column::new("sample_values", &self.message.sample_values);
         while values.has_more() {
-            self.profile.add(
-                sample_series.entry_of(&series)?,
-                sample_stacks.entry_of(&stacks)?,
-                values.value()?,
-            );
+            self.profile.push_sample(Sample {
+                series: SeriesId::at(sample_series.index_below(self.profile.series.len())?),
+                stack: StackId::at(sample_stacks.index_below(self.profile.stacks.len() + 1)?),
+                value: values.value()?,
+            });
         }
         sample_series.finish()?;
         sample_stacks.finish()?;
         Ok(self.profile)
     }
 
-    fn string(&mut self) -> Result<&'a str> {
-        let split = self.text.rest.split_at_checked(self.text_lengths.size()?);
-        let (bytes, rest) = split.ok_or_else(|| self.text_lengths.dangling())?;
-        self.text.rest = rest;
-        str::from_utf8(bytes).map_err(|_| corrupt("a name is not UTF-8"))
+    fn string(&mut self) -> Result<(&'a str, Span)> {
+        let start = self.text_read;
+        self.text_read += self.text_lengths.index_below(self.text.len() - start + 1)?;
+        Ok((self.text.get(start..self.text_read).ok_or_else(not_text)?, start..self.text_read))
     }
 
-    fn frames(&mut self) -> Result<Vec<FrameId>> {
+    fn frames(&mut self) -> Result<()> {
         let mut kinds = Column::new("frame_kinds", &self.message.frame_kinds);
-        let mut frames = Vec::new();
         while kinds.has_more() {
             let code = kinds.value()?;
             let kind = u8::try_from(code).ok().and_then(FrameKind::from_code);
             let kind = kind.ok_or_else(|| DecodeError::Newer(format!("frame kind {code}")))?;
-            let name = self.string()?;
+            let (_, name) = self.string()?;
             if name.len() > Frame::MAX_NAME_BYTES {
                 return Err(corrupt(format_args!(
                     "a frame's name has more than {} bytes",
                     Frame::MAX_NAME_BYTES
                 )));
             }
-            frames.push(self.profile.frame(name, kind));
+            self.profile.frames.push((name, kind));
         }
-        Ok(frames)
+        Ok(())
     }
 
-    fn stacks(&mut self, frames: &[FrameId]) -> Result<Vec<StackId>> {
+    fn stacks(&mut self) -> Result<()> {
         let mut distances =
             Column::new("stack_prefix_distances", &self.message.stack_prefix_distances);
         let mut leaves = Column::new("stack_frames", &self.message.stack_frames);
-        let (mut stacks, mut depths) = (vec![StackId::EMPTY], vec![0]);
+        let mut depths = vec![0];
         while leaves.has_more() {
             // A prefix must come earlier, which rules out cycles.
             let prefix =
-                stacks.len().checked_sub(distances.size()?).filter(|&prefix| prefix < stacks.len());
+                depths.len().checked_sub(distances.size()?).filter(|&prefix| prefix < depths.len());
             let prefix = prefix.ok_or_else(|| distances.dangling())?;
             let depth = depths[prefix] + 1;
             within(Limit::StackDepth, depth, self.limits.stack_depth)?;
-            stacks.push(self.profile.extend_stack(stacks[prefix], leaves.entry_of(frames)?));
+            let leaf = leaves.index_below(self.profile.frames.len())?;
+            self.profile.push_stack(StackId::at(prefix), FrameId::at(leaf));
             depths.push(depth);
         }
-        distances.finish()?;
-        Ok(stacks)
+        distances.finish()
     }
 
-    fn series(&mut self) -> Result<Vec<SeriesId>> {
+    fn series(&mut self) -> Result<()> {
         let mut label_counts =
             Column::new("series_label_counts", &self.message.series_label_counts);
-        let mut series = Vec::new();
         while label_counts.has_more() {
             let count = label_counts.size()?;
             within(Limit::Labels, count, self.limits.labels)?;
-            let id = self.string()?;
+            let (id, _) = self.string()?;
             let unknown =
                 || DecodeError::Newer(format!("profile type {:?}", labels::shorten_value(id)));
             let profile_type = ProfileType::from_id(id).ok_or_else(unknown)?;
-            let labels = self.labels(count)?;
-            series.push(self.profile.series(profile_type, labels));
+            let first = self.profile.labels.len();
+            self.labels(count)?;
+            self.profile.series.push((profile_type, first..self.profile.labels.len()));
         }
-        Ok(series)
+        Ok(())
     }
 
-    fn labels(&mut self, count: usize) -> Result<Labels> {
-        let mut labels = Labels::new();
+    fn labels(&mut self, count: usize) -> Result<()> {
         let mut previous = "";
         for _ in 0..count {
-            let (name, value) = (self.string()?, self.string()?);
+            let ((name, name_span), (_, value)) = (self.string()?, self.string()?);
             if name <= previous || name.len() > labels::MAX_NAME_BYTES {
                 let most = labels::MAX_NAME_BYTES;
                 return Err(corrupt(format_args!(
@@ -285,10 +322,12 @@ impl<'a> Tables<'a> {
                 )));
             }
             within(Limit::LabelValueBytes, value.len(), self.limits.label_value_bytes)?;
-            labels.set(name, value);
+            if !value.is_empty() {
+                self.profile.labels.push([name_span, value]);
+            }
             previous = name;
         }
-        Ok(labels)
+        Ok(())
     }
 }
 

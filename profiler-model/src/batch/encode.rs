@@ -5,12 +5,19 @@ use std::io::Write;
 use prost::{Message, bytes::Bytes};
 
 use super::{Batch, BatchLimits, FORMAT_VERSION, wire, wire::column};
-use crate::Profile;
+use crate::{FlatProfile, Profile};
 
 /// Room for the fields that identify a batch and mark it, which [`split`] cannot know, and for their effect on compression.
 const HEADER_BYTES: usize = 512;
 
 impl Batch {
+    /// The body of an upload.
+    pub fn encode(&self) -> Vec<u8> {
+        self.convert::<FlatProfile>().encode()
+    }
+}
+
+impl Batch<FlatProfile> {
     /// The body of an upload.
     pub fn encode(&self) -> Vec<u8> {
         let message = wire::Batch {
@@ -58,7 +65,7 @@ pub fn split(profile: Profile, limits: &BatchLimits) -> Vec<Profile> {
 }
 
 fn fits(profile: &Profile, limits: &BatchLimits) -> bool {
-    let message = tables(profile);
+    let message = tables(&profile.into());
     let unpacked = message.encoded_len() + HEADER_BYTES;
     let fits_compressed = || {
         let sent = compress(&message.encode_to_vec()).len();
@@ -70,26 +77,25 @@ fn fits(profile: &Profile, limits: &BatchLimits) -> bool {
         && (zstd::zstd_safe::compress_bound(unpacked) <= limits.sent_bytes || fits_compressed())
 }
 
-fn tables(profile: &Profile) -> wire::Batch {
-    let mut strings: Vec<&str> = profile.frames().map(|(_, frame)| &*frame.name).collect();
-    for (_, series) in profile.all_series() {
-        strings.push(series.profile_type.id());
-        strings.extend(series.labels.iter().flat_map(<[&str; 2]>::from));
+fn tables(profile: &FlatProfile) -> wire::Batch {
+    let mut strings: Vec<&str> = profile.frames().map(|(name, _)| name).collect();
+    for (id, profile_type) in profile.types() {
+        strings.push(profile_type.id());
+        strings.extend(profile.labels(id).flat_map(<[&str; 2]>::from));
     }
+    let (stacks, samples) = (profile.stacks().iter(), profile.samples().iter());
     wire::Batch {
         text: strings.concat().into(),
         text_lengths: column(strings.iter().map(|text| text.len() as u64)),
-        frame_kinds: column(profile.frames().map(|(_, frame)| frame.kind.code().into())),
+        frame_kinds: column(profile.frames().map(|(_, kind)| kind.code().into())),
         stack_prefix_distances: column(
-            profile.stacks().map(|(id, prefix, _)| (id.index() - prefix.index()) as u64),
+            (1..).zip(stacks.clone()).map(|(id, (prefix, _))| id - prefix.index() as u64),
         ),
-        stack_frames: column(profile.stacks().map(|(_, _, leaf)| leaf.index() as u64)),
-        series_label_counts: column(
-            profile.all_series().map(|(_, series)| series.labels.len() as u64),
-        ),
-        sample_series: column(profile.samples().map(|sample| sample.series.index() as u64)),
-        sample_stacks: column(profile.samples().map(|sample| sample.stack.index() as u64)),
-        sample_values: column(profile.samples().map(|sample| sample.value)),
+        stack_frames: column(stacks.map(|(_, leaf)| leaf.index() as u64)),
+        series_label_counts: column(profile.types().map(|(id, _)| profile.labels(id).len() as u64)),
+        sample_series: column(samples.clone().map(|sample| sample.series.index() as u64)),
+        sample_stacks: column(samples.clone().map(|sample| sample.stack.index() as u64)),
+        sample_values: column(samples.map(|sample| sample.value)),
         ..wire::Batch::default()
     }
 }

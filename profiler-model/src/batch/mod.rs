@@ -20,7 +20,7 @@ pub const FORMAT_VERSION: u32 = 1;
 
 /// The samples of one interval. `instance` and `sequence` identify it, so sending it twice is harmless.
 #[derive(Clone, Debug)]
-pub struct Batch {
+pub struct Batch<P = Profile> {
     /// One run of one agent.
     pub instance: Uuid,
     /// Unique among the batches of the instance.
@@ -30,7 +30,7 @@ pub struct Batch {
     /// The length of the interval. Only an empty batch may have none.
     pub duration_nanos: u64,
     /// The samples.
-    pub profile: Profile,
+    pub profile: P,
     /// The captures that the interval lies within.
     pub captures: Vec<CaptureMark>,
 }
@@ -48,7 +48,20 @@ pub struct CaptureMark {
     pub is_last: bool,
 }
 
-impl Batch {
+impl<P> Batch<P> {
+    /// The same batch, with its samples in another form.
+    pub fn convert<Q: for<'a> From<&'a P>>(&self) -> Batch<Q> {
+        let Self { instance, sequence, start_unix_nanos, duration_nanos, .. } = *self;
+        Batch {
+            instance,
+            sequence,
+            start_unix_nanos,
+            duration_nanos,
+            profile: (&self.profile).into(),
+            captures: self.captures.clone(),
+        }
+    }
+
     /// The interval that the batch covers.
     pub fn range(&self) -> TimeRange {
         TimeRange::new(

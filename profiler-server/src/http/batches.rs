@@ -95,5 +95,5 @@ async fn accept(app: &App, params: Params, upload: &mut Upload) -> Result<Vec<In
         return Err(ApiError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
     }
     let (body, _place) = upload.receive(app).await?;
-    Ok(app.ingest.ingest(body, |body, limits| Ok(vec![Batch::decode(&body, limits)?])).await?)
+    Ok(app.ingest.ingest(body, |body, limits| Ok(vec![Batch::decode_flat(&body, limits)?])).await?)
 }

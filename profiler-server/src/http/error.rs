@@ -101,9 +101,11 @@ impl From<Denial> for ApiError {
 impl From<StorageError> for ApiError {
     fn from(error: StorageError) -> Self {
         let status = match error {
-            StorageError::Unavailable(_) | StorageError::TimedOut | StorageError::NoPartition => {
-                StatusCode::SERVICE_UNAVAILABLE
-            }
+            StorageError::Unavailable(_)
+            | StorageError::TimedOut
+            | StorageError::NoPartition
+            | StorageError::Expired => StatusCode::SERVICE_UNAVAILABLE,
+            StorageError::TooManySeries(_) => StatusCode::UNPROCESSABLE_ENTITY,
             StorageError::Unreadable(_) | StorageError::Refused(_) => {
                 StatusCode::INTERNAL_SERVER_ERROR
             }
@@ -131,9 +133,9 @@ impl From<IngestError> for ApiError {
             IngestError::Decode(error) => error.into(),
             IngestError::Import(error) => error.into(),
             IngestError::Storage(error) => error.into(),
-            IngestError::Expired { .. } | IngestError::InTheFuture { .. } => {
-                Self::new(StatusCode::BAD_REQUEST, error)
-            }
+            IngestError::Expired { .. }
+            | IngestError::Removed { .. }
+            | IngestError::InTheFuture { .. } => Self::new(StatusCode::BAD_REQUEST, error),
             IngestError::Crashed(_) => Self::new(StatusCode::INTERNAL_SERVER_ERROR, error),
         }
     }

@@ -22,7 +22,7 @@ use super::{
     openapi::{File, GroupBy, MaxNodes, QueryParams},
     params::Params,
 };
-use crate::query::{Helpers, Query, QueryError};
+use crate::query::{Helpers, Query, QueryError, Shape};
 
 pub const ROUTE: &str = "/api/v1/flamegraph";
 
@@ -56,7 +56,7 @@ pub async fn get(State(app): State<Arc<App>>, mut params: Params) -> Result<Resp
     let query = params.query(&app.limits, TypeSelection::OnCpu, Helpers::All)?;
     let group_by = params.group_by(&app.limits)?;
     let format: Format = params.parsed("format", str::parse)?.unwrap_or_default();
-    let max_nodes = params.max_nodes()?;
+    let max_nodes = params.max_nodes()?.filter(|_| format != Format::Folded);
     params.finish()?;
 
     let (title, max_bytes) = (title(&query), app.limits.max_graph_size);
@@ -64,7 +64,11 @@ pub async fn get(State(app): State<Arc<App>>, mut params: Params) -> Result<Resp
         fit(&mut graph, format, max_nodes, max_bytes)?;
         Ok(graph.render(format, &title, covered))
     };
-    Ok(respond(format, &query.types, app.engine.flame_graph(&query, group_by, view).await?))
+    Ok(respond(
+        format,
+        &query.types,
+        app.engine.flame_graph(&query, Shape { group_by, max_nodes }, view).await?,
+    ))
 }
 
 /// Gives a rendered graph its headers.

@@ -13,7 +13,7 @@ use axum::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 
 use super::{
-    ApiError, batches, openapi,
+    ApiError, QueryThreads, batches, openapi,
     routes::{Audience, Route},
 };
 use crate::{
@@ -26,15 +26,27 @@ pub struct Gate {
     routes: Vec<(Route, RouteMetrics)>,
     unknown_route: RouteMetrics,
     metrics: Arc<Metrics>,
+    query_threads: QueryThreads,
 }
 
 impl Gate {
-    pub fn new(access: Access, routes: Vec<Route>, metrics: Arc<Metrics>) -> Self {
+    pub fn new(
+        access: Access,
+        routes: Vec<Route>,
+        metrics: Arc<Metrics>,
+        query_threads: QueryThreads,
+    ) -> Self {
         let routes = routes.into_iter().map(|route| {
             let series = metrics.route(route.path);
             (route, series)
         });
-        Self { access, routes: routes.collect(), unknown_route: metrics.route("unknown"), metrics }
+        Self {
+            access,
+            routes: routes.collect(),
+            unknown_route: metrics.route("unknown"),
+            metrics,
+            query_threads,
+        }
     }
 
     /// `routes` are those of the request's path. Gives the refusal, if there is one.
@@ -88,6 +100,8 @@ pub async fn pass(State(gate): State<Arc<Gate>>, request: Request, next: Next) -
         let (head, body) = request.into_parts();
         tokio::spawn(batches::discard(head.headers, body.into_data_stream()));
         refusal
+    } else if routes.iter().any(|route| route.is_query) {
+        gate.query_threads.run(next.run(request)).await
     } else {
         next.run(request).await
     };

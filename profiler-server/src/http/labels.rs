@@ -11,7 +11,10 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{ApiError, App, openapi::QueryParams, params::Params};
-use crate::query::{Helpers, SeriesTotals};
+use crate::{
+    query::{Helpers, SeriesTotals},
+    storage::Wanted,
+};
 
 #[derive(Serialize, ToSchema)]
 pub struct Values {
@@ -44,7 +47,7 @@ struct StoredType {
     responses((status = 200, description = "The names", body = Values)),
 )]
 pub async fn names(State(app): State<Arc<App>>, params: Params) -> Result<Json<Values>, ApiError> {
-    Ok(Json(series(&app, params).await?.label_names().into()))
+    Ok(Json(series(&app, params, Wanted::Names).await?.label_names().into()))
 }
 
 /// The values of one label in the series that match and have samples.
@@ -60,7 +63,8 @@ pub async fn values(
 ) -> Result<Json<Values>, ApiError> {
     let Path(name) =
         name.map_err(|_| ApiError::parameter("name", "it takes a label's name, in UTF-8"))?;
-    Ok(Json(series(&app, params).await?.label_values(&name).into()))
+    let wanted = Wanted::Only(std::slice::from_ref(&name));
+    Ok(Json(series(&app, params, wanted).await?.label_values(&name).into()))
 }
 
 /// The profile types of the series that match and have samples.
@@ -70,7 +74,7 @@ pub async fn values(
     responses((status = 200, description = "The types, agents' first", body = Types)),
 )]
 pub async fn types(State(app): State<Arc<App>>, params: Params) -> Result<Json<Types>, ApiError> {
-    let found = series(&app, params).await?;
+    let found = series(&app, params, Wanted::Only(&[])).await?;
     let types: BTreeSet<_> = found.series.iter().map(|(series, _)| &series.profile_type).collect();
     let types = types
         .into_iter()
@@ -79,8 +83,12 @@ pub async fn types(State(app): State<Arc<App>>, params: Params) -> Result<Json<T
 }
 
 /// These routes are for finding out what exists, so without `type` they leave nothing out.
-async fn series(app: &App, mut params: Params) -> Result<SeriesTotals, ApiError> {
+async fn series(
+    app: &App,
+    mut params: Params,
+    wanted: Wanted<'_>,
+) -> Result<SeriesTotals, ApiError> {
     let query = params.query(&app.limits, TypeSelection::Any, Helpers::All)?;
     params.finish()?;
-    Ok(app.engine.catalog(&query).await?)
+    Ok(app.engine.catalog(&query, wanted).await?)
 }

@@ -19,6 +19,7 @@ mod operators;
 mod page;
 mod params;
 mod path;
+mod query_threads;
 mod routes;
 mod time;
 mod timeline;
@@ -31,6 +32,7 @@ use axum::{Router, middleware};
 use tokio::sync::Semaphore;
 
 pub use self::captures::ROUTE as CAPTURES;
+pub use self::query_threads::QueryThreads;
 pub use self::routes::{Audience, Route, routes};
 use self::{error::ApiError, gate::Gate};
 use crate::{
@@ -57,18 +59,14 @@ pub fn router(
     metrics: &Arc<Metrics>,
     limits: Limits,
     access: Access,
+    query_threads: QueryThreads,
 ) -> Router {
     let app = Arc::new(App {
         storage: Arc::clone(storage),
         metrics: Arc::clone(metrics),
         fleet: Arc::clone(fleet),
         ingest: Ingest::new(Arc::clone(storage), Arc::clone(metrics), limits.batch()),
-        engine: Engine::new(
-            Arc::clone(storage),
-            Arc::clone(metrics),
-            limits.max_concurrent_queries,
-            limits.query_timeout,
-        ),
+        engine: Engine::new(Arc::clone(storage), Arc::clone(metrics), &limits),
         uploads: Semaphore::new(limits.max_concurrent_uploads as usize),
         imports: Semaphore::new(import::WORKERS),
         pings: health::Pings::default(),
@@ -78,7 +76,7 @@ pub fn router(
     let router = table
         .iter()
         .fold(Router::new(), |router, route| router.route(route.path, route.handler.clone()));
-    let gate = Arc::new(Gate::new(access, table, Arc::clone(metrics)));
+    let gate = Arc::new(Gate::new(access, table, Arc::clone(metrics), query_threads));
     // A layer covers only the routes before it, so nothing may be added after this one.
     router.layer(middleware::from_fn_with_state(gate, gate::pass)).with_state(app)
 }

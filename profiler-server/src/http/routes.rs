@@ -33,6 +33,8 @@ pub struct Route {
     pub path: &'static str,
     /// Who may use it.
     pub audience: Audience,
+    /// Whether it runs on the threads of queries.
+    pub(super) is_query: bool,
     /// Writes a refusal in the shape that the route's clients expect.
     pub(super) refuse: fn(ApiError) -> Response,
     pub(super) handler: MethodRouter<Arc<App>>,
@@ -61,7 +63,7 @@ pub fn routes() -> Vec<Route> {
         route(Method::GET, "/api/v1/types", READ, labels::types),
         route(Method::GET, "/api/v1/operators", READ, operators::get),
         Route { refuse: flink::refuse, ..route(Method::GET, flink::ROUTE, READ, flink::get) },
-        route(Method::GET, fleet::ROUTE, READ, agents::list),
+        Route { is_query: false, ..route(Method::GET, fleet::ROUTE, READ, agents::list) },
         route(Method::PUT, agents::ONE, INGEST, agents::heartbeat),
         route(Method::DELETE, agents::ONE, INGEST, agents::deregister),
         route(Method::POST, captures::ROUTE, ADMIN, captures::start),
@@ -109,7 +111,15 @@ fn route<T: 'static>(
     handler: impl Handler<T, Arc<App>>,
 ) -> Route {
     let filter = MethodFilter::try_from(method.clone()).expect("the table has standard methods");
-    Route { method, path, audience, refuse: ApiError::into_response, handler: on(filter, handler) }
+    let is_query = audience == READ;
+    Route {
+        method,
+        path,
+        audience,
+        is_query,
+        refuse: ApiError::into_response,
+        handler: on(filter, handler),
+    }
 }
 
 impl Route {

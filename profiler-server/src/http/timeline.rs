@@ -47,7 +47,7 @@ struct Point {
     params(
         QueryParams,
         GroupBy,
-        ("step" = Option<String>, Query, description = "A duration with a unit. Default: the shortest multiple of 10 s that gives at most 360 steps"),
+        ("step" = Option<String>, Query, description = "A duration with a unit. Default: a round length that gives at most 360 steps"),
     ),
     responses((status = 200, description = "A series for each group", body = Timeline)),
 )]

@@ -16,7 +16,7 @@ use super::{
     openapi::QueryParams,
     params::{Params, parse_count},
 };
-use crate::query::{Helpers, QueryError};
+use crate::query::{Helpers, QueryError, Shape};
 
 pub const ROUTE: &str = "/api/v1/top";
 const DEFAULT_LIMIT: usize = 100;
@@ -92,5 +92,5 @@ pub async fn get(State(app): State<Arc<App>>, mut params: Params) -> Result<Resp
         };
         Ok(Json(top).into_response())
     };
-    Ok(app.engine.flame_graph(&query, Vec::new(), view).await?)
+    Ok(app.engine.flame_graph(&query, Shape::default(), view).await?)
 }

@@ -1,10 +1,21 @@
 //! Merges samples on their ids, and looks the names up last.
 
+use std::{collections::BTreeMap, num::NonZeroUsize};
+
 use foldhash::HashMap;
-use profiler_model::{FlameGraph, Profile, SeriesId, TimeRange, TypeSelection};
+use profiler_model::{FlameGraph, Frame, StackTable, TimeRange, TypeId, TypeSelection};
 
 use super::{Engine, Helpers, Query, QueryError, Result, Slot};
-use crate::storage::{SeriesKey, Snapshot, StackKey};
+use crate::storage::{Search, SharedStacks, Snapshot, StackKey, Tier, Wanted};
+
+/// What a view needs of a graph.
+#[derive(Clone, Debug, Default)]
+pub struct Shape {
+    /// Each of these labels puts a frame at the root.
+    pub group_by: Vec<String>,
+    /// The view prunes the graph to at most this, and looks at nothing that pruning drops.
+    pub max_nodes: Option<NonZeroUsize>,
+}
 
 /// Where in time a query's range lies.
 #[derive(Clone, Copy, Debug)]
@@ -20,11 +31,11 @@ impl Engine {
     pub async fn flame_graph<T: Send + 'static>(
         &self,
         query: &Query,
-        group_by: Vec<String>,
+        shape: Shape,
         view: impl FnOnce(FlameGraph, TimeRange) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let slot = self.admit().await?;
-        self.in_time(async { draw(&slot, self.snapshot().await?, query, group_by, view).await })
+        self.in_time(async { self.draw(&slot, self.snapshot().await?, query, shape, view).await })
             .await
     }
 
@@ -40,16 +51,11 @@ impl Engine {
         self.in_time(async {
             let mut snapshot = self.snapshot().await?;
             let sides = [
-                (merged_profile(&mut snapshot, base, &group_by).await?, base.types.clone()),
-                (merged_profile(&mut snapshot, current, &group_by).await?, current.types.clone()),
+                self.sum(&mut snapshot, base, &group_by).await?,
+                self.sum(&mut snapshot, current, &group_by).await?,
             ];
             snapshot.finish().await?;
-            slot.compute(move || {
-                view(sides.map(|((profile, covered), types)| {
-                    (FlameGraph::new(&profile, &types, &group_by), covered)
-                }))
-            })
-            .await?
+            slot.compute(move || view(sides.map(|side| side.into_graph(None)))).await?
         })
         .await
     }
@@ -60,6 +66,7 @@ impl Engine {
         &self,
         query: &Query,
         period: Period,
+        shape: Shape,
         view: impl FnOnce(FlameGraph, TimeRange) -> Result<T> + Send + 'static,
     ) -> Result<Option<T>> {
         let slot = self.admit().await?;
@@ -69,11 +76,99 @@ impl Engine {
                 snapshot.finish().await?;
                 return Ok(None);
             };
-            draw(&slot, snapshot, &Query { range, ..query.clone() }, Vec::new(), view)
+            self.draw(&slot, snapshot, &Query { range, ..query.clone() }, shape, view)
                 .await
                 .map(Some)
         })
         .await
+    }
+
+    async fn draw<T: Send + 'static>(
+        &self,
+        slot: &Slot,
+        mut snapshot: Snapshot,
+        query: &Query,
+        shape: Shape,
+        view: impl FnOnce(FlameGraph, TimeRange) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let sums = self.sum(&mut snapshot, query, &shape.group_by).await?;
+        snapshot.finish().await?;
+        slot.compute(move || {
+            let (graph, covered) = sums.into_graph(shape.max_nodes);
+            view(graph, covered)
+        })
+        .await?
+    }
+
+    async fn sum(
+        &self,
+        snapshot: &mut Snapshot,
+        query: &Query,
+        group_by: &[String],
+    ) -> Result<Sums> {
+        let selection =
+            query.counted(snapshot, query.search(Wanted::Only(group_by)), |_| true).await?;
+        let mut roots = indexmap::IndexSet::new();
+        let group_of: Vec<usize> = selection
+            .series
+            .iter()
+            .map(|series| roots.insert_full(StackTable::roots(&series.labels, group_by)).0)
+            .collect();
+
+        let mut groups = vec![HashMap::<StackKey, u64>::default(); roots.len()];
+        let (mut stacks, mut total) = (0, 0_u64);
+        let add = |series: usize, entries: &[(StackKey, u64)]| {
+            let sums = &mut groups[group_of[series]];
+            let before = sums.len();
+            for &(stack, value) in entries {
+                let sum = sums.entry(stack).or_default();
+                (*sum, total) = (sum.saturating_add(value), total.saturating_add(value));
+            }
+            stacks += sums.len() - before;
+            stacks <= self.max_stacks
+        };
+        let covered = snapshot.scan_samples(&selection, add).await?.unwrap_or(query.range);
+        let refuse = |reason: &str| {
+            Err(QueryError::TooLarge(format!("{reason}; narrow the selector or the time range")))
+        };
+        if stacks > self.max_stacks {
+            return refuse(&format!(
+                "the graph has more than {} distinct stacks (--max-query-stacks)",
+                self.max_stacks
+            ));
+        }
+        if i64::try_from(total).is_err() {
+            return refuse("the samples add up to more than 2^63");
+        }
+        let keys: Vec<StackKey> = groups.iter().flat_map(HashMap::keys).copied().collect();
+        let stacks = snapshot.load_stacks(keys.into_iter()).await?;
+        Ok(Sums {
+            groups: roots.into_iter().zip(groups).collect(),
+            stacks,
+            covered,
+            type_id: query.types.type_id(),
+        })
+    }
+}
+
+/// A graph on its ids.
+struct Sums {
+    groups: BTreeMap<Vec<Frame>, HashMap<StackKey, u64>>,
+    stacks: SharedStacks,
+    covered: TimeRange,
+    type_id: Option<TypeId>,
+}
+
+impl Sums {
+    /// It blocks.
+    fn into_graph(self, max_nodes: Option<NonZeroUsize>) -> (FlameGraph, TimeRange) {
+        let stacks = self.stacks.blocking_read();
+        let groups = self.groups.into_iter().map(|(roots, sums)| {
+            (roots, sums.into_iter().map(|(key, sum)| (stacks.id(key), sum)).collect())
+        });
+        let tree = stacks.tree().draw(groups.collect(), max_nodes.map(NonZeroUsize::get));
+        drop(stacks);
+        (tree.into_graph(self.type_id), self.covered)
     }
 }
 
@@ -85,65 +180,19 @@ async fn locate(
     let history = Query {
         selector: query.selector.clone(),
         types: TypeSelection::Full,
-        range: TimeRange { from_unix_nanos: 0, ..query.range },
+        range: TimeRange::new(0, i64::MAX),
         helpers: Helpers::All,
     };
-    let selection = history.select(snapshot, |_| true).await?;
+    let search = Search { coarsest: Tier::Windows, ..history.search(Wanted::Only(&[])) };
+    let selection = history.select(snapshot, search, |_| true).await?;
     if selection.series.is_empty() {
         return Ok(None);
     }
     Ok(match period {
         Period::AsAsked => Some(query.range),
-        Period::Latest => (snapshot.latest_window_start(&selection).await?)
-            .map(|start| TimeRange::new(start + 1 - query.range.duration_nanos(), start + 1)),
-    })
-}
-
-async fn draw<T: Send + 'static>(
-    slot: &Slot,
-    mut snapshot: Snapshot,
-    query: &Query,
-    group_by: Vec<String>,
-    view: impl FnOnce(FlameGraph, TimeRange) -> Result<T> + Send + 'static,
-) -> Result<T> {
-    let (profile, covered) = merged_profile(&mut snapshot, query, &group_by).await?;
-    snapshot.finish().await?;
-    let types = query.types.clone();
-    slot.compute(move || view(FlameGraph::new(&profile, &types, &group_by), covered)).await?
-}
-
-/// The profile's series keep only the labels in `group_by`.
-async fn merged_profile(
-    snapshot: &mut Snapshot,
-    query: &Query,
-    group_by: &[String],
-) -> Result<(Profile, TimeRange)> {
-    let selection = query.counted(snapshot, group_by, |_| true).await?;
-    let mut profile = Profile::new();
-    let groups: HashMap<SeriesKey, SeriesId> = (selection.series.iter())
-        .map(|(&key, series)| {
-            (key, profile.series(series.profile_type.clone(), series.labels.only(group_by)))
-        })
-        .collect();
-
-    let mut sums = HashMap::<(SeriesId, StackKey), u64>::default();
-    let add = |series, entries: &[(StackKey, u64)]| {
-        let group = groups[&series];
-        for &(stack, value) in entries {
-            let sum = sums.entry((group, stack)).or_default();
-            *sum = sum.saturating_add(value);
+        Period::Latest => {
+            (snapshot.latest_window_start(&selection, query.range.until_unix_nanos).await?)
+                .map(|start| TimeRange::new(start + 1 - query.range.duration_nanos(), start + 1))
         }
-    };
-    let covered = snapshot.scan_samples(&selection, add).await?;
-    let keys = sums.keys().map(|&(_, stack)| stack).collect();
-    let stacks = snapshot.load_stacks(&keys, &mut profile).await?;
-
-    for ((group, stack), value) in sums {
-        profile.add(group, stacks[&stack], value);
-    }
-    if i64::try_from(profile.total()).is_err() {
-        let reason = "the samples add up to more than 2^63; narrow the selector or the time range";
-        return Err(QueryError::TooLarge(reason.to_owned()));
-    }
-    Ok((profile, covered.unwrap_or(query.range)))
+    })
 }

@@ -3,7 +3,7 @@
 use profiler_model::{ProfileType, Series, TimeRange};
 
 use super::{Engine, Query, Result, SeriesTotals};
-use crate::storage::Snapshot;
+use crate::storage::{Snapshot, Wanted};
 
 impl Engine {
     /// The types that may have samples in the range, in order.
@@ -16,18 +16,19 @@ impl Engine {
     pub async fn list_series<T: Send + 'static>(
         &self,
         query: &Query,
+        wanted: Wanted<'_>,
         in_range: bool,
         view: impl FnOnce(Vec<Series>) -> T + Send + 'static,
     ) -> Result<T> {
         let slot = self.admit().await?;
         self.in_time(async {
             let mut snapshot = self.snapshot().await?;
-            let selection = query.select(&mut snapshot, |_| true).await?;
+            let selection = query.select(&mut snapshot, query.search(wanted), |_| true).await?;
             let series = if in_range {
                 let totals = SeriesTotals::of(&mut snapshot, query, selection).await?;
                 totals.series.into_iter().map(|(series, _)| series).collect()
             } else {
-                selection.series.into_values().collect()
+                selection.series.into_iter().collect()
             };
             snapshot.finish().await?;
             slot.compute(move || view(series)).await

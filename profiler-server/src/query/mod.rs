@@ -17,14 +17,15 @@ use profiler_model::{Labels, Selector, TimeRange, TypeSelection};
 use profiler_service::metrics::{Busy, Histogram};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-pub use flame_graph::Period;
+pub use flame_graph::{Period, Shape};
 pub use helpers::Helpers;
 pub use timeline::{MAX_STEPS, Plot, Steps};
 pub use totals::SeriesTotals;
 
 use crate::{
+    config::Limits,
     metrics::Metrics,
-    storage::{Selection, Snapshot, Storage, StorageError},
+    storage::{Search, Selection, Snapshot, Storage, StorageError, Tier, Wanted},
 };
 
 /// How many queries may wait for a place, and for how long.
@@ -41,14 +42,20 @@ pub struct Query {
 }
 
 impl Query {
+    /// A search for a sum over the whole range.
+    fn search<'a>(&'a self, wanted: Wanted<'a>) -> Search<'a> {
+        Search { types: &self.types, range: self.range, wanted, coarsest: Tier::Hours }
+    }
+
     /// The series that match, and that `keep` also accepts. A sum takes [those that count](Self::counted).
     async fn select(
         &self,
         snapshot: &mut Snapshot,
+        search: Search<'_>,
         keep: impl Fn(&Labels) -> bool,
     ) -> Result<Selection> {
         let keep = |labels: &Labels| self.helpers.keeps(labels) && keep(labels);
-        Ok(snapshot.select(&self.selector, &self.types, self.range, keep).await?)
+        Ok(snapshot.select(&self.selector, search, keep).await?)
     }
 }
 
@@ -79,6 +86,7 @@ pub struct Engine {
     line: Semaphore,
     max_concurrent: u32,
     timeout: Duration,
+    max_stacks: usize,
     metrics: Arc<Metrics>,
 }
 
@@ -115,18 +123,15 @@ impl Slot {
 }
 
 impl Engine {
-    pub fn new(
-        storage: Arc<Storage>,
-        metrics: Arc<Metrics>,
-        max_concurrent: u32,
-        timeout: Duration,
-    ) -> Self {
+    pub fn new(storage: Arc<Storage>, metrics: Arc<Metrics>, limits: &Limits) -> Self {
+        let max_concurrent = limits.max_concurrent_queries;
         Self {
             storage,
             slots: Arc::new(Semaphore::new(max_concurrent as usize)),
             line: Semaphore::new(MAX_WAITING),
             max_concurrent,
-            timeout,
+            timeout: limits.query_timeout,
+            max_stacks: limits.max_query_stacks.get(),
             metrics,
         }
     }

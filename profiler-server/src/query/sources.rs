@@ -8,37 +8,29 @@ use profiler_model::{
 };
 
 use super::{Query, Result};
-use crate::storage::{Selection, Snapshot};
+use crate::storage::{Search, Selection, Snapshot, Wanted};
 
 impl Query {
     /// The series that count toward a sum. Unless the query names `source`, they lack the pushed time of each service
     /// that agents report in the range.
     ///
-    /// That does not depend on the rest of the selector, so narrower queries add up to a wider one.
+    /// That does not depend on the rest of the selector, so narrower queries add up to a wider one. The query's range
+    /// decides, whatever that of the search is.
     pub(super) async fn counted(
         &self,
         snapshot: &mut Snapshot,
-        group_by: &[String],
+        search: Search<'_>,
         keep: impl Fn(&Labels) -> bool,
     ) -> Result<Selection> {
-        let selection = self.select(snapshot, keep).await?;
-        self.without_rivals(snapshot, group_by, selection).await
-    }
-
-    /// This query's range decides, whatever that of the selection is.
-    pub(super) async fn without_rivals(
-        &self,
-        snapshot: &mut Snapshot,
-        group_by: &[String],
-        mut selection: Selection,
-    ) -> Result<Selection> {
+        let mut selection = self.select(snapshot, search, keep).await?;
         let names_source = self.selector.matchers().iter().any(|it| it.name() == SOURCE)
-            || group_by.iter().any(|name| name == SOURCE);
-        let rivals: HashSet<&str> = selection.series.values().filter_map(rival_of_agents).collect();
+            || matches!(search.wanted, Wanted::Only(names) if names.iter().any(|name| name == SOURCE));
+        let rivals: HashSet<&str> = selection.series.iter().filter_map(rival_of_agents).collect();
         if !names_source && !rivals.is_empty() {
             let reported = self.reported_by_agents(snapshot, &rivals).await?;
-            selection
-                .retain(|series| rival_of_agents(series).is_none_or(|it| !reported.contains(it)));
+            selection.retain(|_, series| {
+                rival_of_agents(series).is_none_or(|it| !reported.contains(it))
+            });
         }
         Ok(selection)
     }
@@ -49,16 +41,16 @@ impl Query {
         services: &HashSet<&str>,
     ) -> Result<HashSet<String>> {
         let from_agent = |labels: &Labels| !is_pushed(labels);
-        let theirs = snapshot
-            .select_one_of(SERVICE_NAME, services, &TypeSelection::Full, self.range, from_agent)
-            .await?;
-        let mut with_samples = HashSet::default();
+        let search = Search { types: &TypeSelection::Full, ..self.search(Wanted::Only(&[])) };
+        let theirs = snapshot.select_services(services, search, from_agent).await?;
+        let mut with_samples = HashSet::<usize>::default();
         let note = |_, series, _| {
             with_samples.insert(series);
         };
         snapshot.scan_totals(&theirs, note).await?;
-        let names =
-            with_samples.iter().filter_map(|key| theirs.series[key].labels.get(SERVICE_NAME));
+        let names = with_samples
+            .iter()
+            .filter_map(|&position| theirs.series[position].labels.get(SERVICE_NAME));
         Ok(names.map(str::to_owned).collect())
     }
 }

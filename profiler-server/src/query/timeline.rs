@@ -2,12 +2,15 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use indexmap::IndexSet;
 use profiler_model::{Labels, TimeRange};
 
 use super::{Engine, Query, QueryError, Result};
-use crate::clock::NANOS_PER_SECOND;
+use crate::{
+    clock::NANOS_PER_SECOND,
+    storage::{Search, Tier, Wanted},
+};
 
 /// The most steps that a range may be divided into.
 pub const MAX_STEPS: i64 = 11_000;
@@ -28,13 +31,16 @@ impl Steps {
             .then_some(Self { origin: range.from_unix_nanos, length: length_nanos })
     }
 
-    /// The shortest multiple of the usual 10 s window that gives at most 360 steps.
+    /// The shortest multiple of the usual 10 s window that gives at most 360 steps. Beyond a minute it is one of five
+    /// minutes, and beyond half an hour one of an hour, so that rollups can serve it.
     pub fn fitting(range: TimeRange) -> Self {
-        let window = 10 * NANOS_PER_SECOND;
-        Self {
-            origin: range.from_unix_nanos,
-            length: ((range.duration_nanos() - 1) / (360 * window) + 1) * window,
-        }
+        let multiple = |unit: i64| ((range.duration_nanos() - 1) / (360 * unit) + 1) * unit;
+        let unit = match multiple(10 * NANOS_PER_SECOND) / NANOS_PER_SECOND {
+            ..=60 => 10 * NANOS_PER_SECOND,
+            61..=1800 => Tier::Minutes.slot_nanos(),
+            _ => Tier::Hours.slot_nanos(),
+        };
+        Self { origin: range.from_unix_nanos, length: multiple(unit) }
     }
 
     pub fn length_nanos(self) -> i64 {
@@ -43,22 +49,24 @@ impl Steps {
 
     /// Shares `value` among the steps that the window overlaps, as (the step's start, its share).
     ///
-    /// Shares are differences of a running total, so rounding loses nothing. The window starts within the range
-    /// but may end after it; if that is more than [`MAX_STEPS`] later, the last step takes the rest.
+    /// Shares are differences of a running total, so rounding loses nothing. The window may reach beyond the range on
+    /// either side. If it spans more than [`MAX_STEPS`], the last of those takes the rest.
     fn share(self, window: TimeRange, value: u64) -> impl Iterator<Item = (i64, u128)> {
         let duration = u128::from(window.duration_nanos().max(1).unsigned_abs());
-        let step_at = move |instant: i64| instant.saturating_sub(self.origin) / self.length;
+        let step_at =
+            move |instant: i64| instant.saturating_sub(self.origin).div_euclid(self.length);
         let first = step_at(window.from_unix_nanos);
         let last = step_at(window.until_unix_nanos - 1).clamp(first, first + MAX_STEPS);
         let mut given = 0;
         (first..=last).filter_map(move |step| {
             let start = self.origin + step * self.length;
-            let elapsed = if step == last {
-                duration
+            let due = if step == last {
+                value.into()
             } else {
-                (start + self.length).abs_diff(window.from_unix_nanos).into()
+                u128::from(value)
+                    * u128::from((start + self.length).abs_diff(window.from_unix_nanos))
+                    / duration
             };
-            let due = u128::from(value) * elapsed / duration;
             let share = due - std::mem::replace(&mut given, due);
             (share > 0).then_some((start, share))
         })
@@ -92,27 +100,25 @@ impl Engine {
         let _slot = self.admit().await?;
         self.in_time(async {
             let mut snapshot = self.snapshot().await?;
-            let wide = Query { range: read, ..query.clone() };
-            let selection = wide.select(&mut snapshot, |_| true).await?;
-            let mut selection = query.without_rivals(&mut snapshot, group_by, selection).await?;
+            let search = Search { range: read, coarsest: Tier::resolving(steps.length), ..query.search(Wanted::Only(group_by)) };
+            let mut selection = query.counted(&mut snapshot, search, |_| true).await?;
             let mut labels = IndexSet::new();
-            let group_of: HashMap<_, usize> = (selection.series.iter())
-                .map(|(&key, series)| (key, labels.insert_full(series.labels.only(group_by)).0))
-                .collect();
+            let group_of: Vec<usize> =
+                selection.series.iter().map(|series| labels.insert_full(series.labels.only(group_by)).0).collect();
             if let Some(most) = largest.filter(|&most| most < labels.len()) {
                 let mut totals: Vec<(u128, usize)> = (0..labels.len()).map(|it| (0, it)).collect();
-                let add = |_, series, total| totals[group_of[&series]].0 += u128::from(total);
+                let add = |_, series: usize, total| totals[group_of[series]].0 += u128::from(total);
                 snapshot.scan_totals(&selection, add).await?;
                 totals.sort_unstable_by_key(|&(total, group)| (Reverse(total), &labels[group]));
                 let kept: HashSet<usize> = totals[..most].iter().map(|&(_, group)| group).collect();
-                selection.series.retain(|key, _| kept.contains(&group_of[key]));
+                selection.retain(|series, _| kept.contains(&group_of[series]));
             }
 
             let mut groups = vec![BTreeMap::<i64, u128>::new(); labels.len()];
             let mut points = 0;
-            let add = |window, series, total| {
+            let add = |window, series: usize, total| {
                 if points <= MAX_POINTS {
-                    let group = &mut groups[group_of[&series]];
+                    let group = &mut groups[group_of[series]];
                     let before = group.len();
                     for (start, share) in steps.share(window, total) {
                         *group.entry(start).or_default() += share;
@@ -149,6 +155,7 @@ mod tests {
     fn a_window_is_shared_by_overlap() {
         assert_eq!(shares(15, 100, 110, 1000), [(100, 1000)]);
         assert_eq!(shares(15, 110, 120, 1000), [(100, 500), (115, 500)]);
+        assert_eq!(shares(10, 85, 105, 1000), [(80, 250), (90, 500), (100, 250)]);
         assert_eq!(shares(10, 105, 130, 1000), [(100, 200), (110, 400), (120, 400)]);
     }
 
@@ -167,6 +174,9 @@ mod tests {
         let seconds = |length| {
             Steps::fitting(TimeRange::new(0, length * NANOS_PER_SECOND)).length / NANOS_PER_SECOND
         };
-        assert_eq!([seconds(1), seconds(3600), seconds(3601), seconds(86_400)], [10, 10, 20, 240]);
+        assert_eq!(
+            [1, 3600, 3601, 21_600, 21_601, 7 * 86_400, 8 * 86_400].map(seconds),
+            [10, 10, 20, 60, 300, 1800, 3600]
+        );
     }
 }

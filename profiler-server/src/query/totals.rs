@@ -2,11 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use foldhash::HashMap;
 use profiler_model::{Labels, Series, TimeRange};
 
 use super::{Engine, Query, Result};
-use crate::storage::{Selection, Snapshot};
+use crate::storage::{Selection, Snapshot, Wanted};
 
 pub struct SeriesTotals {
     /// Each series that has samples, with their sum, in no order.
@@ -17,11 +16,11 @@ pub struct SeriesTotals {
 
 impl Engine {
     /// For lists of what exists: also the series that no sum would count.
-    pub async fn catalog(&self, query: &Query) -> Result<SeriesTotals> {
+    pub async fn catalog(&self, query: &Query, wanted: Wanted<'_>) -> Result<SeriesTotals> {
         let _slot = self.admit().await?;
         self.in_time(async {
             let mut snapshot = self.snapshot().await?;
-            let selection = query.select(&mut snapshot, |_| true).await?;
+            let selection = query.select(&mut snapshot, query.search(wanted), |_| true).await?;
             let totals = SeriesTotals::of(&mut snapshot, query, selection).await?;
             snapshot.finish().await?;
             Ok(totals)
@@ -48,7 +47,7 @@ impl SeriesTotals {
         query: &Query,
         keep: impl Fn(&Labels) -> bool,
     ) -> Result<Self> {
-        let selection = query.counted(snapshot, &[], keep).await?;
+        let selection = query.counted(snapshot, query.search(Wanted::All), keep).await?;
         Self::of(snapshot, query, selection).await
     }
 
@@ -57,16 +56,10 @@ impl SeriesTotals {
         query: &Query,
         selection: Selection,
     ) -> Result<Self> {
-        let mut sums = HashMap::<_, u64>::default();
-        let add = |_, series, total| {
-            let sum = sums.entry(series).or_default();
-            *sum = sum.saturating_add(total);
-        };
+        let mut sums = vec![0_u64; selection.series.len()];
+        let add = |_, series: usize, total| sums[series] = sums[series].saturating_add(total);
         let covered = snapshot.scan_totals(&selection, add).await?.unwrap_or(query.range);
-        let series = selection
-            .series
-            .into_iter()
-            .filter_map(|(key, series)| Some((series, *sums.get(&key)?)));
+        let series = selection.series.into_iter().zip(sums).filter(|&(_, sum)| sum > 0);
         Ok(Self { series: series.collect(), covered })
     }
 

@@ -13,7 +13,10 @@ use sqlx::{
     postgres::{PgConnectOptions, PgSslMode},
 };
 
-use super::{Settings, Storage, StorageError, dictionary::Dictionary, fleet, pool::Pool};
+use super::{
+    Settings, Storage, StorageError, dictionary::Dictionary, fleet, pool::Pool,
+    snapshot::StackCache,
+};
 use crate::metrics::Metrics;
 
 /// The first major version with `DETACH PARTITION CONCURRENTLY`.
@@ -32,19 +35,19 @@ const MIGRATIONS: [(&str, &str); 2] = [
 pub struct Database(PgConnectOptions);
 
 impl Database {
-    /// Parses a `postgres://` URL. No error repeats any part of it. `password` wins over the URL's own.
-    pub fn from_url(url: &str, password: Option<&str>) -> anyhow::Result<Self> {
-        const FORM: &str = "--database-url takes postgres://USER:PASSWORD@HOST:PORT/DATABASE";
+    /// Parses the `postgres://` URL that `flag` gave. No error repeats any part of it. `password` wins over the URL's own.
+    pub fn from_url(flag: &str, url: &str, password: Option<&str>) -> anyhow::Result<Self> {
+        let form = format!("{flag} takes postgres://USER:PASSWORD@HOST:PORT/DATABASE");
         let rest = url
             .strip_prefix("postgres://")
             .or_else(|| url.strip_prefix("postgresql://"))
-            .context(FORM)?;
+            .with_context(|| form.clone())?;
         // Such a URL would parse, with a part of the password as its port or database, which messages show.
         if rest.rsplit_once('@').is_some_and(|(login, _)| login.contains(['/', '?', '#'])) {
-            bail!("{FORM}; percent-encode /, ?, # and @ within its parts");
+            bail!("{form}; percent-encode /, ?, # and @ within its parts");
         }
         let options: PgConnectOptions =
-            url.parse().map_err(|_| anyhow!("{FORM}; check its host, port and parameters"))?;
+            url.parse().map_err(|_| anyhow!("{form}; check its host, port and parameters"))?;
         Ok(Self::new(match password {
             Some(password) => options.password(password),
             None => options,
@@ -85,14 +88,24 @@ enum Failure {
 }
 
 impl Storage {
-    /// Storage that counts as unavailable until it is [set up](Self::set_up).
-    pub fn new(database: &Database, settings: Settings, metrics: &Metrics) -> Self {
+    /// Storage that counts as unavailable until it is [set up](Self::set_up). Queries go to `replica`, if there is one.
+    pub fn new(
+        database: &Database,
+        replica: Option<&Database>,
+        settings: Settings,
+        metrics: &Metrics,
+    ) -> Self {
         Self {
-            // Upkeep and the readiness check must not have to wait for ingest.
-            writers: Pool::new(&database.0, settings.write_connections + 2, &metrics.write_pool),
-            readers: Pool::new(&database.0, settings.read_connections, &metrics.read_pool),
+            writers: Pool::new(&database.0, settings.write_pool_size(), &metrics.write_pool),
+            readers: Pool::new(
+                &replica.unwrap_or(database).0,
+                settings.read_connections,
+                &metrics.read_pool,
+            ),
+            reads_from_replica: replica.is_some(),
             fleet: Pool::new(&database.0, fleet::CONNECTIONS, &metrics.fleet_pool),
             dictionary: Dictionary::new(settings.cache_entries),
+            stacks: StackCache::new(settings.query_cache_bytes),
             settings,
         }
     }

@@ -12,8 +12,16 @@ pub enum StorageError {
     #[error("the database cancelled a statement that took too long")]
     TimedOut,
     /// A row's time has no partition.
-    #[error("the partition for this time is being removed; give all servers the same --retention")]
+    #[error("the partition for this time is being removed; try again")]
     NoPartition,
+    /// The retention removed a part of what a query was reading.
+    #[error("the oldest samples in the range expired while they were being read; try again")]
+    Expired,
+    /// A query would hold more series than it may.
+    #[error(
+        "the query matches more than {0} series (--max-query-series); narrow its selector or its time range"
+    )]
+    TooManySeries(usize),
     /// What was read is not what this build writes.
     #[error("the stored data cannot be read: {0}")]
     Unreadable(String),

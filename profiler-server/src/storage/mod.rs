@@ -1,6 +1,7 @@
 //! Postgres: the schema, the way a batch goes in, and the ways samples come out. All SQL is in this module.
 
 mod chunk;
+mod chunk_rows;
 mod connect;
 mod dictionary;
 mod error;
@@ -9,16 +10,22 @@ mod locks;
 mod packing;
 mod partitions;
 mod pool;
+mod retention;
+mod rollup;
 mod snapshot;
+mod tier;
 mod write;
 
 use std::time::Duration;
 
-pub use chunk::{SeriesKey, StackKey};
+pub use chunk::StackKey;
 pub use connect::{Database, OLDEST_POSTGRES};
 pub use error::StorageError;
 pub use fleet::{AgentRow, CaptureRow, Member, NewCapture, START_ALLOWANCE_NANOS};
-pub use snapshot::{Selection, Snapshot};
+pub use retention::Cause;
+pub use rollup::Stage;
+pub use snapshot::{Search, Selection, SharedStacks, Snapshot, Wanted};
+pub use tier::{PerTier, Tier};
 pub use write::{PreparedBatch, Written};
 
 use crate::clock;
@@ -28,7 +35,12 @@ type Result<T> = std::result::Result<T, StorageError>;
 /// What the flags say about storage.
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
-    pub retention: Duration,
+    /// A coarser tier's is never shorter.
+    pub retention: PerTier<Duration>,
+    pub max_bytes: Option<u64>,
+    pub rollup_delay: Duration,
+    pub query_cache_bytes: usize,
+    pub max_query_series: usize,
     pub new_series_per_hour: u32,
     pub cache_entries: std::num::NonZeroUsize,
     pub write_connections: u32,
@@ -36,9 +48,14 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// Upkeep, the rollups and the readiness check must not have to wait for ingest.
+    fn write_pool_size(&self) -> u32 {
+        self.write_connections + 3
+    }
+
     /// The most connections that a server opens.
     pub fn connections(&self) -> u32 {
-        self.write_connections + self.read_connections + fleet::CONNECTIONS
+        self.write_pool_size() + self.read_connections + fleet::CONNECTIONS
     }
 }
 
@@ -46,20 +63,26 @@ impl Settings {
 pub struct Storage {
     writers: pool::Pool,
     readers: pool::Pool,
+    reads_from_replica: bool,
     fleet: pool::Pool,
     dictionary: dictionary::Dictionary,
+    stacks: snapshot::StackCache,
     settings: Settings,
 }
 
 impl Storage {
     /// How long samples are kept.
     pub fn retention(&self) -> Duration {
-        self.settings.retention
+        self.settings.retention[Tier::Hours]
     }
 
     /// Windows that start before this are neither stored nor read, whether or not their partition is gone yet.
     pub fn oldest_kept_unix_nanos(&self) -> i64 {
-        clock::now_unix_nanos().saturating_sub(clock::nanos(self.settings.retention))
+        clock::now_unix_nanos().saturating_sub(clock::nanos(self.retention()))
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
     }
 
     /// Checks that the database answers.

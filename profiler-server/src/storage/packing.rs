@@ -1,21 +1,31 @@
 //! Varints, and the stored form of a label set.
 
-use profiler_model::Labels;
+use profiler_model::{Labels, ProfileType, Series};
+
+use super::{Result, StorageError};
 
 pub use prost::encoding::encode_varint as put_varint;
 
+#[inline]
 pub fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
     prost::encoding::decode_varint(bytes).ok()
 }
 
 /// Each name and then its value, behind its length, in the order of the names. Equal sets give equal bytes.
 pub fn pack_labels<'a>(labels: impl IntoIterator<Item = (&'a str, &'a str)>) -> Vec<u8> {
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(256);
     for text in labels.into_iter().flat_map(<[&str; 2]>::from) {
         put_varint(text.len() as u64, &mut bytes);
         bytes.extend(text.as_bytes());
     }
     bytes
+}
+
+/// A series from the columns of its row.
+pub fn unpack_series(profile_type: &str, labels: &[u8]) -> Result<Series> {
+    let parts = ProfileType::from_id(profile_type).zip(unpack_labels(labels));
+    let (profile_type, labels) = parts.ok_or_else(|| StorageError::damaged("a series"))?;
+    Ok(Series { profile_type, labels })
 }
 
 pub fn unpack_labels(mut bytes: &[u8]) -> Option<Labels> {

@@ -105,7 +105,7 @@ fn the_deepest_stack_is_written_whole() {
 
 #[test]
 fn a_finished_job_shows_its_last_fifteen_minutes() {
-    let server = Server::start(&[]);
+    let server = Server::start(&["--window-retention=4d"]);
     let last = -53 * HOUR;
     for (seconds, more, millis) in [
         (last - HOUR, "subtask=1", 1),
@@ -140,6 +140,11 @@ fn a_finished_job_shows_its_last_fifteen_minutes() {
         "UPDATE series SET last_used_day = {day} WHERE position('{JOB}' IN labels) > 0"
     ));
     check();
+
+    // Once only sums over five minutes are left, the period grows to whole ones.
+    let coarse = server.replica(&["--rollup-delay=1ms"]);
+    server.session().await_rollups();
+    crate::support::wait_until("the windows have expired", || value(&coarse, &[]) == 4320);
 
     let strict = server.replica(&["--retention", "2d"]);
     assert_eq!(strict.get(&route(JOB, VERTEX), &[]).status, 404);

@@ -50,18 +50,23 @@ fn two_replicas_taking_one_batch_at_once_count_it_once() {
 fn a_stack_whose_prefix_a_rival_inserts_first_stays_whole() {
     let server = Server::start(&[]);
     let (replica, mut session) = (server.replica(&[]), server.session());
-    let window = |frames, value| Window::at(0).with(ON, &[], frames, value);
+    // Sixteen frames make a row.
+    let window = |letters: &str, value| {
+        let frames: Vec<_> = letters.split(' ').flat_map(|name| [name; 16]).collect();
+        Window::at(0).with(ON, &[], &frames, value)
+    };
     // The frames and the series exist, so the two meet only at the stacks.
-    server.send(&window(&["c", "b", "a"], 1));
+    server.send(&window("c b a", 1));
     thread::scope(|scope| {
         session.hold("chunks");
-        scope.spawn(|| server.send(&window(&["a", "b"], 20)));
+        scope.spawn(|| server.send(&window("a b", 20)));
         session.wait_for_blocked("INSERT INTO chunks");
-        scope.spawn(|| replica.send(&window(&["a", "b", "c"], 300)));
+        scope.spawn(|| replica.send(&window("a b c", 300)));
         session.wait_for_blocked("INSERT INTO stacks");
         session.release();
     });
-    assert_eq!(server.folded(&[]), "a;b 20\na;b;c 300\nc;b;a 1\n");
+    let [a, b, c] = ["a", "b", "c"].map(|name| [name; 16].join(";"));
+    assert_eq!(server.folded(&[]), format!("{a};{b} 20\n{a};{b};{c} 300\n{c};{b};{a} 1\n"));
     assert_eq!(session.number("SELECT count(*) FROM stacks"), 6);
 }
 
@@ -113,7 +118,7 @@ fn the_dictionary_holds_each_thing_once_under_dense_ids_and_marks_its_use() {
     };
     server.send(&window("old"));
     for table in ["owners", "series", "frames", "stacks"] {
-        session.run(&format!("UPDATE {table} SET last_used_day = last_used_day - 5"));
+        session.run(&format!("UPDATE {table} SET last_used_day = last_used_day - 2"));
     }
     // Its cache is empty, like any server's on a new day.
     server.replica(&[]).send(&window("new"));

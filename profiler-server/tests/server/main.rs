@@ -3,12 +3,14 @@
 #![allow(clippy::unwrap_used, reason = "a failed unwrap is a failed test")]
 
 mod access;
+mod backup;
 mod bad_batches;
 mod bad_imports;
 mod bad_queries;
 mod bad_starts;
 mod captures;
 mod database;
+mod dictionary;
 mod faults;
 mod flink;
 mod formats;
@@ -21,8 +23,12 @@ mod operators;
 mod page;
 mod private_postgres;
 mod queries;
+mod query_limits;
+mod read_replica;
 mod registry;
 mod retention;
+mod rollups;
+mod sums;
 mod support;
 mod tls;
 mod top_and_diff;

@@ -4,22 +4,25 @@ use std::thread;
 
 use rustix::process::Signal;
 
-use crate::support::{Server, Session, T0, Window, wait_until};
+use crate::support::{
+    DAY, EAGER, HOUR, ON, Server, Session, T0, Window, assert_mentions, command, failure, hour,
+    wait_until,
+};
 
-const DAY: i64 = 86_400;
 const ALL_TIME: [(&str, &str); 1] = [("from", "0")];
 
 fn tables_older_than_three_days(session: &mut Session) -> i64 {
-    let first_second = "substring(relname FROM '^(?:chunks|batches)_([0-9]+)$')::bigint";
+    let first_second = "substring(relname FROM '^(?:rollups_1h|batches)_([0-9]+)$')::bigint";
     session
         .number(&format!("SELECT count(*) FROM pg_class WHERE {first_second} < {}", *T0 - 3 * DAY))
 }
 
 fn server_with_history() -> Server {
-    let server = Server::start(&[]);
+    let server = Server::start(&[EAGER]);
     for (days_ago, value) in [(20, 1), (10, 20), (1, 300), (0, 4000)] {
         server.send(&Window::simple(-days_ago * DAY, value));
     }
+    server.session().await_rollups();
     assert_eq!(server.total(&ALL_TIME), 4321);
     assert_eq!(tables_older_than_three_days(&mut server.session()), 4);
     server
@@ -40,9 +43,9 @@ fn removal_blocks_no_ingest_and_is_finished_after_a_crash() {
     let server = server_with_history();
     let (mut reader, mut session) = (server.session(), server.session());
     // Detaching has to wait for this long query.
-    reader.run("BEGIN; SELECT count(*) FROM chunks");
+    reader.run("BEGIN; SELECT count(*) FROM rollups_1h");
     let mut strict = server.replica(&["--retention", "2d"]);
-    let backend = session.wait_for_blocked("ALTER TABLE chunks DETACH");
+    let backend = session.wait_for_blocked("ALTER TABLE rollups_1h DETACH");
     thread::scope(|scope| {
         // The second needs a new partition.
         scope.spawn(|| {
@@ -59,4 +62,108 @@ fn removal_blocks_no_ingest_and_is_finished_after_a_crash() {
     let _successor = server.replica(&["--retention", "2d"]);
     wait_until("the old partitions are gone", || tables_older_than_three_days(&mut session) == 0);
     assert_eq!(server.total(&ALL_TIME), 654_300);
+}
+
+#[test]
+fn each_tier_keeps_its_own_time_and_a_range_grows_to_what_is_left() {
+    let server = Server::start(&[EAGER]);
+    let start = hour() - 20 * HOUR;
+    for (offset, value) in [(0, 1), (10, 20), (300, 300), (HOUR, 4000)] {
+        server.send(&Window::simple(start + offset, value));
+    }
+    let mut session = server.session();
+    session.await_rollups();
+    let [from, until] = [10, 20].map(|offset| (*T0 + start + offset).to_string());
+    let answer = || {
+        let graph = server.graph(&[("from", &from), ("until", &until)]).json();
+        let offset = |end: &str| graph[end].as_i64().unwrap() / 1000 - *T0 - start;
+        (graph["total"].as_u64().unwrap(), offset("from"), offset("until"))
+    };
+    assert_eq!(answer(), (20, 10, 20));
+    for (flags, table, expected) in [
+        (&["--window-retention=5h"][..], "windows", (21, 0, 20)),
+        (&["--window-retention=5h", "--rollup-retention=6h"], "rollups_5m", (321, 0, 310)),
+    ] {
+        let _strict = server.replica(flags);
+        wait_until(table, || session.number(&format!("SELECT count(*) FROM {table}")) == 0);
+        assert_eq!(answer(), expected);
+        assert_eq!(server.total(&ALL_TIME), 4321);
+    }
+}
+
+#[test]
+fn a_query_never_answers_from_a_tier_that_was_removed_under_it() {
+    let server = Server::start(&[EAGER, "--query-timeout=5m"]);
+    let start = hour() - 20 * HOUR;
+    server.send(&Window::simple(start + 10, 7));
+    let (mut holder, mut session) = (server.session(), server.session());
+    session.await_rollups();
+    let [from, until] = [10, 20].map(|offset| (*T0 + start + offset).to_string());
+    let range = [("from", &*from), ("until", &*until)];
+    thread::scope(|scope| {
+        holder.hold("series");
+        let query = scope.spawn(|| server.graph(&range));
+        session.wait_for_blocked("SELECT id, owner_id");
+        let strict = server.replica(&["--window-retention=5h"]);
+        wait_until("the partition is gone", || strict.log().contains("removed partition windows"));
+        holder.release();
+        query.join().unwrap().assert_error(503, &["expired", "try again"]);
+    });
+    assert_eq!(server.total(&range), 7);
+}
+
+#[test]
+fn beyond_its_size_the_database_loses_what_is_oldest_for_its_tier() {
+    let server = Server::start(&[EAGER]);
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut window = |seconds| {
+        (0..8000).fold(Window::at(seconds), |window, n| {
+            window.with(
+                ON,
+                &[],
+                &[&(n / 100).to_string(), &(n % 100).to_string()],
+                random.u64(1..1 << 44),
+            )
+        })
+    };
+    // They have had 0.9, 0.4 and 0.1 of the retentions of their finest tiers.
+    let windows = [-22 * HOUR, -3 * DAY, -3 * HOUR, HOUR / 2].map(&mut window);
+    for window in &windows {
+        server.send(window);
+    }
+    let totals = windows.each_ref().map(|window| window.0.profile.total());
+    let mut session = server.session();
+    session.await_rollups();
+    session.run("VACUUM ANALYZE");
+    let size = "pg_database_size(current_database())";
+    let limit = session.number(size) - 16_384;
+    let all_time = [("from", "0"), ("until", &*(*T0 + HOUR).to_string()), ("max_nodes", "1")];
+
+    let strict = server.replica(&["--max-storage", &limit.to_string()]);
+    strict.await_metric("database_bytes_max", limit.try_into().unwrap());
+    assert!(session.number(size) <= limit);
+    let first = format!("removed partition windows_{} before its time", *T0 + hour() - 22 * HOUR);
+    assert_mentions(strict.log().lines().find(|line| line.contains("removed")).unwrap(), &[&first]);
+    assert!(strict.metric("removed_partitions_total{cause=\"size\"}") >= 1.0);
+    assert_eq!(
+        session.number("SELECT max(start_ns) FROM windows") / 1_000_000_000,
+        (*T0 - 3 * HOUR) / 300 * 300
+    );
+    assert_eq!(server.total(&all_time), totals.iter().sum::<u64>());
+
+    let strictest = server.replica(&["--max-storage", "10MB"]);
+    wait_until("all that may go is gone", || strictest.log().contains("are never removed"));
+    let of_today = windows.iter().zip(totals).filter(|(window, _)| {
+        window.0.start_unix_nanos >= session.number("SELECT floor_ns FROM tiers WHERE tier = 2")
+    });
+    let of_today: u64 = of_today.map(|(_, total)| total).sum();
+    assert!(of_today >= totals[3]);
+    assert_eq!(server.total(&all_time), of_today);
+    // Its receipt is gone, and it must not count again.
+    server.upload(&windows[1]).assert_error(400, &["have been removed", "--max-storage"]);
+}
+
+#[test]
+fn a_size_without_its_unit_is_refused() {
+    assert_mentions(&failure(command().args(["--max-storage", "50"])), &["--max-storage", "50GiB"]);
 }

@@ -23,7 +23,7 @@ use super::{
     openapi::{MaxNodes, TypeAndRange},
     params::{Params, refuse_imported_type},
 };
-use crate::query::{Helpers, Period};
+use crate::query::{Helpers, Period, Shape};
 
 pub const ROUTE: &str = "/jobs/{job_id}/vertices/{vertex_id}/flamegraph";
 const ID_FORM: &str = "it takes 32 hexadecimal digits, as in Flink's REST API";
@@ -85,7 +85,7 @@ async fn graph(app: &App, ids: Ids, mut params: Params) -> Result<String, ApiErr
         flame_graph::fit(&mut graph, Format::Json, max_nodes, max_bytes)?;
         Ok(Tree { graph: &graph, covered }.to_string())
     };
-    app.engine.flame_graph_if_known(&query, period, view).await?.ok_or_else(|| {
+    app.engine.flame_graph_if_known(&query, period, Shape { max_nodes, ..Shape::default() }, view).await?.ok_or_else(|| {
         let subtask = subtask.map(|index| format!("subtask {index} of ")).unwrap_or_default();
         let message = format!(
             "{subtask}vertex {vertex} of job {job} was not found in the stored samples; /api/v1/operators lists \

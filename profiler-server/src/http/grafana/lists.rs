@@ -21,6 +21,7 @@ use super::{
 use crate::{
     clock::NANOS_PER_MILLI,
     http::{App, connect::Empty},
+    storage::Wanted,
 };
 
 /// It is also the data source's health check, which asks about 1970. So even then it goes to the database.
@@ -48,7 +49,7 @@ pub async fn label_names(
     Unary(encoding, request): Unary<requests::LabelNames>,
 ) -> Answer {
     let any_name = takes_any_label_name(&headers);
-    list(&app, &request.matchers, [request.start, request.end], move |found| {
+    list(&app, &request.matchers, [request.start, request.end], Wanted::Names, move |found| {
         let names = found.iter().flat_map(Entry::labels).map(|(name, _)| name);
         encoding.reply(&sorted(names.filter(|name| any_name || is_plain_name(name))))
     })
@@ -62,14 +63,20 @@ pub async fn label_values(
     if request.name.is_empty() {
         return Err(invalid("name", "it takes a label's name, such as operator").into());
     }
-    let name = request.name;
-    list(&app, &request.matchers, [request.start, request.end], move |found| {
-        let value = |entry: &Entry<'_>| {
-            entry.stored.get(&name).or(entry.of_type.get(&name)).map(str::to_owned)
-        };
-        let values: BTreeSet<_> = found.iter().filter_map(value).collect();
-        encoding.reply(&answers::Names { names: values.into_iter().collect() })
-    })
+    let (name, names) = (request.name.clone(), [request.name]);
+    list(
+        &app,
+        &request.matchers,
+        [request.start, request.end],
+        Wanted::Only(&names),
+        move |found| {
+            let value = |entry: &Entry<'_>| {
+                entry.stored.get(&name).or(entry.of_type.get(&name)).map(str::to_owned)
+            };
+            let values: BTreeSet<_> = found.iter().filter_map(value).collect();
+            encoding.reply(&answers::Names { names: values.into_iter().collect() })
+        },
+    )
     .await
 }
 
@@ -83,7 +90,9 @@ pub async fn series(
         return Err(invalid("label_names", format_args!("it takes up to {most} names")).into());
     }
     let any_name = takes_any_label_name(&headers);
-    list(&app, &request.matchers, [request.start, request.end], move |found| {
+    let names = wanted.clone();
+    let labels = if names.is_empty() { Wanted::All } else { Wanted::Only(&names) };
+    list(&app, &request.matchers, [request.start, request.end], labels, move |found| {
         let is_shown = |name: &str| {
             if wanted.is_empty() {
                 any_name || is_plain_name(name)
@@ -129,6 +138,7 @@ async fn list(
     app: &App,
     matchers: &[String],
     [start, end]: [i64; 2],
+    wanted: Wanted<'_>,
     view: impl FnOnce(&[Entry]) -> Response + Send + 'static,
 ) -> Answer {
     let Listing { query, of_type } =
@@ -152,7 +162,7 @@ async fn list(
         });
         view(&entries.collect::<Vec<_>>())
     };
-    Ok(app.engine.list_series(&query, !subject::is_unbounded(query.range), view).await?)
+    Ok(app.engine.list_series(&query, wanted, !subject::is_unbounded(query.range), view).await?)
 }
 
 fn types_that_count(stored: ProfileType) -> impl Iterator<Item = (TypeId, bool)> {

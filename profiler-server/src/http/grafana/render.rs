@@ -20,6 +20,7 @@ use crate::{
     clock::NANOS_PER_SECOND,
     config::Limits,
     http::{ApiError, App, params::Params, time},
+    query::Shape,
 };
 
 const DEFAULT_SPAN_NANOS: i64 = 15 * 60 * NANOS_PER_SECOND;
@@ -39,7 +40,8 @@ pub async fn single(State(app): State<Arc<App>>, mut params: Params) -> Answer {
         }
         Ok(flamebearer(stacks::as_levels(graph, max_nodes, max_bytes)?, &type_id))
     };
-    Ok(app.engine.flame_graph(&query, Vec::new(), view).await?)
+    let shape = Shape { max_nodes: max_nodes.of_levels(0).filter(|_| !is_dot), ..Shape::default() };
+    Ok(app.engine.flame_graph(&query, shape, view).await?)
 }
 
 pub async fn diff(State(app): State<Arc<App>>, mut params: Params) -> Answer {

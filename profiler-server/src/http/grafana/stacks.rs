@@ -16,7 +16,7 @@ use super::{
 use crate::{
     config::Limits,
     http::{ApiError, App, diff::check_size, flame_graph},
-    query::QueryError,
+    query::{QueryError, Shape},
 };
 
 pub async fn select_merge_stacktraces(
@@ -44,7 +44,12 @@ pub async fn select_merge_stacktraces(
         }
         Ok(encoding.reply(&answer))
     };
-    merge(&app, request, view).await
+    let pruned_to = match format {
+        requests::DOT => None,
+        requests::PPROF => max_nodes.limit(),
+        _ => max_nodes.of_levels(0),
+    };
+    merge(&app, request, pruned_to, view).await
 }
 
 pub async fn select_merge_profile(
@@ -56,7 +61,7 @@ pub async fn select_merge_profile(
     let view = move |graph, type_id: &TypeId, covered| {
         Ok(encoding.reply(&as_pprof(graph, type_id, covered, max_nodes, max_bytes)?))
     };
-    merge(&app, request, view).await
+    merge(&app, request, max_nodes.limit(), view).await
 }
 
 pub async fn diff(
@@ -126,7 +131,7 @@ impl MaxNodes {
     }
 
     /// Grafana numbers the names of a graph with 16 bits, and a graph has no more names than nodes.
-    fn of_levels(self, frames: usize) -> Option<NonZeroUsize> {
+    pub fn of_levels(self, frames: usize) -> Option<NonZeroUsize> {
         let asked = self.or(Self(8192)).limit();
         let fitting = NonZeroUsize::new(levels::MAX_NAMES).filter(|_| frames >= levels::MAX_NAMES);
         asked.into_iter().chain(fitting).min()
@@ -140,11 +145,13 @@ impl MaxNodes {
 async fn merge(
     app: &App,
     request: SelectMergeStacktraces,
+    pruned_to: Option<NonZeroUsize>,
     view: impl FnOnce(FlameGraph, &TypeId, TimeRange) -> Result<Response, QueryError> + Send + 'static,
 ) -> Answer {
     let Side { subject: Subject { query, type_id }, call_site } = Side::new(&app.limits, request)?;
+    let shape = Shape { max_nodes: pruned_to.filter(|_| call_site.is_empty()), ..Shape::default() };
     let view = move |graph, covered| view(below(graph, &call_site), &type_id, covered);
-    Ok(app.engine.flame_graph(&query, Vec::new(), view).await?)
+    Ok(app.engine.flame_graph(&query, shape, view).await?)
 }
 
 pub(super) async fn compare(

@@ -42,7 +42,7 @@ where
             // Not every SDK marks what it compresses, so the bytes decide.
             let mut batches = read(&budget.unpack(&body)?, &mut budget)?;
             batches.retain(|batch| !batch.profile.is_empty());
-            Ok(batches)
+            Ok(batches.iter().map(Batch::convert).collect())
         });
         Ok(ingested.await?)
     };

@@ -1,56 +1,63 @@
-//! Remembers the ids of rows that are known to be marked as used today.
+//! Remembers the ids of rows that are known to exist, with the day on which they were last marked as used.
 
 use std::{
     num::NonZeroUsize,
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use lru::LruCache;
+use foldhash::HashMap;
 
-use super::digest::Digest;
+use super::{digest::Digest, marks::Era};
 
-/// The span in which a cached id can be trusted.
-///
-/// On a new day every row must be marked as used again. After a restart, a failover or a restore, the database
-/// may have lost rows that it had committed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Era {
-    pub day: i32,
-    pub postgres_started: i64,
-    /// The object id of one table, which a restore changes.
-    pub schema: i64,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Known {
+    pub id: i64,
+    pub last_used_day: i32,
 }
 
+/// Two generations, of half the capacity each. What is used moves to the young one, and once that is full the old one
+/// goes. A list in the order of use would make every look four reads of memory in place of one.
 pub struct Cache(Mutex<Entries>);
 
+#[derive(Default)]
 struct Entries {
     era: Era,
-    ids: LruCache<Digest, i64>,
+    generation_size: usize,
+    young: HashMap<Digest, Known>,
+    old: HashMap<Digest, Known>,
 }
 
 impl Cache {
     pub fn new(capacity: NonZeroUsize) -> Self {
-        // Unlike `LruCache::new`, this takes its memory only as it fills.
-        let mut ids = LruCache::unbounded();
-        ids.resize(capacity);
-        Self(Mutex::new(Entries { era: Era::default(), ids }))
+        Self(Mutex::new(Entries {
+            generation_size: capacity.get().div_ceil(2),
+            ..Entries::default()
+        }))
     }
 
-    pub fn get(&self, era: Era, digests: &[Digest]) -> Vec<Option<i64>> {
+    pub fn get(&self, era: Era, digests: &[Digest]) -> Vec<Option<Known>> {
         let mut entries = self.lock();
         if entries.era != era {
-            entries.era = era;
-            entries.ids.clear();
+            *entries =
+                Entries { era, generation_size: entries.generation_size, ..Entries::default() };
         }
-        digests.iter().map(|digest| entries.ids.get(digest).copied()).collect()
+        let mut found: Vec<_> =
+            digests.iter().map(|digest| entries.young.get(digest).copied()).collect();
+        for (found, &digest) in found.iter_mut().zip(digests).filter(|(found, _)| found.is_none()) {
+            *found = entries.old.get(&digest).copied();
+            if let Some(known) = *found {
+                entries.put(digest, known);
+            }
+        }
+        found
     }
 
     /// Ignores ids from an era that has ended meanwhile.
-    pub fn put(&self, era: Era, ids: impl IntoIterator<Item = (Digest, i64)>) {
+    pub fn put(&self, era: Era, ids: impl IntoIterator<Item = (Digest, Known)>) {
         let mut entries = self.lock();
         if entries.era == era {
-            for (digest, id) in ids {
-                entries.ids.put(digest, id);
+            for (digest, known) in ids {
+                entries.put(digest, known);
             }
         }
     }
@@ -60,26 +67,50 @@ impl Cache {
     }
 }
 
+impl Entries {
+    fn put(&mut self, digest: Digest, known: Known) {
+        if self.young.len() >= self.generation_size {
+            std::mem::swap(&mut self.young, &mut self.old);
+            self.young.clear();
+        }
+        self.young.insert(digest, known);
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     const DIGESTS: [Digest; 3] = [Digest::from_u128(1), Digest::from_u128(2), Digest::from_u128(3)];
 
-    #[test]
-    fn the_cache_holds_no_more_than_its_capacity() {
-        let cache = Cache::new(NonZeroUsize::new(2).unwrap());
-        cache.put(Era::default(), DIGESTS.into_iter().zip(1..));
-        assert_eq!(cache.get(Era::default(), &DIGESTS), [None, Some(2), Some(3)]);
+    fn known(id: i64) -> Known {
+        Known { id, last_used_day: 0 }
     }
 
     #[test]
-    fn nothing_learned_on_one_day_is_known_on_the_next() {
+    fn the_cache_holds_no_more_than_its_capacity() {
+        let cache = Cache::new(NonZeroUsize::new(2).unwrap());
+        cache.put(Era::default(), DIGESTS.into_iter().zip((1..).map(known)));
+        assert_eq!(cache.get(Era::default(), &DIGESTS), [None, Some(known(2)), Some(known(3))]);
+    }
+
+    #[test]
+    fn what_is_in_use_outlasts_any_number_of_others() {
+        let cache = Cache::new(NonZeroUsize::new(8).unwrap());
+        cache.put(Era::default(), [(DIGESTS[0], known(1))]);
+        for other in 100..200 {
+            cache.put(Era::default(), [(Digest::from_u128(other), known(2))]);
+            assert_eq!(cache.get(Era::default(), &DIGESTS[..1]), [Some(known(1))]);
+        }
+    }
+
+    #[test]
+    fn nothing_learned_in_one_era_is_known_in_the_next() {
         let cache = Cache::new(NonZeroUsize::MAX);
-        let (monday, tuesday) = (Era::default(), Era { day: 1, ..Era::default() });
-        cache.put(monday, [(DIGESTS[0], 1)]);
-        assert_eq!(cache.get(tuesday, &DIGESTS), [None; 3]);
-        cache.put(monday, [(DIGESTS[1], 2)]);
-        assert_eq!(cache.get(tuesday, &DIGESTS), [None; 3]);
+        let (before, after) = (Era::default(), Era { postgres_started: 1, ..Era::default() });
+        cache.put(before, [(DIGESTS[0], known(1))]);
+        assert_eq!(cache.get(after, &DIGESTS), [None; 3]);
+        cache.put(before, [(DIGESTS[1], known(2))]);
+        assert_eq!(cache.get(after, &DIGESTS), [None; 3]);
     }
 }

@@ -1,7 +1,6 @@
 //! The content hashes by which dictionary rows are found. They are stored, so they can never change.
 
-use profiler_model::{Frame, Labels, Profile, Series};
-use sha2::{Digest as _, Sha256};
+use profiler_model::{FlatProfile, FrameKind, ProfileType};
 
 use crate::storage::packing::pack_labels;
 
@@ -10,20 +9,24 @@ pub type Digest = uuid::Uuid;
 
 /// Names come from profiled programs, which must not be able to make two of them collide.
 fn of_names(parts: &[&[u8]]) -> Digest {
-    let hash = parts.iter().fold(Sha256::new(), Sha256::chain_update).finalize();
-    Digest::from_bytes(std::array::from_fn(|index| hash[index]))
+    let mut hasher = blake3::Hasher::new();
+    for part in parts {
+        hasher.update(part);
+    }
+    let hash = hasher.finalize();
+    Digest::from_bytes(std::array::from_fn(|index| hash.as_bytes()[index]))
 }
 
-pub fn of_owner(labels: &Labels) -> Digest {
-    of_names(&[&pack_labels(labels.iter())])
+pub fn of_owner(packed_labels: &[u8], is_service: bool) -> Digest {
+    of_names(&[&[is_service.into()], packed_labels])
 }
 
-pub fn of_series(series: &Series) -> Digest {
-    of_names(&[series.profile_type.id().as_bytes(), &[0], &pack_labels(series.labels.iter())])
+pub fn of_series(profile_type: &ProfileType, packed_labels: &[u8], is_service: bool) -> Digest {
+    of_names(&[profile_type.id().as_bytes(), &[is_service.into()], packed_labels])
 }
 
-fn of_frame(frame: &Frame) -> Digest {
-    of_names(&[&[frame.kind.code()], frame.name.as_bytes()])
+fn of_frame((name, kind): (&str, FrameKind)) -> Digest {
+    of_names(&[&[kind.code()], name.as_bytes()])
 }
 
 /// Stacks far outnumber names, and their input is hashes already, so a fast hash serves.
@@ -47,10 +50,10 @@ pub struct StackDigests {
 }
 
 impl StackDigests {
-    pub fn new(profile: &Profile) -> Self {
-        let frames: Vec<_> = profile.frames().map(|(_, frame)| of_frame(frame)).collect();
+    pub fn new(profile: &FlatProfile) -> Self {
+        let frames: Vec<_> = profile.frames().map(of_frame).collect();
         let mut stacks = Vec::with_capacity(profile.stacks().len());
-        for (_, prefix, leaf) in profile.stacks() {
+        for (prefix, leaf) in profile.stacks() {
             let prefix = prefix.index().checked_sub(1).map_or(Digest::nil(), |index| stacks[index]);
             stacks.push(of_stack(prefix, frames[leaf.index()]));
         }
@@ -60,20 +63,18 @@ impl StackDigests {
 
 #[cfg(test)]
 mod tests {
-    use profiler_model::FrameKind;
-
     use super::*;
 
-    /// The expected values come from Python's `hashlib` and `xxhash`.
+    /// The expected values come from Python's `blake3` and `xxhash`.
     #[test]
     fn digests_follow_the_documented_formulas() {
-        let mut profile = Profile::new();
+        let mut profile = profiler_model::Profile::new();
         let frames =
             [profile.frame("main", FrameKind::Native), profile.frame("read", FrameKind::Kernel)];
         profile.stack(frames);
-        let digests = StackDigests::new(&profile);
-        assert_eq!(digests.frames[1].simple().to_string(), "3819e0dbc2b2b7de49677f158bf00a0e");
-        assert_eq!(digests.stacks[1].simple().to_string(), "fc815a995715295154f14e634e495125");
-        assert_eq!(format!("{:016x}", label_key("task", "a")), "e0a15ab53bd553e0");
+        let digests = StackDigests::new(&(&profile).into());
+        assert_eq!(digests.frames[1].simple().to_string(), "fac1c196a3bee083403f073a89553b13");
+        assert_eq!(digests.stacks[1].simple().to_string(), "b975df64bb3da192264003b49de74eae");
+        assert_eq!(format!("{:016x}", label_key("task", "a")), "709b4fb1fb5919c3");
     }
 }

@@ -1,28 +1,31 @@
-//! Gives each owner, series, frame and stack of a batch its id, and marks it as used today.
+//! Gives each owner, series, frame and stack of a batch its id, and marks it as used.
 //!
 //! Transactions cannot deadlock here, because all take their row locks in one order: the tables in the order
 //! owners, quotas, series, frames, stacks, and a table's rows in one statement, sorted by key.
 
 mod cache;
 mod digest;
+mod marks;
 mod quota;
 mod series;
 mod stacks;
+mod sweep;
 mod table;
 
 use std::num::NonZeroUsize;
 
-use profiler_model::{Profile, SeriesId, StackId};
+use profiler_model::{FlatProfile, SeriesId, StackId};
 use sqlx::PgConnection;
 
-pub use cache::Era;
-pub use digest::{StackDigests, label_key};
+pub use digest::label_key;
+pub use marks::{ERA, Era, Occasion, earliest_mark, end_of_use};
+pub use series::{InternedSeries, PackedSeries};
 
-use self::{
-    series::InternedSeries,
-    table::{Rows, Table},
+use self::{digest::StackDigests, stacks::InternedStacks, table::Table};
+use super::{
+    Result,
+    chunk::{SeriesKey, StackKey},
 };
-use super::{Result, SeriesKey, StackKey};
 
 pub struct Dictionary {
     owners: Table,
@@ -31,11 +34,32 @@ pub struct Dictionary {
     stacks: Table,
 }
 
+/// What can be worked out of a profile without a connection.
+pub struct Digests {
+    stacks: StackDigests,
+    /// Those that have a sample.
+    series: Vec<(SeriesId, PackedSeries)>,
+}
+
+impl Digests {
+    pub fn new(profile: &FlatProfile) -> Self {
+        let mut is_used = vec![false; profile.types().len()];
+        for sample in profile.samples() {
+            is_used[sample.series.index()] = true;
+        }
+        let used = profile.types().filter(|(id, _)| is_used[id.index()]);
+        let series =
+            used.map(|(id, kind)| (id, PackedSeries::new(kind.clone(), profile.labels(id), false)));
+        Self { stacks: StackDigests::new(profile), series: series.collect() }
+    }
+}
+
 /// The ids of one profile's parts.
 pub struct Interned {
+    /// The series that have a sample, in the order of `series`.
+    used: Vec<SeriesId>,
     series: InternedSeries,
-    frames: Rows,
-    stacks: Rows,
+    stacks: InternedStacks,
 }
 
 impl Dictionary {
@@ -53,34 +77,39 @@ impl Dictionary {
     pub async fn intern(
         &self,
         connection: &mut PgConnection,
-        era: Era,
-        profile: &Profile,
-        digests: &StackDigests,
+        occasion: Occasion,
+        profile: &FlatProfile,
+        digests: &Digests,
         new_series_per_hour: u32,
     ) -> Result<Interned> {
-        let series = self.intern_series(connection, era, profile, new_series_per_hour).await?;
-        let frames = self.intern_frames(connection, era, profile, digests).await?;
-        let stacks = self.intern_stacks(connection, era, profile, digests, &frames).await?;
-        Ok(Interned { series, frames, stacks })
+        let (used, series) = digests.series.iter().map(|(id, series)| (*id, series)).unzip();
+        let series = self.intern_series(connection, occasion, series, new_series_per_hour).await?;
+        let stacks = self.intern_stacks(connection, occasion, profile, &digests.stacks).await?;
+        Ok(Interned { used, series, stacks })
     }
 
     /// Fills the caches. Only after the commit: the ids of a transaction that failed lead nowhere.
-    pub fn remember(&self, era: Era, interned: &Interned) {
-        self.owners.remember(era, &interned.series.owners);
-        self.series.remember(era, &interned.series.series);
-        self.frames.remember(era, &interned.frames);
-        self.stacks.remember(era, &interned.stacks);
+    pub fn remember(&self, occasion: Occasion, interned: &Interned) {
+        self.remember_series(occasion, &interned.series);
+        self.frames.remember(occasion, &interned.stacks.frames);
+        self.stacks.remember(occasion, &interned.stacks.rows);
+    }
+
+    pub fn remember_series(&self, occasion: Occasion, interned: &InternedSeries) {
+        self.owners.remember(occasion, &interned.owners);
+        self.series.remember(occasion, &interned.series);
     }
 }
 
 impl Interned {
-    /// The owner's id and the series'. The series must have a sample.
-    pub fn series(&self, series: SeriesId) -> (i64, SeriesKey) {
-        self.series.ids[&series]
+    /// Each series that has a sample, with its owner's id and its own.
+    pub fn series(&self) -> impl Iterator<Item = (SeriesId, i64, SeriesKey)> {
+        self.used.iter().zip(&self.series.ids).map(|(&id, &(owner, key))| (id, owner, key))
     }
 
+    /// The stack must have a sample.
     pub fn stack(&self, stack: StackId) -> StackKey {
-        stacks::key(&self.stacks, stack)
+        self.stacks.keys[stack.index()]
     }
 
     pub fn coarsened_series(&self) -> usize {

@@ -1,66 +1,117 @@
 //! Interns series and their owners.
 
-use foldhash::HashMap;
+use std::borrow::Cow;
+
 use indexmap::{IndexMap, IndexSet};
 use profiler_model::{
-    Labels, Profile, Series, SeriesId,
+    ProfileType,
     import::is_pushed,
     labels::{CONTAINER, NAMESPACE, NODE, POD, PROCESS, SERVICE_NAME, SOURCE},
 };
 use sqlx::PgConnection;
 
-use super::{Dictionary, Era, digest, label_key, quota, table::Rows};
-use crate::storage::{Result, SeriesKey, packing::pack_labels};
+use super::{Dictionary, Occasion, digest, label_key, marks::Marking, quota, table::Rows};
+use crate::storage::{
+    Result, StorageError,
+    chunk::SeriesKey,
+    packing::{pack_labels, unpack_labels},
+};
 
 pub struct InternedSeries {
-    pub owners: Rows,
-    pub series: Rows,
-    /// The owner's id and the series', for each series that has a sample.
-    pub ids: HashMap<SeriesId, (i64, SeriesKey)>,
+    pub(super) owners: Rows,
+    pub(super) series: Rows,
+    /// The owner's id and the series', in the order in which the series were given.
+    pub ids: Vec<(i64, SeriesKey)>,
     pub coarsened: usize,
 }
 
-/// A series' container, or else its process name on its node. A pushed series has only its service for sure.
-fn owner(labels: &Labels) -> Labels {
-    if is_pushed(labels) {
-        labels.only(&[SOURCE, SERVICE_NAME])
-    } else if labels.get(CONTAINER).is_some() {
-        labels.only(&[NODE, NAMESPACE, POD, CONTAINER])
-    } else {
-        labels.only(&[NODE, PROCESS])
+/// A series as it is stored.
+#[derive(Clone)]
+pub struct PackedSeries {
+    profile_type: ProfileType,
+    labels: Vec<u8>,
+    is_service: bool,
+    digest: digest::Digest,
+    /// The labels of its container, or else of its process name on its node. A pushed series has only its service for
+    /// sure.
+    owner: Vec<u8>,
+}
+
+impl PackedSeries {
+    pub fn new<'a>(
+        profile_type: ProfileType,
+        labels: impl Iterator<Item = (&'a str, &'a str)> + Clone,
+        is_service: bool,
+    ) -> Self {
+        let owner: &[&str] = if is_service {
+            &[SOURCE, NAMESPACE, SERVICE_NAME]
+        } else if is_pushed(&labels.clone().filter(|(name, _)| *name == SOURCE).collect()) {
+            &[SOURCE, SERVICE_NAME]
+        } else if labels.clone().any(|(name, _)| name == CONTAINER) {
+            &[NODE, NAMESPACE, POD, CONTAINER]
+        } else {
+            &[NODE, PROCESS]
+        };
+        let (owner, labels) = (
+            pack_labels(labels.clone().filter(|(name, _)| owner.contains(name))),
+            pack_labels(labels),
+        );
+        Self {
+            digest: digest::of_series(&profile_type, &labels, is_service),
+            profile_type,
+            labels,
+            is_service,
+            owner,
+        }
+    }
+
+    fn coarsened(&self, step: &quota::Step) -> Result<Self> {
+        let mut labels =
+            unpack_labels(&self.labels).ok_or_else(|| StorageError::damaged("a series"))?;
+        step.coarsen(&mut labels);
+        Ok(Self::new(self.profile_type.clone(), labels.iter(), self.is_service))
+    }
+
+    /// As the text of an array.
+    fn label_keys(&self) -> String {
+        let labels = unpack_labels(&self.labels).unwrap_or_default();
+        let keys: Vec<_> =
+            labels.iter().map(|(name, value)| label_key(name, value).to_string()).collect();
+        format!("{{{}}}", keys.join(","))
     }
 }
 
 /// A series on its way into the dictionary.
-struct Candidate {
+struct Candidate<'a> {
     owner_id: i64,
-    series: Series,
+    series: Cow<'a, PackedSeries>,
 }
 
 impl Dictionary {
+    /// They have no quota, as each stands for series that were within theirs.
+    pub async fn intern_service_series(
+        &self,
+        connection: &mut PgConnection,
+        occasion: Occasion,
+        series: Vec<&PackedSeries>,
+    ) -> Result<InternedSeries> {
+        let (owners, candidates) = self.intern_owners(connection, occasion, series, true).await?;
+        let (distinct, mut rows) = self.find_series(connection, occasion, &candidates).await?;
+        let ids =
+            self.write_series(connection, occasion, &mut rows, &candidates, &distinct).await?;
+        Ok(InternedSeries { owners, series: rows, ids, coarsened: 0 })
+    }
+
     pub(super) async fn intern_series(
         &self,
         connection: &mut PgConnection,
-        era: Era,
-        profile: &Profile,
+        occasion: Occasion,
+        series: Vec<&PackedSeries>,
         new_series_per_hour: u32,
     ) -> Result<InternedSeries> {
-        let used: IndexSet<SeriesId> = profile.samples().map(|sample| sample.series).collect();
-        let mut owner_labels = IndexSet::new();
-        let owner_indexes: Vec<usize> = used
-            .iter()
-            .map(|&id| owner_labels.insert_full(owner(&profile.get_series(id).labels)).0)
-            .collect();
-        let owners = self.intern_owners(connection, era, &owner_labels).await?;
-
-        let mut candidates: Vec<Candidate> = (used.iter().zip(owner_indexes))
-            .map(|(&id, owner)| Candidate {
-                owner_id: owners.id(owner),
-                series: profile.get_series(id).clone(),
-            })
-            .collect();
-        let mut distinct = Distinct::new(&candidates);
-        let mut rows = self.series.find(connection, era, distinct.digests()).await?;
+        let (owners, mut candidates) =
+            self.intern_owners(connection, occasion, series, false).await?;
+        let (mut distinct, mut rows) = self.find_series(connection, occasion, &candidates).await?;
 
         // Candidates that may still have to give up labels. After the first round, only those just refused.
         let mut in_question = vec![true; candidates.len()];
@@ -81,88 +132,100 @@ impl Dictionary {
             for (index, candidate) in candidates.iter_mut().enumerate() {
                 in_question[index] = refused.contains(&distinct.rows[index]);
                 if in_question[index] {
-                    step.coarsen(&mut candidate.series.labels);
+                    candidate.series = Cow::Owned(candidate.series.coarsened(step)?);
                 }
             }
             coarsened = coarsened.max(refused.len());
-            distinct = Distinct::new(&candidates);
-            rows = self.series.find(connection, era, distinct.digests()).await?;
+            (distinct, rows) = self.find_series(connection, occasion, &candidates).await?;
         }
-
-        self.write_series(connection, era, &mut rows, |row| &candidates[distinct.first(row)])
-            .await?;
-        let keys = candidates
-            .iter()
-            .zip(&distinct.rows)
-            .map(|(one, &row)| (one.owner_id, SeriesKey(rows.id(row))));
-        Ok(InternedSeries {
-            ids: used.into_iter().zip(keys).collect(),
-            owners,
-            series: rows,
-            coarsened,
-        })
+        let ids =
+            self.write_series(connection, occasion, &mut rows, &candidates, &distinct).await?;
+        Ok(InternedSeries { owners, series: rows, ids, coarsened })
     }
 
-    async fn intern_owners(
+    async fn intern_owners<'a>(
         &self,
         connection: &mut PgConnection,
-        era: Era,
-        owners: &IndexSet<Labels>,
-    ) -> Result<Rows> {
-        let mut rows = self
-            .owners
-            .find(connection, era, owners.iter().map(digest::of_owner).collect())
-            .await?;
+        occasion: Occasion,
+        series: Vec<&'a PackedSeries>,
+        is_service: bool,
+    ) -> Result<(Rows, Vec<Candidate<'a>>)> {
+        let mut owners = IndexSet::<_, foldhash::fast::RandomState>::default();
+        let indexes: Vec<usize> =
+            series.iter().map(|it| owners.insert_full(&it.owner[..]).0).collect();
+        let digests = owners.iter().map(|labels| digest::of_owner(labels, is_service)).collect();
+        let mut rows = self.owners.find(connection, occasion, Marking::Today, digests).await?;
         self.owners.reserve_ids(connection, &mut rows).await?;
-        if let Some(upsert) = self.owners.upsert(era, &rows, &[("labels", "bytea")]) {
-            let upsert = upsert.bind(rows.column(|index| pack_labels(owners[index].iter())));
+        if let Some(upsert) = self.owners.upsert(occasion, &rows, &[("labels", "bytea")]) {
+            let upsert = upsert.bind(rows.column(|index| owners[index]));
             rows.write(connection, upsert).await?;
         }
-        Ok(rows)
+        let candidate =
+            |(series, owner)| Candidate { owner_id: rows.id(owner), series: Cow::Borrowed(series) };
+        let candidates = series.into_iter().zip(indexes).map(candidate).collect();
+        Ok((rows, candidates))
     }
 
-    async fn write_series<'a>(
+    async fn find_series(
         &self,
         connection: &mut PgConnection,
-        era: Era,
+        occasion: Occasion,
+        candidates: &[Candidate<'_>],
+    ) -> Result<(Distinct, Rows)> {
+        let distinct = Distinct::new(candidates);
+        let rows =
+            self.series.find(connection, occasion, Marking::Staggered, distinct.digests()).await?;
+        Ok((distinct, rows))
+    }
+
+    /// Gives each candidate's owner and id.
+    async fn write_series(
+        &self,
+        connection: &mut PgConnection,
+        occasion: Occasion,
         rows: &mut Rows,
-        candidate: impl Fn(usize) -> &'a Candidate,
-    ) -> Result<()> {
+        candidates: &[Candidate<'_>],
+        distinct: &Distinct,
+    ) -> Result<Vec<(i64, SeriesKey)>> {
         self.series.reserve_ids(connection, rows).await?;
         let columns = [
             ("owner_id", "bigint"),
+            ("is_service", "boolean"),
             ("profile_type", "text"),
             ("labels", "bytea"),
             ("label_keys", "bigint[]"),
         ];
-        let Some(upsert) = self.series.upsert(era, rows, &columns) else { return Ok(()) };
-        let label_keys = |labels: &Labels| {
-            let keys: Vec<_> =
-                labels.iter().map(|(name, value)| label_key(name, value).to_string()).collect();
-            format!("{{{}}}", keys.join(","))
-        };
-        let upsert = upsert
-            .bind(rows.column(|row| candidate(row).owner_id))
-            .bind(rows.column(|row| candidate(row).series.profile_type.id()))
-            .bind(rows.column(|row| pack_labels(candidate(row).series.labels.iter())))
-            .bind(rows.column(|row| label_keys(&candidate(row).series.labels)));
-        rows.write(connection, upsert).await
+        let candidate = |row| &candidates[distinct.first(row)];
+        if let Some(upsert) = self.series.upsert(occasion, rows, &columns) {
+            let upsert = upsert
+                .bind(rows.column(|row| candidate(row).owner_id))
+                .bind(rows.column(|row| candidate(row).series.is_service))
+                .bind(rows.column(|row| candidate(row).series.profile_type.id()))
+                .bind(rows.column(|row| &candidate(row).series.labels[..]))
+                .bind(rows.column(|row| candidate(row).series.label_keys()));
+            rows.write(connection, upsert).await?;
+        }
+        Ok(candidates
+            .iter()
+            .zip(&distinct.rows)
+            .map(|(it, &row)| (it.owner_id, SeriesKey(rows.id(row))))
+            .collect())
     }
 }
 
 /// Maps candidates to rows. Coarsening makes several candidates the same series, and they then share a row.
 struct Distinct {
     /// For each row, its digest and its first candidate.
-    firsts: IndexMap<digest::Digest, usize>,
+    firsts: IndexMap<digest::Digest, usize, foldhash::fast::RandomState>,
     /// For each candidate, its row.
     rows: Vec<usize>,
 }
 
 impl Distinct {
     fn new(candidates: &[Candidate]) -> Self {
-        let (mut firsts, mut rows) = (IndexMap::new(), Vec::new());
+        let (mut firsts, mut rows) = (IndexMap::default(), Vec::new());
         for (index, candidate) in candidates.iter().enumerate() {
-            let entry = firsts.entry(digest::of_series(&candidate.series));
+            let entry = firsts.entry(candidate.series.digest);
             rows.push(entry.index());
             entry.or_insert(index);
         }

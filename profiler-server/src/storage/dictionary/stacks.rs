@@ -1,75 +1,185 @@
-//! Interns frames, and stacks as a prefix tree.
+//! Interns frames, and stacks as a prefix tree whose edges are runs of frames.
+//!
+//! A row is marked only along with its prefixes and their frames. So a stack whose mark is recent needs no look at
+//! either, and nearly all of a batch costs one look at the cache for each sample.
 
-use profiler_model::{Profile, StackId};
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+use profiler_model::{FlatProfile, FrameId, StackId};
 use sqlx::PgConnection;
 
-use super::{Dictionary, Era, StackDigests, table::Rows};
-use crate::storage::{Result, StackKey};
+use super::{
+    Dictionary, Occasion,
+    digest::{Digest, StackDigests},
+    marks::Marking,
+    table::Rows,
+};
+use crate::storage::{Result, StackKey, packing::put_varint};
 
-/// The empty stack has no row, so the rows start at stack 1.
-pub fn key(stacks: &Rows, stack: StackId) -> StackKey {
-    stack.index().checked_sub(1).map_or(StackKey::EMPTY, |index| StackKey(stacks.id(index)))
+/// A row's prefix ends at a multiple of this depth. A row for every frame would spend far more on Postgres's headers
+/// and indexes than on frames, and a row with the whole stack would repeat the many frames that stacks share.
+const EDGE_FRAMES: usize = 16;
+
+pub struct InternedStacks {
+    pub frames: Rows,
+    pub rows: Rows,
+    /// By the profile's stack ids. Only those of the stacks with a sample are sure to be there.
+    pub keys: Vec<StackKey>,
+}
+
+/// The edge that ends in a stack.
+struct Edge {
+    prefix: StackId,
+    /// Leaf first, as positions among the frames' rows.
+    frames: Vec<usize>,
 }
 
 impl Dictionary {
-    pub(super) async fn intern_frames(
+    pub(super) async fn intern_stacks(
         &self,
         connection: &mut PgConnection,
-        era: Era,
-        profile: &Profile,
+        occasion: Occasion,
+        profile: &FlatProfile,
         digests: &StackDigests,
+    ) -> Result<InternedStacks> {
+        // The empty stack has neither a digest nor a row.
+        let digest = |stack: &StackId| digests.stacks[stack.index() - 1];
+        let sampled: Vec<StackId> = profile
+            .samples()
+            .iter()
+            .map(|it| it.stack)
+            .filter(|&it| it != StackId::EMPTY)
+            .collect();
+        let cached = self.stacks.cached(
+            occasion,
+            Marking::Staggered,
+            &sampled.iter().map(digest).collect::<Vec<_>>(),
+        );
+
+        // A batch may list a stack or a frame twice, so they are told apart by their digests.
+        let prefixes = prefixes(profile);
+        let mut needed = IndexMap::<Digest, StackId, RandomState>::default();
+        for (&(mut stack), _) in sampled.iter().zip(&cached).filter(|(_, id)| id.is_none()) {
+            while stack != StackId::EMPTY && needed.insert(digest(&stack), stack).is_none() {
+                stack = prefixes[stack.index()];
+            }
+        }
+        let mut rows = self
+            .stacks
+            .find(connection, occasion, Marking::Today, needed.keys().copied().collect())
+            .await?;
+        let id = |rows: &Rows, stack: StackId| {
+            let row = Some(&stack)
+                .filter(|&&it| it != StackId::EMPTY)
+                .map(digest)
+                .and_then(|it| needed.get_index_of(&it));
+            row.map_or(StackKey::EMPTY.0, |row| rows.id(row))
+        };
+
+        let mut used = IndexMap::<Digest, FrameId, RandomState>::default();
+        let edges = rows.column(|row| {
+            let prefix = prefixes[needed[row].index()];
+            let frames = leaf_first(profile, needed[row], prefix)
+                .map(|frame| used.insert_full(digests.frames[frame.index()], frame).0);
+            Edge { prefix, frames: frames.collect() }
+        });
+        let frames = self.intern_frames(connection, occasion, profile, &used).await?;
+
+        let prefix_ids =
+            |rows: &Rows| -> Vec<i64> { edges.iter().map(|edge| id(rows, edge.prefix)).collect() };
+        self.stacks.reserve_ids(connection, &mut rows).await?;
+        if let Some(upsert) =
+            self.stacks.upsert(occasion, &rows, &[("prefix_id", "bigint"), ("frame_ids", "bytea")])
+        {
+            let written = prefix_ids(&rows);
+            let frame_ids: Vec<_> = edges.iter().map(|edge| edge.pack(&frames)).collect();
+            rows.write(connection, upsert.bind(&written).bind(frame_ids)).await?;
+            mend(connection, &rows, &written, &prefix_ids(&rows)).await?;
+        }
+        let mut keys = vec![StackKey::EMPTY; prefixes.len()];
+        for (stack, cached) in sampled.into_iter().zip(cached) {
+            keys[stack.index()] = StackKey(cached.unwrap_or_else(|| id(&rows, stack)));
+        }
+        Ok(InternedStacks { frames, rows, keys })
+    }
+
+    async fn intern_frames(
+        &self,
+        connection: &mut PgConnection,
+        occasion: Occasion,
+        profile: &FlatProfile,
+        frames: &IndexMap<Digest, FrameId, RandomState>,
     ) -> Result<Rows> {
-        let mut rows = self.frames.find(connection, era, digests.frames.clone()).await?;
+        let mut rows = self
+            .frames
+            .find(connection, occasion, Marking::Today, frames.keys().copied().collect())
+            .await?;
         self.frames.reserve_ids(connection, &mut rows).await?;
         if let Some(upsert) =
-            self.frames.upsert(era, &rows, &[("kind", "smallint"), ("name", "bytea")])
+            self.frames.upsert(occasion, &rows, &[("kind", "smallint"), ("name", "bytea")])
         {
-            let frames: Vec<_> = profile.frames().map(|(_, frame)| frame).collect();
             let upsert = upsert
-                .bind(rows.column(|index| i16::from(frames[index].kind.code())))
-                .bind(rows.column(|index| frames[index].name.as_bytes()));
+                .bind(rows.column(|row| i16::from(profile.frame(frames[row]).1.code())))
+                .bind(rows.column(|row| profile.frame(frames[row]).0.as_bytes()));
             rows.write(connection, upsert).await?;
         }
         Ok(rows)
     }
+}
 
-    /// Every prefix is marked as used along with its stacks, so a prefix is never older than a stack that needs it.
-    pub(super) async fn intern_stacks(
-        &self,
-        connection: &mut PgConnection,
-        era: Era,
-        profile: &Profile,
-        digests: &StackDigests,
-        frames: &Rows,
-    ) -> Result<Rows> {
-        let mut rows = self.stacks.find(connection, era, digests.stacks.clone()).await?;
-        self.stacks.reserve_ids(connection, &mut rows).await?;
-        let Some(upsert) =
-            self.stacks.upsert(era, &rows, &[("prefix_id", "bigint"), ("frame_id", "bigint")])
-        else {
-            return Ok(rows);
-        };
-        let stacks: Vec<_> = profile.stacks().map(|(_, prefix, leaf)| (prefix, leaf)).collect();
-        let written_prefixes = rows.column(|index| key(&rows, stacks[index].0).0);
-        let upsert = upsert
-            .bind(&written_prefixes)
-            .bind(rows.column(|index| frames.id(stacks[index].1.index())));
-        rows.write(connection, upsert).await?;
-
-        // Where a rival got to a prefix first, its children point at an id that was reserved and never used.
-        // This transaction holds their locks, and mends them before anyone else can see them.
-        let actual = rows.column(|index| (rows.id(index), key(&rows, stacks[index].0).0));
-        let astray = actual
-            .into_iter()
-            .zip(written_prefixes)
-            .filter(|((_, actual), written)| actual != written);
-        let (ids, prefixes): (Vec<i64>, Vec<i64>) = astray.map(|(actual, _)| actual).unzip();
-        if !ids.is_empty() {
-            let mend = "UPDATE stacks SET prefix_id = actual.prefix_id
-                        FROM unnest($1::bigint[], $2::bigint[]) AS actual (id, prefix_id)
-                        WHERE stacks.id = actual.id AND stacks.prefix_id <> actual.prefix_id";
-            sqlx::query(mend).bind(ids).bind(prefixes).execute(connection).await?;
-        }
-        Ok(rows)
+/// For each stack, the prefix that its row would have.
+fn prefixes(profile: &FlatProfile) -> Vec<StackId> {
+    let (mut prefixes, mut depths) = (vec![StackId::EMPTY], vec![0]);
+    for &(parent, _) in profile.stacks() {
+        let depth = depths[parent.index()];
+        prefixes.push(if depth == 0 { parent } else { prefixes[parent.index()] });
+        depths.push((depth + 1) % EDGE_FRAMES);
     }
+    prefixes
+}
+
+/// The frames of `stack` that `prefix` lacks.
+fn leaf_first(
+    profile: &FlatProfile,
+    mut stack: StackId,
+    prefix: StackId,
+) -> impl Iterator<Item = FrameId> {
+    std::iter::from_fn(move || {
+        let leaf;
+        (stack, leaf) = (stack != prefix).then(|| profile.stacks()[stack.index() - 1])?;
+        Some(leaf)
+    })
+}
+
+impl Edge {
+    fn pack(&self, frames: &Rows) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(3 * self.frames.len());
+        for &row in self.frames.iter().rev() {
+            put_varint(frames.id(row).unsigned_abs(), &mut bytes);
+        }
+        bytes
+    }
+}
+
+/// Where a rival got to a prefix first, its children point at an id that was reserved and never used. This transaction
+/// holds their locks, and mends them before anyone else can see them.
+async fn mend(
+    connection: &mut PgConnection,
+    rows: &Rows,
+    written: &[i64],
+    actual: &[i64],
+) -> Result<()> {
+    let astray = rows
+        .unwritten()
+        .zip(actual.iter().zip(written))
+        .filter(|(_, (actual, written))| actual != written);
+    let (ids, prefixes): (Vec<i64>, Vec<i64>) =
+        astray.map(|(row, (&actual, _))| (rows.id(row), actual)).unzip();
+    if !ids.is_empty() {
+        let mend = "UPDATE stacks SET prefix_id = actual.prefix_id
+                    FROM unnest($1::bigint[], $2::bigint[]) AS actual (id, prefix_id)
+                    WHERE stacks.id = ANY($1) AND stacks.id = actual.id";
+        sqlx::query(mend).bind(ids).bind(prefixes).execute(connection).await?;
+    }
+    Ok(())
 }

@@ -6,8 +6,9 @@ use foldhash::HashMap;
 use sqlx::{AssertSqlSafe, PgConnection, Postgres, postgres::PgArguments, query::QueryAs};
 
 use super::{
-    cache::{Cache, Era},
+    cache::{Cache, Known},
     digest::Digest,
+    marks::{Marking, Occasion},
 };
 use crate::storage::Result;
 
@@ -19,8 +20,8 @@ pub struct Table {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
     Cached,
-    /// Marked as used today. Clean-up leaves such a row alone, so it needs no lock.
-    Fresh,
+    /// Marked as used on this day, which is recent enough. Clean-up leaves such a row alone, so it needs no lock.
+    Fresh(i32),
     Stale,
     Missing,
 }
@@ -40,18 +41,31 @@ impl Table {
         Self { name, cache: Cache::new(cache_entries) }
     }
 
+    /// The ids of the rows that are known to need no new mark.
+    pub fn cached(
+        &self,
+        occasion: Occasion,
+        marking: Marking,
+        digests: &[Digest],
+    ) -> Vec<Option<i64>> {
+        let known = self.cache.get(occasion.era, digests).into_iter().zip(digests);
+        let id = |(known, &digest): (Option<Known>, _)| {
+            known.filter(|it| occasion.accepts(marking, digest, it.last_used_day)).map(|it| it.id)
+        };
+        known.map(id).collect()
+    }
+
     /// Asks the cache, and then the database. It takes no lock.
     pub async fn find(
         &self,
         connection: &mut PgConnection,
-        era: Era,
+        occasion: Occasion,
+        marking: Marking,
         digests: Vec<Digest>,
     ) -> Result<Rows> {
-        let cached = self.cache.get(era, &digests);
-        let (ids, states) = cached
-            .iter()
-            .map(|id| id.map_or((0, State::Missing), |id| (id, State::Cached)))
-            .unzip();
+        let cached = self.cached(occasion, marking, &digests).into_iter();
+        let (ids, states) =
+            cached.map(|id| id.map_or((0, State::Missing), |id| (id, State::Cached))).unzip();
         let mut rows = Rows { digests, ids, states };
         let unknown = rows.positions(rows.missing());
         if !unknown.is_empty() {
@@ -64,8 +78,12 @@ impl Table {
             let found: Vec<(Digest, i64, i32)> = query.fetch_all(connection).await?;
             for (digest, id, last_used_day) in found {
                 rows.ids[unknown[&digest]] = id;
-                rows.states[unknown[&digest]] =
-                    if last_used_day >= era.day { State::Fresh } else { State::Stale };
+                rows.states[unknown[&digest]] = if occasion.accepts(marking, digest, last_used_day)
+                {
+                    State::Fresh(last_used_day)
+                } else {
+                    State::Stale
+                };
             }
         }
         Ok(rows)
@@ -87,9 +105,12 @@ impl Table {
     }
 
     /// The upsert, if there is anything to write. Each of the table's own columns is given as its name and type.
+    ///
+    /// Columns that hold ids are written to a stale row too. Clean-up may have removed what they pointed to, which
+    /// then came back under another id.
     pub fn upsert<'q>(
         &self,
-        era: Era,
+        occasion: Occasion,
         rows: &Rows,
         columns: &[(&str, &str)],
     ) -> Option<Upsert<'q>> {
@@ -104,15 +125,21 @@ impl Table {
             values.push(format!("{name}::{sql_type}"));
         }
         let (names, arrays, values) = (names.join(", "), arrays.join(", "), values.join(", "));
+        let links =
+            columns.iter().filter(|(name, _)| name.ends_with("_id") || name.ends_with("_ids"));
+        let links = links
+            .map(|(name, _)| format!(", {name} = excluded.{name}"))
+            .collect::<Vec<_>>()
+            .concat();
         let statement = format!(
             "INSERT INTO {table} (last_used_day, id, digest, {names})
              SELECT $1, id, digest, {values}
              FROM unnest($2::bigint[], $3::uuid[], {arrays}) AS new (id, digest, {names})
              ORDER BY digest
-             ON CONFLICT (digest) DO UPDATE SET last_used_day = greatest({table}.last_used_day, $1)
+             ON CONFLICT (digest) DO UPDATE SET last_used_day = greatest({table}.last_used_day, $1){links}
              RETURNING digest, id"
         );
-        let upsert = sqlx::query_as(AssertSqlSafe(statement)).bind(era.day);
+        let upsert = sqlx::query_as(AssertSqlSafe(statement)).bind(occasion.day());
         Some(
             upsert
                 .bind(rows.column(|index| rows.ids[index]))
@@ -120,9 +147,16 @@ impl Table {
         )
     }
 
-    pub fn remember(&self, era: Era, rows: &Rows) {
-        let learned = rows.having(|state| state != State::Cached);
-        self.cache.put(era, learned.map(|index| (rows.digests[index], rows.ids[index])));
+    pub fn remember(&self, occasion: Occasion, rows: &Rows) {
+        let learned = rows.states.iter().enumerate().filter_map(|(index, state)| {
+            let last_used_day = match *state {
+                State::Cached => return None,
+                State::Fresh(day) => day,
+                State::Stale | State::Missing => occasion.day(),
+            };
+            Some((rows.digests[index], Known { id: rows.ids[index], last_used_day }))
+        });
+        self.cache.put(occasion.era, learned);
     }
 }
 
@@ -150,7 +184,8 @@ impl Rows {
         Ok(())
     }
 
-    fn unwritten(&self) -> impl Iterator<Item = usize> {
+    /// The rows that are missing, or need a new mark.
+    pub fn unwritten(&self) -> impl Iterator<Item = usize> {
         self.having(|state| matches!(state, State::Stale | State::Missing))
     }
 

@@ -1,6 +1,6 @@
 //! Stores what a batch adds to its captures, in the batch's own transaction, so that it too counts exactly once.
 
-use profiler_model::{Batch, CaptureMark, Selector};
+use profiler_model::{Batch, CaptureMark, FlatProfile, Selector};
 use sqlx::PgConnection;
 use uuid::Uuid;
 
@@ -34,7 +34,7 @@ impl Filter {
 
 impl Storage {
     /// One for each capture that the batch is marked with and whose agent was asked, in the order of their ids.
-    pub async fn capture_filters(&self, batch: &Batch) -> Result<Vec<Filter>> {
+    pub async fn capture_filters(&self, batch: &Batch<FlatProfile>) -> Result<Vec<Filter>> {
         let rows: Vec<(i64, String, Option<i32>)> = sqlx::query_as(
             "SELECT id, query, depth FROM captures JOIN capture_agents ON capture_id = id
              WHERE id = ANY($1) AND instance = $2 ORDER BY id",

@@ -6,65 +6,98 @@ use sqlx::{AssertSqlSafe, Row, postgres::PgRow};
 
 use super::{Selection, Snapshot};
 use crate::{
-    clock::{self, NANOS_PER_DAY, NANOS_PER_SECOND},
+    clock::{NANOS_PER_DAY, NANOS_PER_SECOND},
     storage::{
-        Result, SeriesKey, StackKey,
-        chunk::{self, PayloadReader, SeriesTotal},
+        Result,
+        chunk::{self, Entry, PayloadReader, Run},
+        dictionary::end_of_use,
+        rollup::Stage,
+        tier::{self, Piece, Tier, round_down},
     },
 };
 
 /// The search for the latest window steps back by slices that double, from the first length to the last.
 const FIRST_SLICE_NANOS: i64 = 60 * NANOS_PER_SECOND;
-const LAST_SLICE_NANOS: i64 = NANOS_PER_DAY / 4;
+const LAST_SLICE_NANOS: i64 = NANOS_PER_DAY;
+
+/// A chunk, and for each of its runs the position of its series in the selection, if the run counts.
+struct Found<'a> {
+    row: &'a PgRow,
+    runs: &'a [Run],
+    positions: &'a [Option<usize>],
+}
+
+impl Found<'_> {
+    fn counted(&self) -> impl Iterator<Item = (&Run, usize)> {
+        self.runs.iter().zip(self.positions).filter_map(|(run, position)| Some((run, (*position)?)))
+    }
+}
+
+/// One table's chunks of some owners.
+struct Source<'a> {
+    table: &'static str,
+    /// Follows the other conditions.
+    filter: String,
+    owners: &'a [i64],
+    /// The windows that count.
+    range: TimeRange,
+}
 
 impl Snapshot {
-    /// Calls `visit` with each selected series' total in each window. It reads no payload.
-    /// Returns the span of those windows.
+    /// Calls `visit` with each selected series' total in each window, where a rollup counts as one window. It reads
+    /// no payload. Returns the span of those windows.
     pub async fn scan_totals(
         &mut self,
         selection: &Selection,
-        mut visit: impl FnMut(TimeRange, SeriesKey, u64),
+        mut visit: impl FnMut(TimeRange, usize, u64),
     ) -> Result<Option<TimeRange>> {
-        self.scan(selection, selection.range, "", |window, totals, _| {
-            for total in totals.iter().filter(|total| selection.series.contains_key(&total.series))
-            {
-                visit(window, total.series, total.total);
-            }
-            Ok(())
+        self.scan(selection, &selection.pieces, "", |found| {
+            found.counted().for_each(|(run, series)| visit(run.window, series, run.total));
+            Ok(true)
         })
         .await
     }
 
     /// Calls `visit` with each selected series' stacks and values in each window. Returns the span of those windows.
+    ///
+    /// Once `visit` returns false the scan ends early, and the snapshot is best dropped.
     pub async fn scan_samples(
         &mut self,
         selection: &Selection,
-        mut visit: impl FnMut(SeriesKey, &[(StackKey, u64)]),
+        mut visit: impl FnMut(usize, &[Entry]) -> bool,
     ) -> Result<Option<TimeRange>> {
         let mut reader = PayloadReader::default();
-        self.scan(selection, selection.range, ", payload", |_, totals, row| {
-            reader.read(totals, row.try_get("payload")?, |series, entries| {
-                if selection.series.contains_key(&series) {
-                    visit(series, entries);
+        self.scan(selection, &selection.pieces, ", payload", |found| {
+            let (mut positions, mut goes_on) = (found.positions.iter(), true);
+            reader.read(found.runs, found.row.try_get(3)?, |_, entries| {
+                if let Some(&Some(series)) = positions.next() {
+                    goes_on &= visit(series, entries);
                 }
-            })
+            })?;
+            Ok(goes_on)
         })
         .await
     }
 
-    /// The start of the latest window that holds a selected series. It reads no payload.
+    /// The start of the latest window before `until` that holds a selected series. It reads no payload. The selection
+    /// must be one of the finest tier.
     ///
     /// A container can outlive its job by weeks, so the search begins with the day of the series' last use.
-    pub async fn latest_window_start(&mut self, selection: &Selection) -> Result<Option<i64>> {
-        let end_of_use = (i64::from(selection.last_used_day) + 1) * NANOS_PER_DAY
-            + clock::nanos(clock::MAX_SKEW);
-        let mut until = selection.range.until_unix_nanos.min(end_of_use);
+    pub async fn latest_window_start(
+        &mut self,
+        selection: &Selection,
+        until: i64,
+    ) -> Result<Option<i64>> {
+        let mut until =
+            until.min(selection.range.until_unix_nanos).min(end_of_use(selection.last_used_day));
         let (mut length, mut latest) = (FIRST_SLICE_NANOS, None);
         while latest.is_none() && until > selection.range.from_unix_nanos {
             let from = selection.range.from_unix_nanos.max(until - length);
-            self.scan(selection, TimeRange::new(from, until), "", |window, _, _| {
-                latest = latest.max(Some(window.from_unix_nanos));
-                Ok(())
+            let pieces = tier::cover(TimeRange::new(from, until), self.floors, Tier::Windows);
+            self.scan(selection, &pieces, "", |found| {
+                latest =
+                    latest.max(found.counted().map(|(run, _)| run.window.from_unix_nanos).max());
+                Ok(true)
             })
             .await?;
             (until, length) = (from, LAST_SLICE_NANOS.min(2 * length));
@@ -72,35 +105,74 @@ impl Snapshot {
         Ok(latest)
     }
 
-    /// Visits the chunks that start within the range and hold a selected series.
+    /// Visits the chunks that hold a selected series within the pieces: those of each piece's tier, and those that are
+    /// still on their way to it.
     async fn scan(
         &mut self,
         selection: &Selection,
-        range: TimeRange,
+        pieces: &[Piece],
         more_columns: &'static str,
-        mut visit: impl FnMut(TimeRange, &[SeriesTotal], &PgRow) -> Result<()>,
+        mut visit: impl FnMut(&Found) -> Result<bool>,
     ) -> Result<Option<TimeRange>> {
-        let select = format!(
-            "SELECT start_ns, duration_ns, format, totals{more_columns} FROM chunks
-             WHERE owner_id = ANY($1) AND start_ns >= $2 AND start_ns < $3"
-        );
-        let mut rows = sqlx::query(AssertSqlSafe(select))
-            .bind(selection.owners())
-            .bind(range.from_unix_nanos)
-            .bind(range.until_unix_nanos)
-            .fetch(&mut *self.connection);
-
-        let mut covered: Option<TimeRange> = None;
-        while let Some(row) = rows.try_next().await? {
-            let totals = chunk::read_totals(row.try_get("format")?, row.try_get("totals")?)?;
-            if totals.iter().any(|total| selection.series.contains_key(&total.series)) {
-                let start: i64 = row.try_get("start_ns")?;
-                let window =
-                    TimeRange::new(start, start.saturating_add(row.try_get("duration_ns")?));
-                covered = Some(covered.map_or(window, |covered| covered.hull(window)));
-                visit(window, &totals, &row)?;
+        for piece in pieces {
+            self.read_from[piece.tier] =
+                self.read_from[piece.tier].min(piece.range.from_unix_nanos);
+        }
+        let owners = [false, selection.by_service].map(|of_services| selection.owners(of_services));
+        let (mut covered, mut runs, mut positions) = (None::<TimeRange>, Vec::new(), Vec::new());
+        for Source { table, filter, owners, range } in sources(pieces, &owners) {
+            let select = format!(
+                "SELECT start_ns, format, totals{more_columns} FROM {table}
+                 WHERE owner_id = ANY($1) AND start_ns >= $2 AND start_ns < $3{filter}"
+            );
+            let mut rows = sqlx::query(AssertSqlSafe(select))
+                .bind(owners)
+                .bind(round_down(range.from_unix_nanos, Tier::Windows.slot_nanos()))
+                .bind(range.until_unix_nanos)
+                .fetch(&mut *self.connection);
+            while let Some(row) = rows.try_next().await? {
+                chunk::read_totals(row.try_get(1)?, row.try_get(0)?, row.try_get(2)?, &mut runs)?;
+                positions.clear();
+                for runs in runs.chunk_by(|one, next| one.series == next.series) {
+                    let position =
+                        selection.members.get(&runs[0].series).map(|member| member.position);
+                    positions.extend(runs.iter().map(|run| {
+                        position.filter(|_| range.contains(run.window.from_unix_nanos))
+                    }));
+                }
+                let found = Found { row: &row, runs: &runs, positions: &positions };
+                let Some(span) = found.counted().map(|(run, _)| run.window).reduce(TimeRange::hull)
+                else {
+                    continue;
+                };
+                covered = Some(covered.map_or(span, |covered| covered.hull(span)));
+                if !visit(&found)? {
+                    return Ok(covered);
+                }
             }
         }
         Ok(covered)
     }
+}
+
+/// `owners` are those of the windows, and those of the rollups.
+fn sources<'a>(pieces: &[Piece], [of_windows, of_rollups]: &'a [Vec<i64>; 2]) -> Vec<Source<'a>> {
+    let queue = |stage: Stage, owners, range| Source {
+        table: "chunks",
+        filter: format!(" AND stage = {}", stage as i16),
+        owners,
+        range,
+    };
+    let whole = pieces.iter().map(|piece| piece.range).reduce(TimeRange::hull);
+    let mut sources: Vec<_> =
+        whole.map(|range| queue(Stage::Batches, of_windows, range)).into_iter().collect();
+    for &Piece { tier, range } in pieces {
+        let owners = if tier == Tier::Windows { of_windows } else { of_rollups };
+        sources.push(Source { table: tier.table(), filter: String::new(), owners, range });
+        let ahead =
+            [Stage::Services, Stage::Hours].into_iter().filter(|stage| stage.tier() <= tier);
+        sources.extend(ahead.map(|stage| queue(stage, owners, range)));
+    }
+    sources.retain(|source| !source.owners.is_empty());
+    sources
 }

@@ -1,52 +1,90 @@
-//! Reads for one query, all from one snapshot, so that a batch is seen whole or not at all.
+//! Reads for one query, all from one snapshot, so that a batch is seen whole or not at all, and once.
 
 mod chunks;
 mod extent;
+mod selection;
 mod series;
+mod stack_cache;
 mod stacks;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use sqlx::{AssertSqlSafe, Postgres, pool::PoolConnection};
+use sqlx::{AssertSqlSafe, Postgres, Row, pool::PoolConnection};
 
-pub use series::Selection;
+pub use selection::Selection;
+pub use series::{Search, Wanted};
+pub use stack_cache::{SharedStacks, StackCache};
 
-use super::{Result, Storage};
+use super::{
+    Result, Storage, StorageError,
+    dictionary::{ERA, Era},
+    retention::{self, FLOORS},
+    tier::{Floors, PerTier, Tier},
+};
 
 /// A read-only transaction.
 pub struct Snapshot {
+    storage: Arc<Storage>,
     connection: PoolConnection<Postgres>,
     oldest_kept_unix_nanos: i64,
+    era: Era,
+    floors: Floors,
+    /// The earliest instant that was read of each tier.
+    read_from: PerTier<i64>,
     finished: bool,
 }
 
 impl Storage {
-    /// Begins a snapshot. Postgres cancels any of its statements that runs longer than `timeout`.
-    pub async fn snapshot(&self, timeout: Duration) -> Result<Snapshot> {
-        let connection = self.readers.acquire().await?;
+    /// Begins a snapshot. Postgres cancels any of its statements that runs longer than `timeout`, or whose connection
+    /// is closed.
+    pub async fn snapshot(self: &Arc<Self>, timeout: Duration) -> Result<Snapshot> {
         let mut snapshot = Snapshot {
-            connection,
+            storage: Arc::clone(self),
+            connection: self.readers.acquire().await.map_err(|error| match error {
+                StorageError::Unavailable(cause) if self.reads_from_replica => {
+                    StorageError::Unavailable(format!("at --read-database-url, {cause}"))
+                }
+                other => other,
+            })?,
             oldest_kept_unix_nanos: self.oldest_kept_unix_nanos(),
+            era: Era::default(),
+            floors: Floors::default(),
+            read_from: PerTier([i64::MAX; 3]),
             finished: false,
         };
-        // Only a plan made for the actual times leaves the other partitions unopened and unlocked.
+        // Only a plan made for the actual times leaves the other partitions unopened and unlocked. The statistics of
+        // the queue and of new partitions are always out of date. Parallel workers would take ingest's CPUs.
         let begin = format!(
             "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
              SET LOCAL statement_timeout = {millis};
+             SET LOCAL client_connection_check_interval = 500;
              SET LOCAL plan_cache_mode = force_custom_plan;
+             SET LOCAL enable_seqscan = off;
+             SET LOCAL max_parallel_workers_per_gather = 0;
              SET LOCAL jit = off",
             millis = timeout.as_millis().clamp(1, i32::MAX.unsigned_abs().into()),
         );
         sqlx::raw_sql(AssertSqlSafe(begin)).execute(&mut *snapshot.connection).await?;
+        let state = sqlx::query(AssertSqlSafe(format!("SELECT {FLOORS}, {ERA}")));
+        let state = state.fetch_one(&mut *snapshot.connection).await?;
+        snapshot.floors = retention::floors(state.try_get(0)?)?;
+        snapshot.era = Era { postgres_started: state.try_get(1)?, schema: state.try_get(2)? };
+        snapshot.oldest_kept_unix_nanos =
+            snapshot.oldest_kept_unix_nanos.max(snapshot.floors[Tier::Hours]);
         Ok(snapshot)
     }
 }
 
 impl Snapshot {
-    /// Ends the transaction and gives the connection back.
+    /// Ends the transaction and gives the connection back. Only then is what was read known to be whole: a snapshot
+    /// does not keep a partition from being dropped before it is opened.
     pub async fn finish(mut self) -> Result<()> {
         sqlx::raw_sql("COMMIT").execute(&mut *self.connection).await?;
+        let floors = retention::read_floors(&mut self.connection).await?;
         self.finished = true;
+        if Tier::ALL.into_iter().any(|tier| self.read_from[tier] < floors[tier]) {
+            return Err(StorageError::Expired);
+        }
         Ok(())
     }
 }

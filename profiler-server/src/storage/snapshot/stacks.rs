@@ -1,75 +1,148 @@
 //! Turns stack ids back into frames and names.
 
-use foldhash::{HashMap, HashSet};
-use futures_util::TryStreamExt;
-use profiler_model::{FrameId, FrameKind, Profile, StackId};
+use std::ops::Range;
 
-use super::Snapshot;
-use crate::storage::{Result, StackKey, StorageError};
+use foldhash::HashSet;
+use futures_util::TryStreamExt;
+use profiler_model::FrameKind;
+use sqlx::Row;
+
+use super::{
+    Snapshot,
+    stack_cache::{SharedStacks, Stacks},
+};
+use crate::storage::{Result, StackKey, StorageError, packing::take_varint};
+
+/// How many stacks are loaded at a time. In between, other queries get their turn at the tree.
+const PORTION: usize = 32_768;
+
+fn damaged() -> StorageError {
+    StorageError::damaged("a stack")
+}
+
+/// Rows of `stacks` that the tree lacks.
+#[derive(Default)]
+struct Edges {
+    by_id: foldhash::HashMap<StackKey, (StackKey, Range<usize>)>,
+    frame_ids: Vec<i64>,
+}
 
 impl Snapshot {
-    /// Interns the stacks into `profile`. The answer has an entry for each of `keys`.
+    /// Gives a tree that has each of `keys`.
     pub async fn load_stacks(
         &mut self,
-        keys: &HashSet<StackKey>,
-        profile: &mut Profile,
-    ) -> Result<HashMap<StackKey, StackId>> {
-        // `UNION` visits a shared prefix once. `LIMIT` makes each step an index lookup, where the planner
-        // might otherwise scan the table once for every level.
-        let mut links: HashMap<StackKey, (StackKey, i64)> = sqlx::query_as::<_, (i64, i64, i64)>(
-            "WITH RECURSIVE needed AS (
-                 SELECT id, prefix_id, frame_id FROM stacks WHERE id = ANY($1)
-                 UNION
-                 SELECT prefix.* FROM needed, LATERAL (
-                     SELECT id, prefix_id, frame_id FROM stacks WHERE id = needed.prefix_id LIMIT 1
-                 ) AS prefix
-             )
-             SELECT * FROM needed",
-        )
-        .bind(keys.iter().map(|key| key.0).collect::<Vec<_>>())
-        .fetch(&mut *self.connection)
-        .map_ok(|(id, prefix, frame)| (StackKey(id), (StackKey(prefix), frame)))
-        .try_collect()
-        .await?;
-        let frames =
-            self.load_frames(links.values().map(|&(_, frame)| frame).collect(), profile).await?;
-
-        let damaged = || StorageError::damaged("a stack");
-        let mut stacks = HashMap::from_iter([(StackKey::EMPTY, StackId::EMPTY)]);
-        let mut path = Vec::new();
-        for mut key in keys.iter().copied() {
-            // Each link is taken out as it is followed, so even a cycle would end.
-            while !stacks.contains_key(&key) {
-                let (prefix, frame) = links.remove(&key).ok_or_else(damaged)?;
-                path.push((key, *frames.get(&frame).ok_or_else(damaged)?));
-                key = prefix;
+        keys: impl Iterator<Item = StackKey>,
+    ) -> Result<SharedStacks> {
+        let shared = self.storage.stacks.get(self.era);
+        let missing = lacking(&*shared.read().await, keys);
+        for portion in missing.chunks(PORTION) {
+            let edges = self.load_edges(&shared, portion).await?;
+            let frames = self.load_frames(&shared, &edges.frame_ids).await?;
+            let mut stacks = shared.write().await;
+            for (id, kind, name) in frames {
+                stacks.add_frame(id, &String::from_utf8_lossy(&name), kind);
             }
-            let mut stack = stacks[&key];
-            while let Some((key, frame)) = path.pop() {
-                stack = profile.extend_stack(stack, frame);
-                stacks.insert(key, stack);
-            }
+            let grown = edges.add_to(&mut stacks, portion);
+            self.storage.stacks.note_size(&shared, stacks.bytes());
+            grown.ok_or_else(damaged)?;
         }
-        Ok(stacks)
+        Ok(shared)
+    }
+
+    /// Climbs from the stacks toward the root, a level at a time, until it meets the tree.
+    async fn load_edges(&mut self, shared: &SharedStacks, keys: &[StackKey]) -> Result<Edges> {
+        let (mut edges, mut level) =
+            (Edges::default(), lacking(&*shared.read().await, keys.iter().copied()));
+        while !level.is_empty() {
+            // One value for all rows saves Postgres and the driver most of their work. The subquery keeps the planner from
+            // weighing every id.
+            let packed: Option<Vec<u8>> = sqlx::query_scalar(
+                "SELECT string_agg(int8send(id) || int8send(prefix_id) || int4send(length(frame_ids)) || frame_ids, '')
+                 FROM stacks WHERE id = ANY((SELECT $1)::bigint[])",
+            )
+            .bind(level.iter().map(|key| key.0).collect::<Vec<_>>())
+            .fetch_one(&mut *self.connection)
+            .await?;
+            let prefixes = edges.unpack(&packed.unwrap_or_default()).ok_or_else(damaged)?;
+            let unknown = prefixes.into_iter().filter(|prefix| !edges.by_id.contains_key(prefix));
+            level = lacking(&*shared.read().await, unknown);
+        }
+        Ok(edges)
     }
 
     async fn load_frames(
         &mut self,
-        ids: HashSet<i64>,
-        profile: &mut Profile,
-    ) -> Result<HashMap<i64, FrameId>> {
-        let mut rows = sqlx::query_as::<_, (i64, i16, Vec<u8>)>(
-            "SELECT id, kind, name FROM frames WHERE id = ANY($1)",
-        )
-        .bind(ids.into_iter().collect::<Vec<_>>())
-        .fetch(&mut *self.connection);
-        let mut frames = HashMap::default();
-        while let Some((id, code, name)) = rows.try_next().await? {
-            let kind = u8::try_from(code).ok().and_then(FrameKind::from_code);
-            let kind =
-                kind.ok_or_else(|| StorageError::newer(format_args!("frame kind {code}")))?;
-            frames.insert(id, profile.frame(&String::from_utf8_lossy(&name), kind));
+        shared: &SharedStacks,
+        ids: &[i64],
+    ) -> Result<Vec<(i64, FrameKind, Vec<u8>)>> {
+        let missing: HashSet<i64> = {
+            let stacks = shared.read().await;
+            ids.iter().copied().filter(|id| !stacks.frames.contains_key(id)).collect()
+        };
+        let mut frames = Vec::new();
+        if !missing.is_empty() {
+            let select = sqlx::query("SELECT id, kind, name FROM frames WHERE id = ANY($1)");
+            let mut rows = select.bind(Vec::from_iter(missing)).fetch(&mut *self.connection);
+            while let Some(row) = rows.try_next().await? {
+                let code: i16 = row.try_get(1)?;
+                let kind = u8::try_from(code).ok().and_then(FrameKind::from_code);
+                let kind =
+                    kind.ok_or_else(|| StorageError::newer(format_args!("frame kind {code}")))?;
+                frames.push((row.try_get(0)?, kind, row.try_get(2)?));
+            }
         }
         Ok(frames)
+    }
+}
+
+/// In the order of their ids, which is nearly that of their rows.
+fn lacking(stacks: &Stacks, keys: impl Iterator<Item = StackKey>) -> Vec<StackKey> {
+    let mut missing: Vec<StackKey> = keys.filter(|key| !stacks.ids.contains_key(key)).collect();
+    missing.sort_unstable();
+    missing.dedup();
+    missing
+}
+
+impl Edges {
+    /// Adds the rows, and gives their prefixes.
+    fn unpack(&mut self, mut bytes: &[u8]) -> Option<Vec<StackKey>> {
+        let mut prefixes = Vec::new();
+        while let Some((id, rest)) = bytes.split_first_chunk() {
+            let (prefix, rest) = rest.split_first_chunk()?;
+            let (length, rest) = rest.split_first_chunk()?;
+            let (mut frames, rest) = rest.split_at_checked(u32::from_be_bytes(*length) as usize)?;
+            let (first, prefix) = (self.frame_ids.len(), StackKey(i64::from_be_bytes(*prefix)));
+            while !frames.is_empty() {
+                self.frame_ids.push(take_varint(&mut frames)?.cast_signed());
+            }
+            self.by_id
+                .insert(StackKey(i64::from_be_bytes(*id)), (prefix, first..self.frame_ids.len()));
+            prefixes.push(prefix);
+            bytes = rest;
+        }
+        Some(prefixes)
+    }
+
+    fn add_to(mut self, stacks: &mut Stacks, keys: &[StackKey]) -> Option<()> {
+        let (mut path, mut run) = (Vec::new(), Vec::new());
+        for mut key in keys.iter().copied() {
+            let mut stack = loop {
+                if let Some(&known) = stacks.ids.get(&key) {
+                    break known;
+                }
+                // Each edge is taken out as it is followed, so even a cycle would end.
+                let (prefix, frames) = self.by_id.remove(&key)?;
+                path.push((std::mem::replace(&mut key, prefix), frames));
+            };
+            while let Some((key, frames)) = path.pop() {
+                run.clear();
+                for id in &self.frame_ids[frames] {
+                    run.push(*stacks.frames.get(id)?);
+                }
+                stack = stacks.tree.push(stack, &run);
+                stacks.ids.insert(key, stack);
+            }
+        }
+        Some(())
     }
 }

@@ -27,6 +27,16 @@ pub static T0: LazyLock<i64> = LazyLock::new(|| {
     (SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs().cast_signed() / 60 - 2) * 60
 });
 
+pub const HOUR: i64 = 3600;
+pub const DAY: i64 = 24 * HOUR;
+/// Makes a server roll up whatever is over at once.
+pub const EAGER: &str = "--rollup-delay=1ms";
+
+/// The start of the hour of [`T0`], in seconds after it.
+pub fn hour() -> i64 {
+    -(*T0 % HOUR)
+}
+
 /// Builds a 10 s batch of an agent of its own.
 pub struct Window(pub Batch);
 

@@ -130,6 +130,16 @@ impl Server {
         file.lines().next().unwrap().parse().unwrap()
     }
 
+    /// A program of the Postgres that this server runs.
+    pub fn postgres_tool(&self, name: &str) -> Command {
+        let program = fs::read_to_string(self.data_dir.join("postgres/postmaster.opts")).unwrap();
+        Command::new(Path::new(program.split(' ').next().unwrap()).with_file_name(name))
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn log(&self) -> String {
         fs::read_to_string(&self.log).unwrap()
     }

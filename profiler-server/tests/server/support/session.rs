@@ -3,7 +3,7 @@
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use tokio::runtime::{Builder, Runtime};
 
-use super::wait_until;
+use super::{T0, hour, wait_until};
 
 pub struct Session {
     connection: PgConnection,
@@ -29,14 +29,36 @@ impl Session {
 
     /// The rows of all tables together.
     pub fn rows(&mut self) -> i64 {
-        let tables = ["batches", "chunks", "owners", "series", "series_quotas", "frames", "stacks"];
+        let tables = [
+            "batches",
+            "chunks",
+            "rollup_work",
+            "owners",
+            "series",
+            "series_quotas",
+            "frames",
+            "stacks",
+        ];
         tables.iter().map(|table| self.number(&format!("SELECT count(*) FROM {table}"))).sum()
     }
 
-    /// Blocks every use of the table until [`release`](Self::release), once the partitions for now exist.
+    /// Waits until no chunk from before `second` is in one of the first `stages` stages of the rollups.
+    pub fn await_stages(&mut self, stages: u8, second: i64) {
+        let left = format!(
+            "SELECT count(*) FROM chunks WHERE stage < {stages} AND start_ns / 1000000000 < {second}"
+        );
+        wait_until("the rollups are done", || self.number(&left) == 0);
+    }
+
+    /// Waits until all from before the hour of [`T0`] is in every tier.
+    pub fn await_rollups(&mut self) {
+        self.await_stages(3, *T0 + hour());
+    }
+
+    /// Blocks every use of the table until [`release`](Self::release), once the first round of upkeep is over.
     pub fn hold(&mut self, table: &str) {
-        let partitions = "SELECT count(*) FROM pg_inherits WHERE inhparent = 'chunks'::regclass";
-        wait_until("there is a partition", || self.number(partitions) > 0);
+        let unswept = "SELECT count(*) FROM sweeps WHERE horizon_day = 0";
+        wait_until("upkeep is done", || self.number(unswept) == 0);
         self.run(&format!("BEGIN; LOCK TABLE {table}"));
     }
 

@@ -1,0 +1,163 @@
+//! Many nodes for a few minutes: how fast batches go in, and a query over a million stacks.
+
+use std::{
+    ops::Range,
+    path::Path,
+    sync::{Mutex, PoisonError},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use rustc_hash::FxHashSet;
+
+use crate::{
+    baseline::Baseline,
+    fleet::{Fleet, WINDOW_SECONDS, service_name},
+    report::{Report, Row},
+    server::Server,
+    timing::{in_parallel, percentile, timed, unix_seconds, wait_until},
+};
+
+/// The first window fills the dictionary. The next 30 are one slot of the rollups, and are sent as fast as they are
+/// taken. The rest are sent at the target's pace while that slot is rolled up.
+const FIRST: Range<u64> = 0..1;
+const UNPACED: Range<u64> = 1..31;
+const PACED: Range<u64> = 31..37;
+const BASELINE_WINDOWS: u64 = 3;
+const TARGET_RATE: u32 = 100;
+const SENDERS: usize = 16;
+const MILLION: usize = 1_000_000;
+
+/// Made before anything is timed, so that the simulator takes no CPU from the server.
+struct Prepared {
+    /// Window by window, and node by node.
+    batches: Vec<Vec<u8>>,
+    rows: Vec<Vec<u8>>,
+    /// Each service's stacks, and its total.
+    services: Vec<(FxHashSet<u64>, u64)>,
+}
+
+pub fn measure(program: &Path, folder: &Path, fleet: &Fleet, report: &mut Report) -> Result<()> {
+    // An hour that is over, so that every stage of the rollups is due.
+    let origin = (unix_seconds() / 3600 - 2) * 3600 + 300 - WINDOW_SECONDS;
+    eprintln!("Making {} windows of {} nodes", PACED.end, fleet.nodes);
+    let Prepared { batches, rows, services } = prepare(fleet, origin)?;
+    let mut server = Server::start(program, folder, &[])?;
+
+    let send = |windows: Range<u64>, pause: Duration| {
+        let (started, first) = (Instant::now(), windows.start * fleet.nodes);
+        let count = (windows.end - windows.start) * fleet.nodes;
+        let waits = in_parallel(SENDERS, count, |item| {
+            let due = started + pause * u32::try_from(item)?;
+            thread::sleep(due.saturating_duration_since(Instant::now()));
+            server.upload(&batches[usize::try_from(first + item)?])?;
+            Ok(due.elapsed().as_secs_f64())
+        })?;
+        anyhow::Ok((count as f64 / started.elapsed().as_secs_f64(), waits))
+    };
+    let (first_rate, _) = send(FIRST, Duration::ZERO)?;
+    server.await_rollups(origin + WINDOW_SECONDS)?;
+    let rollup_seconds = || server.metric("rollup_seconds_sum");
+    let before = rollup_seconds()?;
+    let (unpaced_rate, _) = send(UNPACED, Duration::ZERO)?;
+    wait_until("the rollups begin", || Ok(rollup_seconds()? > before))?;
+    let (paced_rate, waits) = send(PACED, Duration::from_secs(1) / TARGET_RATE)?;
+    let beside = rollup_seconds()? - before;
+    server.await_rollups(unix_seconds())?;
+
+    let rollups = (rollup_seconds()? - before) / ((PACED.end - UNPACED.start) * fleet.nodes) as f64;
+    let (highest, megabytes) = (1.0 / (1.0 / unpaced_rate + rollups), server.peak_megabytes()?);
+    let baseline_rate = baseline_rate(&server, &rows)?;
+    report.row(
+        Row::Ingest,
+        format!(
+            "Highest {highest:.0}/s with rollups, {unpaced_rate:.0}/s without; baseline {baseline_rate:.0}/s. Paced: \
+             {paced_rate:.0}/s, p99 {:.2} s. Peak {megabytes:.0} MB",
+            percentile(&waits, 99)
+        ),
+        highest >= TARGET_RATE.into() && paced_rate >= 0.99 * f64::from(TARGET_RATE) && megabytes < 1000.0,
+    );
+    let mut session = server.session()?;
+    report.note(format!(
+        "Ingest: {} windows of {} nodes and {} services, {:.0} kB a batch, with {} series and {} distinct stacks. The \
+         first window, which creates the series, went in at {first_rate:.0}/s. Rollups took {:.1} ms a batch, and ran \
+         for {beside:.0} s of the paced part. The database ended at {:.1} GB",
+        PACED.end,
+        fleet.nodes,
+        fleet.services,
+        batches.iter().map(Vec::len).sum::<usize>() as f64 / batches.len() as f64 / 1e3,
+        session.number("SELECT count(*) FROM series WHERE NOT is_service")?,
+        services.iter().map(|(stacks, _)| stacks.len()).sum::<usize>(),
+        rollups * 1e3,
+        session.number("pg_database_size('postgres')")? as f64 / 1e9,
+    ));
+    drop((batches, session));
+
+    let slots = origin / 300 * 300..(origin + PACED.end * WINDOW_SECONDS).next_multiple_of(300);
+    query_a_million(&mut server, &services, &slots, report)
+}
+
+fn prepare(fleet: &Fleet, origin: u64) -> Result<Prepared> {
+    let services = Mutex::new(vec![(FxHashSet::default(), 0); usize::try_from(fleet.services)?]);
+    let made =
+        in_parallel(thread::available_parallelism()?.get(), PACED.end * fleet.nodes, |item| {
+            let window = fleet.window(item % fleet.nodes, item / fleet.nodes, origin);
+            let rows = (item < BASELINE_WINDOWS * fleet.nodes).then(|| Baseline::encode(&window));
+            let mut batch = window.batch.encode();
+            batch.shrink_to_fit();
+            let mut services = services.lock().unwrap_or_else(PoisonError::into_inner);
+            for entry in window.entries {
+                let (stacks, total) = &mut services[usize::try_from(entry.service)?];
+                stacks.insert(entry.stack);
+                *total += entry.value;
+            }
+            Ok((batch, rows))
+        })?;
+    let (batches, rows): (Vec<_>, Vec<_>) = made.into_iter().unzip();
+    let services = services.into_inner().unwrap_or_else(PoisonError::into_inner);
+    Ok(Prepared { batches, rows: rows.into_iter().flatten().collect(), services })
+}
+
+/// Into an empty table, whose index fits in memory.
+fn baseline_rate(server: &Server, rows: &[Vec<u8>]) -> Result<f64> {
+    let baseline = Baseline::new(server)?;
+    baseline.index()?;
+    let load = |item| baseline.load(&rows[usize::try_from(item)?]);
+    let (_, seconds) = timed(|| in_parallel(SENDERS / 2, rows.len() as u64, load))?;
+    Ok(rows.len() as f64 / seconds)
+}
+
+/// Selects as many services as it takes. Their stacks lie scattered among the others'.
+fn query_a_million(
+    server: &mut Server,
+    services: &[(FxHashSet<u64>, u64)],
+    range: &Range<u64>,
+    report: &mut Report,
+) -> Result<()> {
+    let (mut names, mut stacks, mut total) = (Vec::new(), FxHashSet::default(), 0);
+    for (service, (own, time)) in (0..).zip(services) {
+        if stacks.len() < MILLION {
+            names.push(service_name(service));
+            stacks.extend(own.iter().copied());
+            total += time;
+        }
+    }
+    let selector = format!("{{service_name=~\"{}\"}}", names.join("|"));
+    server.restart_cold()?;
+    let cold = server.time_graph(&selector, range, total)?;
+    let warm: Vec<f64> =
+        (0..5).map(|_| server.time_graph(&selector, range, total)).collect::<Result<_>>()?;
+    let warm = percentile(&warm, 50);
+    report.row(
+        Row::MillionStacks,
+        format!("{} stacks: {warm:.2} s warm, {cold:.1} s cold", stacks.len()),
+        stacks.len() >= MILLION && warm <= 1.0 && cold <= 5.0,
+    );
+    report.note(format!(
+        "A million stacks: {} of those services, for all of their windows. The server's peak was {:.0} MB",
+        names.len(),
+        server.peak_megabytes()?
+    ));
+    Ok(())
+}

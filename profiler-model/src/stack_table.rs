@@ -1,0 +1,281 @@
+//! Stacks as a prefix tree whose edges are runs of frames, and the way from there to a [`CallTree`].
+//!
+//! Edges may begin alike, so the tree is cheap to add to, and only drawing merges them. That goes from the root
+//! outward, largest first, so a graph that will be pruned never looks at most of the frames.
+
+use std::collections::{BTreeMap, BinaryHeap};
+
+use foldhash::{HashMap, fast::RandomState};
+use indexmap::IndexSet;
+
+use crate::{
+    CallTree, Frame, FrameKind, Labels, Profile,
+    call_tree::{narrow, synthetic},
+};
+
+/// Stacks of a [`StackTable`] and their values, under the frames that [`StackTable::roots`] gives for each group.
+pub type Groups = BTreeMap<Vec<Frame>, Vec<(u32, u64)>>;
+
+/// Frames and stacks are numbered as they are added. Stack 0 is empty.
+pub struct StackTable {
+    frames: IndexSet<Frame, RandomState>,
+    /// Each stack's prefix, and where its own frames end in `runs`. They begin where those of the stack before end.
+    stacks: Vec<(u32, u32)>,
+    runs: Vec<u32>,
+}
+
+impl Default for StackTable {
+    fn default() -> Self {
+        Self { frames: IndexSet::default(), stacks: vec![(0, 0)], runs: Vec::new() }
+    }
+}
+
+/// Its stacks keep their numbers.
+impl From<&Profile> for StackTable {
+    fn from(profile: &Profile) -> Self {
+        let mut table = Self {
+            frames: profile.frames().map(|(_, frame)| frame.clone()).collect(),
+            ..Self::default()
+        };
+        for (_, prefix, leaf) in profile.stacks() {
+            table.push(narrow(prefix.index()), &[narrow(leaf.index())]);
+        }
+        table
+    }
+}
+
+impl StackTable {
+    /// A frame `name=value` for each name in `group_by`.
+    pub fn roots(labels: &Labels, group_by: &[String]) -> Vec<Frame> {
+        let root =
+            |name: &String| synthetic(&format!("{name}={}", labels.get(name).unwrap_or_default()));
+        group_by.iter().map(root).collect()
+    }
+
+    /// Interns a frame.
+    pub fn frame(&mut self, name: &str, kind: FrameKind) -> u32 {
+        narrow(self.frames.insert_full(Frame { name: name.into(), kind }).0)
+    }
+
+    /// Adds the stack in which `prefix` calls these frames, root first.
+    pub fn push(&mut self, prefix: u32, frames: &[u32]) -> u32 {
+        self.runs.extend(frames);
+        self.stacks.push((prefix, narrow(self.runs.len())));
+        narrow(self.stacks.len() - 1)
+    }
+
+    /// The memory that the stacks take, without the frames' names.
+    pub fn stack_bytes(&self) -> usize {
+        size_of_val(&self.stacks[..]) + size_of_val(&self.runs[..])
+    }
+
+    /// Leaves out what [`FlameGraph::prune`](crate::FlameGraph::prune) would drop with this limit or a lower one, and
+    /// leaves its result as it would be.
+    ///
+    /// The largest calls are drawn, with all that tie with the least of them. Their other children stay leaves, which
+    /// pruning then sums as `[other]`.
+    pub fn draw(&self, groups: Groups, max_nodes: Option<usize>) -> CallTree {
+        let used = Used::new(self, groups);
+        let mut tree = CallTree::new(used.edges[0].total);
+        let mut frames = HashMap::default();
+        let (mut drawn, mut least) = (0, u64::MAX);
+        // Each call that is still a leaf, and the edges that run through it. Without a limit the latest goes first,
+        // which keeps them few.
+        let mut leaves = BinaryHeap::from([(least, 0, vec![used.cursor(0)])]);
+        while let Some((total, call, mut cursors)) = leaves.pop() {
+            if max_nodes.is_some_and(|most| drawn > most) && total < least {
+                break;
+            }
+            (drawn, least) = (drawn + 1, total);
+            tree.set_self_time(call, used.step(&mut cursors));
+            while let Some(&Cursor { frame, .. }) = cursors.last() {
+                let first = cursors.partition_point(|cursor| cursor.frame < frame);
+                let below = if first == 0 {
+                    std::mem::take(&mut cursors)
+                } else {
+                    cursors.split_off(first)
+                };
+                let total =
+                    below.iter().fold(0, |sum: u64, cursor| sum.saturating_add(cursor.total));
+                let frame =
+                    *frames.entry(frame).or_insert_with(|| tree.frame(used.frame(frame).clone()));
+                leaves.push((max_nodes.map_or(0, |_| total), tree.call(call, frame, total), below));
+            }
+        }
+        tree
+    }
+}
+
+/// A stack that has a value, or leads to one.
+#[derive(Default)]
+struct Edge {
+    /// Its frames, as positions in the table's runs and then in `more_runs`.
+    run: [u32; 2],
+    prefix: u32,
+    /// A list of the edges that go on from this one. It ends with 0, which is the root.
+    first_child: u32,
+    next_sibling: u32,
+    self_time: u64,
+    total: u64,
+}
+
+/// A place on an edge.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Cursor {
+    /// The one that it passed last.
+    frame: u32,
+    edge: u32,
+    rest: [u32; 2],
+    total: u64,
+}
+
+/// The part of a table that one graph uses, and the frames that it puts at the roots.
+struct Used<'a> {
+    table: &'a StackTable,
+    edges: Vec<Edge>,
+    more_frames: IndexSet<Frame, RandomState>,
+    more_runs: Vec<u32>,
+}
+
+impl<'a> Used<'a> {
+    fn new(table: &'a StackTable, groups: Groups) -> Self {
+        let mut used = Self {
+            table,
+            edges: vec![Edge::default()],
+            more_frames: IndexSet::default(),
+            more_runs: Vec::new(),
+        };
+        // It starts as zeros, so a small graph touches few of its pages.
+        let (mut copies, mut path) = (vec![0; table.stacks.len()], Vec::new());
+        for (roots, mut samples) in groups {
+            // Edges of earlier groups are below this, so the copies need no clearing.
+            let group = used.add_frames(0, roots);
+            // In this order the table is read nearly front to back.
+            samples.sort_unstable_by_key(|&(stack, _)| stack);
+            for (stack, value) in samples {
+                let mut stack = stack as usize;
+                let base = if stack == 0 {
+                    used.add_frames(group, vec![synthetic(Frame::NO_STACK)])
+                } else {
+                    group
+                };
+                while stack != 0 && copies[stack] < group {
+                    path.push(stack);
+                    stack = table.stacks[stack].0 as usize;
+                }
+                let mut edge = if stack == 0 { base } else { copies[stack] };
+                while let Some(stack) = path.pop() {
+                    edge = used.add(edge, [table.stacks[stack - 1].1, table.stacks[stack].1]);
+                    copies[stack] = edge;
+                }
+                let self_time = &mut used.edges[edge as usize].self_time;
+                *self_time = self_time.saturating_add(value);
+            }
+        }
+        for index in (1..used.edges.len()).rev() {
+            let edge = &mut used.edges[index];
+            edge.total = edge.total.saturating_add(edge.self_time);
+            let (prefix, total) = (edge.prefix as usize, edge.total);
+            used.edges[prefix].total = used.edges[prefix].total.saturating_add(total);
+            used.edges[index].next_sibling =
+                std::mem::replace(&mut used.edges[prefix].first_child, narrow(index));
+        }
+        used
+    }
+
+    fn add(&mut self, prefix: u32, run: [u32; 2]) -> u32 {
+        self.edges.push(Edge { run, prefix, ..Edge::default() });
+        narrow(self.edges.len() - 1)
+    }
+
+    fn add_frames(&mut self, prefix: u32, frames: Vec<Frame>) -> u32 {
+        let (known, start) = (&self.table.frames, self.table.runs.len() + self.more_runs.len());
+        let end = start + frames.len();
+        for frame in frames {
+            let index = known
+                .get_index_of(&frame)
+                .unwrap_or_else(|| known.len() + self.more_frames.insert_full(frame).0);
+            self.more_runs.push(narrow(index));
+        }
+        self.add(prefix, [start, end].map(narrow))
+    }
+
+    fn frame(&self, index: u32) -> &Frame {
+        let (index, known) = (index as usize, &self.table.frames);
+        known.get_index(index).unwrap_or_else(|| &self.more_frames[index - known.len()])
+    }
+
+    fn cursor(&self, edge: u32) -> Cursor {
+        let Edge { run, total, .. } = self.edges[edge as usize];
+        Cursor { frame: 0, edge, rest: run, total }
+    }
+
+    /// Moves each cursor over its next frame, and sorts them by that. One at the end of its edge gives way to the edges
+    /// that go on from there. Returns the time of the edges that ended.
+    fn step(&self, cursors: &mut Vec<Cursor>) -> u64 {
+        let (runs, mut self_time, mut index) = (&self.table.runs, 0_u64, 0);
+        while let Some(Cursor { frame, rest: [next, end], .. }) = cursors.get_mut(index) {
+            if next < end {
+                let at = *next as usize;
+                *frame = runs.get(at).copied().unwrap_or_else(|| self.more_runs[at - runs.len()]);
+                (*next, index) = (*next + 1, index + 1);
+            } else {
+                let edge = &self.edges[cursors.swap_remove(index).edge as usize];
+                self_time = self_time.saturating_add(edge.self_time);
+                let mut child = edge.first_child;
+                while child != 0 {
+                    cursors.push(self.cursor(child));
+                    child = self.edges[child as usize].next_sibling;
+                }
+            }
+        }
+        cursors.sort_unstable_by_key(|cursor| cursor.frame);
+        self_time
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+    use crate::{FlameGraph, Format, TimeRange};
+
+    fn folded(graph: &FlameGraph) -> String {
+        String::from_utf8(graph.render(Format::Folded, "", TimeRange::default())).unwrap()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..ProptestConfig::default()
+        })]
+
+        /// Small values make many ties, and few names many edges that begin alike.
+        #[test]
+        fn edges_merge_and_a_limit_changes_nothing_that_pruning_keeps(
+            samples in prop::collection::vec(
+                (0..2_u8, any::<prop::sample::Index>(), prop::collection::vec(0..3_u8, 1..4), 1..4_u64), 0..80),
+            max_nodes in 1..60_usize,
+        ) {
+            let (mut table, mut groups) = (StackTable::default(), Groups::new());
+            let (mut paths, mut sums) = (vec![Vec::new()], BTreeMap::new());
+            for (group, prefix, names, value) in samples {
+                let names: Vec<_> = names.iter().map(ToString::to_string).collect();
+                let frames: Vec<_> = names.iter().map(|name| table.frame(name, FrameKind::Native)).collect();
+                let prefix = prefix.index(paths.len());
+                paths.push([paths[prefix].clone(), names].concat());
+                let stack = table.push(narrow(prefix), &frames);
+                groups.entry(vec![synthetic(&group.to_string())]).or_default().push((stack, value));
+                *sums.entry(format!("{group};{}", paths[stack as usize].join(";"))).or_insert(0) += value;
+            }
+            let mut whole = table.draw(groups.clone(), None).into_graph(None);
+            let lines: Vec<_> = sums.iter().map(|(stack, sum)| format!("{stack} {sum}\n")).collect();
+            prop_assert_eq!(folded(&whole), lines.concat());
+
+            let mut limited = table.draw(groups, Some(max_nodes)).into_graph(None);
+            whole.prune(max_nodes);
+            limited.prune(max_nodes);
+            prop_assert_eq!(folded(&limited), folded(&whole));
+        }
+    }
+}

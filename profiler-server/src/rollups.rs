@@ -1,0 +1,64 @@
+//! Keeps the rollups going. Every replica works through the same tasks, and skips those that another has.
+
+use std::{
+    convert::Infallible,
+    time::{Duration, Instant},
+};
+
+use profiler_service::metrics::set;
+use tracing::warn;
+
+use crate::{
+    metrics::UpkeepMetrics,
+    storage::{Stage, Storage, StorageError},
+};
+
+const PAUSES: [Duration; 2] = [Duration::from_millis(50), Duration::from_secs(5)];
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
+
+/// Runs until it is dropped. It takes one connection, and so at most about one CPU.
+pub async fn run(storage: &Storage, metrics: &UpkeepMetrics) -> Infallible {
+    let pause = storage.settings().rollup_delay.clamp(PAUSES[0], PAUSES[1]);
+    let mut logged = String::new();
+    loop {
+        match round(storage, metrics).await {
+            Ok(0) => tokio::time::sleep(pause).await,
+            Ok(_) => logged.clear(),
+            Err(error) => {
+                metrics.rollup_failures.inc();
+                let error = error.to_string();
+                if error != logged {
+                    warn!(
+                        "a rollup failed, and is tried again; queries are slower meanwhile: {error}"
+                    );
+                    logged = error;
+                }
+                tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
+            }
+        }
+    }
+}
+
+/// Returns how many chunks were rolled up. A task that cannot be read does not keep the others waiting.
+async fn round(storage: &Storage, metrics: &UpkeepMetrics) -> Result<usize, StorageError> {
+    let (mut chunks, mut lag, mut unreadable) = (0, Duration::ZERO, None);
+    for stage in Stage::ALL {
+        let tasks = storage.rollups_due(stage).await?;
+        lag = tasks.iter().map(|task| task.lag).fold(lag, Duration::max);
+        set(&metrics.rollup_lag, lag.as_secs().max(metrics.rollup_lag.get().unsigned_abs()));
+        for task in tasks {
+            let started = Instant::now();
+            match storage.roll_up(&task).await {
+                Ok(count) => {
+                    chunks += count;
+                    metrics.rolled_up_chunks.inc_by(count as u64);
+                }
+                Err(error @ StorageError::Unreadable(_)) => unreadable = Some(error),
+                Err(error) => return Err(error),
+            }
+            metrics.rollup_time.observe(started.elapsed());
+        }
+    }
+    set(&metrics.rollup_lag, lag.as_secs());
+    unreadable.map_or(Ok(chunks), Err)
+}

@@ -1,0 +1,113 @@
+//! Decides what goes, by age and by size. A tier's floor rises first, so no query relies on what is being removed.
+
+use sqlx::{Connection, PgConnection};
+
+use super::{
+    Result, Storage, StorageError, locks,
+    partitions::Partition,
+    tier::{Floors, PerTier, Tier, round_down},
+};
+use crate::clock;
+
+pub const FLOORS: &str = "ARRAY(SELECT floor_ns FROM tiers ORDER BY tier)";
+
+pub fn floors(found: Vec<i64>) -> Result<Floors> {
+    found.try_into().map(PerTier).map_err(|_| StorageError::damaged("the table of tiers"))
+}
+
+pub async fn read_floors(connection: &mut PgConnection) -> Result<Floors> {
+    let select = sqlx::AssertSqlSafe(format!("SELECT {FLOORS}"));
+    floors(sqlx::query_scalar(select).fetch_one(connection).await?)
+}
+
+/// Why a partition went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    Age,
+    Size,
+}
+
+impl Storage {
+    /// Removes what is past its tier's retention, and then more until the database fits its size. It tells `removed`
+    /// of each partition, and does nothing while another replica is at it.
+    pub async fn enforce_retention(&self, mut removed: impl FnMut(&str, Cause)) -> Result<()> {
+        // The lock belongs to the session, because detaching concurrently cannot run in a transaction. Taken
+        // out of the pool, the connection closes on any way out of here, and that frees the lock.
+        let mut connection = self.writers.acquire().await?.detach();
+        let lock =
+            sqlx::query_scalar::<_, bool>("SELECT pg_try_advisory_lock($1)").bind(locks::RETENTION);
+        if lock.fetch_one(&mut connection).await? {
+            self.raise_floors_by_age(&mut connection).await?;
+            remove_below_floors(&mut connection, |name| removed(name, Cause::Age)).await?;
+            while let Some(oldest) = self.next_to_go_for_size(&mut connection).await? {
+                raise_floor(&mut connection, oldest.tier, oldest.end_ns()).await?;
+                remove_below_floors(&mut connection, |name| removed(name, Cause::Size)).await?;
+            }
+        }
+        Ok(connection.close().await?)
+    }
+
+    /// The bytes that the database takes, without its write-ahead log.
+    pub async fn size(&self) -> Result<u64> {
+        size(&mut *self.writers.acquire().await?).await
+    }
+
+    async fn raise_floors_by_age(&self, connection: &mut PgConnection) -> Result<()> {
+        let (now, partitions) = (clock::now_unix_nanos(), Partition::list(connection).await?);
+        for tier in Tier::ALL {
+            let oldest = now.saturating_sub(clock::nanos(self.settings.retention[tier]));
+            let floor = round_down(oldest.max(0), tier.partition_nanos());
+            // The last floor also bars uploads, so it stays down for a longer retention until something is lost.
+            if tier != Tier::Hours
+                || partitions.iter().any(|it| it.tier == tier && it.start_ns < floor)
+            {
+                raise_floor(connection, tier, floor).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The partition that has had the largest share of its tier's retention, so that all tiers shrink by one factor.
+    /// Those that hold the present stay.
+    async fn next_to_go_for_size(
+        &self,
+        connection: &mut PgConnection,
+    ) -> Result<Option<Partition>> {
+        let Some(most) = self.settings.max_bytes else { return Ok(None) };
+        if size(connection).await? <= most {
+            return Ok(None);
+        }
+        let now = clock::now_unix_nanos();
+        let share = |it: &Partition| {
+            (now - it.end_ns()) as f64 / self.settings.retention[it.tier].as_secs_f64()
+        };
+        let past = Partition::list(connection).await?.into_iter().filter(|it| it.end_ns() <= now);
+        Ok(past.max_by(|one, other| share(one).total_cmp(&share(other))))
+    }
+}
+
+async fn size(connection: &mut PgConnection) -> Result<u64> {
+    let select = sqlx::query_scalar::<_, i64>("SELECT pg_database_size(current_database())");
+    Ok(select.fetch_one(connection).await?.unsigned_abs())
+}
+
+/// The finer tiers' floors rise with it.
+async fn raise_floor(connection: &mut PgConnection, tier: Tier, floor: i64) -> Result<()> {
+    let update = sqlx::query("UPDATE tiers SET floor_ns = $2 WHERE tier <= $1 AND floor_ns < $2");
+    update.bind(tier as i16).bind(floor).execute(connection).await?;
+    Ok(())
+}
+
+async fn remove_below_floors(
+    connection: &mut PgConnection,
+    mut removed: impl FnMut(&str),
+) -> Result<()> {
+    let floors = read_floors(connection).await?;
+    for partition in Partition::list(connection).await? {
+        if partition.end_ns() <= floors[partition.tier] {
+            partition.remove(connection).await?;
+            removed(&partition.name);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,65 @@
+//! Sums series over the labels that differ between the instances of a service.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use futures_util::TryStreamExt;
+use indexmap::IndexSet;
+use profiler_model::{
+    Series,
+    labels::{NODE, POD, SUBTASK, TASK},
+};
+use sqlx::{PgConnection, Row};
+
+use super::{compute, pack_sums};
+use crate::storage::{
+    Result, StorageError,
+    chunk::{ChunkBuilder, SeriesKey},
+    chunk_rows::ChunkRows,
+    dictionary::{Dictionary, InternedSeries, Occasion, PackedSeries},
+    packing::unpack_series,
+};
+
+/// With `subtask`, a job's series would be as many as before.
+pub const LABELS_THAT_SERVICES_LACK: [&str; 4] = [NODE, POD, TASK, SUBTASK];
+
+/// Gives a chunk for each service among the owners' chunks, and the series to remember after the commit.
+pub async fn sum(
+    connection: &mut PgConnection,
+    dictionary: &Dictionary,
+    occasion: Occasion,
+    chunks: Vec<ChunkBuilder>,
+    slot: i64,
+) -> Result<(ChunkRows, InternedSeries)> {
+    let ids: Vec<i64> =
+        chunks.iter().flat_map(ChunkBuilder::runs).map(|(series, ..)| series.0).collect();
+    let (mut services, mut service_of) = (IndexSet::<Series>::new(), HashMap::default());
+    let select = sqlx::query("SELECT id, profile_type, labels FROM series WHERE id = ANY($1)");
+    let mut rows = select.bind(ids).fetch(&mut *connection);
+    while let Some(row) = rows.try_next().await? {
+        let mut series = unpack_series(row.try_get(1)?, row.try_get(2)?)?;
+        for name in LABELS_THAT_SERVICES_LACK {
+            series.labels.set(name, "");
+        }
+        service_of.insert(SeriesKey(row.try_get(0)?), services.insert_full(series).0);
+    }
+    drop(rows);
+
+    let services: Vec<_> = services
+        .iter()
+        .map(|it| PackedSeries::new(it.profile_type.clone(), it.labels.iter(), true))
+        .collect();
+    let interned =
+        dictionary.intern_service_series(connection, occasion, services.iter().collect()).await?;
+    compute(move || {
+        let mut parts = BTreeMap::<i64, ChunkBuilder>::new();
+        for (series, window, entries) in chunks.iter().flat_map(ChunkBuilder::runs) {
+            let service =
+                service_of.get(&series).ok_or_else(|| StorageError::damaged("a series"))?;
+            let (owner, series) = interned.ids[*service];
+            parts.entry(owner).or_default().add(series, window, entries);
+        }
+        Ok((pack_sums(parts, slot), interned))
+    })
+    .await?
+}

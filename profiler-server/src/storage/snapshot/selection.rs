@@ -1,0 +1,42 @@
+//! The series that match a query, and where and when to look for their samples.
+
+use std::collections::BTreeSet;
+
+use foldhash::{HashMap, fast::RandomState};
+use indexmap::IndexSet;
+use profiler_model::{Series, TimeRange};
+
+use crate::storage::{chunk::SeriesKey, tier::Piece};
+
+/// Stored series that differ only in labels that the reader does not want count as one.
+#[derive(Default)]
+pub struct Selection {
+    /// Scans name a series by its position here. Some may have no sample in the range.
+    pub series: IndexSet<Series, RandomState>,
+    pub(super) members: HashMap<SeriesKey, Member>,
+    pub(super) range: TimeRange,
+    pub(super) pieces: Vec<Piece>,
+    /// Whether the rollups of services serve it, in place of their containers'.
+    pub(super) by_service: bool,
+    /// The latest mark of any of its series.
+    pub(super) last_used_day: i32,
+}
+
+/// A stored series.
+pub(super) struct Member {
+    pub position: usize,
+    pub owner: i64,
+    pub is_service: bool,
+}
+
+impl Selection {
+    /// Scans skip the series at the other positions.
+    pub fn retain(&mut self, keep: impl Fn(usize, &Series) -> bool) {
+        self.members.retain(|_, member| keep(member.position, &self.series[member.position]));
+    }
+
+    pub(super) fn owners(&self, of_services: bool) -> Vec<i64> {
+        let members = self.members.values().filter(|member| member.is_service == of_services);
+        members.map(|member| member.owner).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+}
