@@ -1,0 +1,78 @@
+/** Ties requests to components. */
+
+import { useEffect, useState } from 'preact/hooks';
+import { Store, useStore } from '../store';
+
+/** Has neither data nor an error until the first answer. */
+export interface Answer<T> {
+  data?: T;
+  error?: Error;
+  isLoading: boolean;
+}
+
+const round = new Store(0);
+
+/** Asks every question on the page again. */
+export function refresh(): void {
+  round.set(round.value + 1);
+}
+
+export function useRound(): number {
+  return useStore(round);
+}
+
+function asError(thrown: unknown): Error {
+  return thrown instanceof Error ? thrown : new Error(String(thrown));
+}
+
+/**
+ * The answer to `question`, which must survive JSON. The answer to an earlier question is never shown for a later one.
+ * `pause` gives the milliseconds until it is asked again, if it is. Both functions must keep their identity.
+ */
+export function useAnswer<Q, T>(
+  load: (question: Q, signal: AbortSignal) => Promise<T>,
+  question: Q,
+  pause?: (data: T | undefined) => number | undefined,
+): Answer<T> {
+  const [key, asked] = [JSON.stringify([question]), useRound()];
+  const [last, setLast] = useState<{ key: string; asked: number; data?: T; error?: Error }>();
+
+  useEffect(() => {
+    const stop = new AbortController();
+    let timer: number | undefined;
+    const settle = (outcome: { data?: T; error?: Error }) => {
+      if (stop.signal.aborted) return;
+      setLast({ key, asked, ...outcome });
+      const delay = pause?.(outcome.data);
+      if (delay !== undefined) timer = setTimeout(ask, delay);
+    };
+    const ask = () => {
+      load((JSON.parse(key) as [Q])[0], stop.signal).then(
+        (data) => settle({ data }),
+        (thrown: unknown) => settle({ error: asError(thrown) }),
+      );
+    };
+    ask();
+    return () => {
+      stop.abort();
+      clearTimeout(timer);
+    };
+  }, [load, pause, key, asked]);
+
+  if (last?.key !== key) return { isLoading: true };
+  const isLoading = last.asked !== asked;
+  return { data: last.data, error: isLoading ? undefined : last.error, isLoading };
+}
+
+/** Something that the user sets off, such as a download. */
+export function useAction() {
+  const [state, setState] = useState<{ isBusy: boolean; error?: Error }>({ isBusy: false });
+  const run = (action: () => Promise<unknown>) => {
+    setState({ isBusy: true });
+    action().then(
+      () => setState({ isBusy: false }),
+      (thrown: unknown) => setState({ isBusy: false, error: asError(thrown) }),
+    );
+  };
+  return { ...state, run, dismiss: () => setState({ isBusy: false }) };
+}

@@ -1,0 +1,152 @@
+/** The server's answers, as docs/api.md describes them. Times are Unix milliseconds. */
+
+/** The windows that an answer counted. */
+export interface Covered {
+  from: number;
+  until: number;
+}
+
+export interface Totalled extends Covered {
+  unit: string;
+  total: number;
+}
+
+export type FrameKind = 'native' | 'kernel' | 'java' | 'python' | 'synthetic';
+
+export interface FunctionTime {
+  name: string;
+  kind: FrameKind;
+  self: number;
+  total: number;
+}
+
+export interface GraphNode extends FunctionTime {
+  parent: number | null;
+}
+
+export interface Graph extends Totalled {
+  nodes: GraphNode[];
+}
+
+export interface DiffNode extends GraphNode {
+  base_self: number;
+  base_total: number;
+}
+
+export interface Diff extends Totalled {
+  base_total: number;
+  base_from: number;
+  base_until: number;
+  nodes: DiffNode[];
+}
+
+export interface Top extends Totalled {
+  functions: FunctionTime[];
+  omitted: number;
+}
+
+export interface Series {
+  labels: Partial<Record<string, string>>;
+  total: number;
+  points: { time: number; value: number }[];
+}
+
+export interface Timeline extends Totalled {
+  step: number;
+  series: Series[];
+}
+
+export interface Time {
+  total: number;
+  busy: number;
+  states: Partial<Record<string, number>>;
+  waits: Partial<Record<string, number>>;
+}
+
+export interface Skew {
+  ratio: number;
+  subtask: string;
+}
+
+export interface Subtask {
+  subtask: string;
+  time: Time;
+}
+
+export interface Parallel {
+  time: Time;
+  skew: Skew | null;
+  subtasks: Subtask[];
+}
+
+export interface Operator extends Parallel {
+  operator: string | null;
+}
+
+export interface Vertex extends Parallel {
+  vertex: string | null;
+  vertex_id: string | null;
+  operators: Operator[];
+}
+
+export interface JobName {
+  job: string | null;
+  job_id: string | null;
+}
+
+export interface Job extends JobName {
+  time: Time;
+  vertices: Vertex[];
+}
+
+export interface SharedCost {
+  jobs: JobName[];
+  gc: Time;
+  jit: Time;
+}
+
+export interface Operators extends Totalled {
+  jobs: Job[];
+  shared: SharedCost[];
+}
+
+export interface Agent {
+  instance: string;
+  node: string;
+  status: 'live' | 'lost' | 'stopped' | 'replaced';
+  version: string;
+  kernel: string;
+  architecture: string;
+  features: string[];
+  scope: string;
+  last_contact: number;
+  clock_skew: number;
+  drops: Record<string, number>;
+  whole_stacks: number | null;
+  unsent_batches: number;
+  problems: string[];
+}
+
+export interface CaptureAgent {
+  instance: string;
+  node: string;
+  status: 'asked' | 'running' | 'complete' | 'incomplete';
+  error: string | null;
+  threads: number | null;
+  progress: number;
+  captured: number;
+}
+
+export interface Capture {
+  id: number;
+  status: 'running' | 'complete' | 'partial' | 'failed';
+  error: string | null;
+  query: string;
+  duration: number;
+  frequency: number;
+  depth: number | null;
+  created: number;
+  stopped: number | null;
+  progress: number;
+  agents: CaptureAgent[];
+}

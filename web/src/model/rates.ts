@@ -1,0 +1,28 @@
+/** Turns totals into rates. Of thread time, the rate is the average number of cores or threads. */
+
+import type { Covered, Series, Timeline } from '../api/types';
+
+/** For time, seconds a second. For any other unit, that unit a second. */
+export function rate(total: number, { from, until }: Covered, unit = 'nanoseconds'): number {
+  return until > from ? total / ((until - from) * (unit === 'nanoseconds' ? 1e6 : 1e-3)) : 0;
+}
+
+/** The timeline's steps, cut to the range that it covers, so that a half-filled step does not look like a dip. */
+export function steps({ from, until, step, series }: Timeline): (Covered & { start: number })[] {
+  const anchor = series.find((one) => one.points.length > 0)?.points[0]?.time;
+  if (anchor === undefined) return [];
+  const first = anchor + Math.floor((from - anchor) / step) * step;
+  return Array.from({ length: Math.ceil((until - first) / step) }, (_, index) => {
+    const start = first + index * step;
+    return { start, from: Math.max(start, from), until: Math.min(start + step, until) };
+  });
+}
+
+/** The summed rate of some of the timeline's series, in each of its `steps`. */
+export function rates(timeline: Timeline, series: Series[]): number[] {
+  const sums = new Map<number, number>();
+  for (const { time, value } of series.flatMap((one) => one.points)) {
+    sums.set(time, (sums.get(time) ?? 0) + value);
+  }
+  return steps(timeline).map((step) => rate(sums.get(step.start) ?? 0, step, timeline.unit));
+}

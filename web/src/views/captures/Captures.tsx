@@ -1,0 +1,163 @@
+/** Starts captures, and lists them with their progress. */
+
+import { useState } from 'preact/hooks';
+import { download, get, post } from '../../api/client';
+import { refresh, useAction, useAnswer } from '../../api/hooks';
+import type { Capture } from '../../api/types';
+import { counted, moment, sentence, span, visible, wholePercent } from '../../model/format';
+import { Columns, Form } from '../../parts/controls';
+import { Link } from '../../parts/Link';
+import { SelectorInput } from '../../parts/SelectorInput';
+import { Empty, Failure, Loaded, wantsToken } from '../../parts/states';
+import { change, scopeOf, usePlace } from '../../place';
+
+const LIMIT = 50;
+
+async function load(_: null, signal: AbortSignal): Promise<Capture[]> {
+  return (await get<{ captures: Capture[] }>('captures', { limit: String(LIMIT) }, signal)).captures;
+}
+
+const pause = (captures?: Capture[]) =>
+  captures && (captures.some((it) => it.status === 'running') ? 1000 : 10_000);
+
+export function Captures() {
+  const { query } = usePlace();
+  const answer = useAnswer(load, null, pause);
+  return (
+    <>
+      {!wantsToken(answer.error) && <Start key={query} query={query} />}
+      <Loaded answer={answer}>
+        {(captures) =>
+          captures.length === 0 ? (
+            <Empty title="No captures yet" />
+          ) : (
+            <>
+              <table class="captures" aria-label="Captures">
+                <Columns titles={['Capture', 'Selector', 'Settings', 'Status', 'Agents', 'Actions']} />
+                <tbody>
+                  {captures.map((capture) => (
+                    <Row key={capture.id} capture={capture} />
+                  ))}
+                </tbody>
+              </table>
+              {captures.length === LIMIT && <p class="quiet">These are the latest {LIMIT}.</p>}
+            </>
+          )
+        }
+      </Loaded>
+    </>
+  );
+}
+
+function Start({ query }: { query?: string }) {
+  const [text, setText] = useState(query ?? '');
+  const { run, isBusy, error } = useAction();
+  const start = (field: (name: string) => string) => {
+    const number = (name: string) => (field(name) ? Number(field(name)) : undefined);
+    const wish = {
+      query: text.trim() || '{}',
+      duration: field('duration'),
+      frequency: number('frequency'),
+      depth: number('depth'),
+    };
+    if (isBusy) return;
+    run(async () => {
+      await post('captures', wish).finally(refresh);
+      change({ query: text.trim() }, 'replace');
+    });
+  };
+  return (
+    <section>
+      <h2>Start a capture</h2>
+      <p class="quiet">
+        Agents sample the matching threads faster for a short while, on every node that runs them.
+      </p>
+      <Form class="scope" label="Start a capture" onSubmit={start}>
+        <SelectorInput text={text} onInput={setText} />
+        <label class="field">
+          <span>Duration</span>
+          <input name="duration" class="short" defaultValue="30s" required title="From 1s to 10m" />
+        </label>
+        <label class="field">
+          <span>Hz</span>
+          <input name="frequency" class="short" type="number" min={1} max={999} defaultValue="997" required />
+        </label>
+        <label class="field">
+          <span>Depth</span>
+          <input name="depth" class="short" type="number" min={1} max={1024} placeholder="all" />
+        </label>
+        <button class="primary" aria-busy={isBusy}>
+          {isBusy ? 'Starting…' : 'Start'}
+        </button>
+      </Form>
+      {error && <Failure error={error} />}
+    </section>
+  );
+}
+
+function Row({ capture }: { capture: Capture }) {
+  const { id, status, agents } = capture;
+  const place = usePlace();
+  const { run, error } = useAction();
+  const hasData = status !== 'failed' && agents.some((it) => it.captured > 0);
+  return (
+    <tr>
+      <th scope="row">
+        Capture {id}
+        <small class="line">{moment(capture.created)} UTC</small>
+      </th>
+      <td class="code">{visible(capture.query)}</td>
+      <td>
+        {span(capture.duration)} at {capture.frequency} Hz
+        {capture.depth !== null && <small class="line">{counted(capture.depth, 'frame')} deep</small>}
+        {capture.stopped !== null && (
+          <small class="line">stopped after {span(capture.stopped - capture.created)}</small>
+        )}
+      </td>
+      <td>
+        <span class={`badge ${status}`}>{status}</span>
+        {status === 'running' && (
+          <progress value={capture.progress} aria-label={`Progress of capture ${id}`} />
+        )}
+        {capture.error && <small class="line bad-text">{visible(sentence(capture.error))}</small>}
+      </td>
+      <td>
+        <details open={agents.length === 1}>
+          <summary>
+            {agents.filter((it) => it.status === 'complete').length} of {agents.length} complete
+          </summary>
+          {agents.map((agent) => (
+            <small key={agent.instance} class="line" title={agent.error ?? undefined}>
+              {visible(agent.node)}:{' '}
+              {agent.status === 'running' ? wholePercent(agent.progress) : agent.status}
+              {agent.threads !== null && `, ${counted(agent.threads, 'thread')}`}
+            </small>
+          ))}
+        </details>
+      </td>
+      <td>
+        <div class="links">
+          {hasData && (
+            <>
+              <Link
+                class="button"
+                to={{ ...scopeOf(place), query: undefined, view: 'flame', capture: String(id) }}
+              >
+                Open
+              </Link>
+              <button
+                onClick={() => run(() => download(`captures/${id}/archive`, {}, `capture-${id}.tar.gz`))}
+              >
+                Download
+              </button>
+            </>
+          )}
+          {status === 'running' && capture.stopped === null && (
+            <button onClick={() => run(() => post(`captures/${id}/stop`).then(refresh))}>Stop</button>
+          )}
+        </div>
+        {error && <Failure error={error} />}
+      </td>
+    </tr>
+  );
+}

@@ -1,0 +1,157 @@
+/** The graph and the table of a comparison. */
+
+import { useCallback, useMemo } from 'preact/hooks';
+import type { Diff, DiffNode } from '../../api/types';
+import {
+  factors,
+  functionChanges,
+  grade,
+  type Pair,
+  type Scale,
+  scaled,
+  spans,
+} from '../../graph/comparison';
+import { FlameGraph } from '../../graph/FlameGraph';
+import { matchedTime, prunedTime } from '../../graph/search';
+import { grow, type Tree } from '../../graph/tree';
+import { amount, percent } from '../../model/format';
+import { rate } from '../../model/rates';
+import { Columns } from '../../parts/controls';
+import { Coverage } from '../../parts/Coverage';
+import { FunctionName } from '../../parts/FunctionName';
+import { Link } from '../../parts/Link';
+import { usePlace } from '../../place';
+import { MAX_ROWS, SortSwitch } from '../flame/Functions';
+import { boundedShare, PruningNotice, useMarks } from '../flame/marks';
+
+const GRADES = [-3, -2, -1, 0, 1, 2, 3];
+
+const gradeClass = (step: number) => `grade-${step < 0 ? 'less' : 'more'}-${Math.abs(step)}`;
+const sign = (change: number) => (change > 0 ? '+' : change < 0 ? '−' : '');
+const ofA = (node: DiffNode) => node.base_total;
+const ofB = (node: DiffNode) => node.total;
+
+function relative({ a, b }: Pair): string {
+  return a === 0 ? 'only in B' : b === 0 ? 'only in A' : `${sign(b - a)}${percent(Math.abs(b - a), a)} in B`;
+}
+
+function written(value: number, scale: Scale, unit: string): string {
+  if (scale === 'share') return percent(value);
+  return value === 0 ? '0' : `${amount(unit === 'nanoseconds' ? value * 1e9 : value, unit)}/s`;
+}
+
+export function Difference({ diff, isSameRange }: { diff: Diff; isSameRange: boolean }) {
+  const scale: Scale = usePlace().scale === 'share' ? 'share' : 'rate';
+  const factor = useMemo(() => factors(diff, scale, isSameRange), [diff, scale, isSameRange]);
+  // A box has both sides' width, so that what one side lacks is still there to see.
+  const tree = useMemo(
+    () => grow(diff.nodes, (node) => ofA(node) * factor.a + ofB(node) * factor.b),
+    [diff, factor],
+  );
+  const marks = useMarks(tree);
+  const write = useCallback((value: number) => written(value, scale, diff.unit), [scale, diff]);
+  const colour = useCallback((node: DiffNode) => gradeClass(grade(scaled(node, factor))), [factor]);
+  const describe = useCallback(
+    (node: DiffNode) => {
+      const pair = scaled(node, factor);
+      return `A ${write(pair.a)} (${amount(ofA(node), diff.unit)}), B ${write(pair.b)} (${amount(ofB(node), diff.unit)}): ${relative(pair)}`;
+    },
+    [diff, factor, write],
+  );
+
+  const covered = spans(diff, isSameRange);
+  const rates = { a: rate(diff.base_total, covered.a, diff.unit), b: rate(diff.total, covered.b, diff.unit) };
+  const pruned = { a: prunedTime(tree, ofA), b: prunedTime(tree, ofB) };
+  const side = (name: string, key: keyof Pair, total: number) => (
+    <span role="status" aria-label={`Total of ${name}`}>
+      <strong class={`side-${name}`}>{name}</strong> <strong>{amount(total, diff.unit)}</strong>,{' '}
+      {written(rates[key], 'rate', diff.unit)}{' '}
+      {(key === 'b' || !isSameRange) && <Coverage covered={covered[key]} isLive={false} />}
+    </span>
+  );
+  return (
+    <>
+      <div class="summary">
+        {side('A', 'a', diff.base_total)}
+        {side('B', 'b', diff.total)}
+        <strong>Per second: {relative(rates)}</strong>
+        <strong role="status" aria-label="Matched" class={marks.mistake ? 'bad-text' : 'matched'}>
+          {marks.mistake ??
+            (marks.found &&
+              `Matched: ${boundedShare(matchedTime(tree, marks.found, ofA), diff.base_total)} of A, ${boundedShare(matchedTime(tree, marks.found, ofB), diff.total)} of B`)}
+        </strong>
+      </div>
+      <div class="summary quiet">
+        <span>
+          {scale === 'share'
+            ? 'Each side is divided by its own total, which hides how the totals differ.'
+            : 'Each side is divided by the length of its range.'}{' '}
+          A box is as wide as both together. Narrow boxes rest on few samples, and differ by chance.
+        </span>
+        <span class="grades" title="The steps are at 5%, 20% and 50% of the larger side">
+          less in B{' '}
+          {GRADES.map((step) => (
+            <i key={step} class={gradeClass(step)} />
+          ))}{' '}
+          more in B
+        </span>
+      </div>
+      {pruned.a + pruned.b > 0 && (
+        <PruningNotice
+          share={`${percent(pruned.a, diff.base_total)} of A and ${percent(pruned.b, diff.total)} of B`}
+          effect="The table leaves that out."
+        />
+      )}
+      <div class="split">
+        <FlameGraph tree={tree} marked={marks.marked} describe={describe} colour={colour} />
+        <Changes tree={tree} factor={factor} write={write} test={marks.test} />
+      </div>
+    </>
+  );
+}
+
+interface ChangesProps {
+  tree: Tree<DiffNode>;
+  factor: Pair;
+  write: (value: number) => string;
+  test?: (name: string) => boolean;
+}
+
+function Changes({ tree, factor, write, test }: ChangesProps) {
+  const place = usePlace();
+  const key = place.sort === 'total' ? 'total' : 'self';
+  const ranked = useMemo(() => {
+    const size = ({ a, b }: Pair) => Math.abs(b - a);
+    const present = functionChanges(tree, factor).filter((it) => it[key].a + it[key].b > 0);
+    return present.sort((one, other) => size(other[key]) - size(one[key]));
+  }, [tree, factor, key]);
+  const rows = ranked.filter(({ name }) => test?.(name) ?? true).slice(0, MAX_ROWS);
+  return (
+    <section class="side">
+      <div class="heading">
+        <h2>Largest changes</h2>
+        {place.function !== undefined && <Link to={{ ...place, function: undefined }}>Clear selection</Link>}
+        <SortSwitch />
+      </div>
+      <table class="functions changes" aria-label="Largest changes">
+        <Columns titles={['Function', '#A', '#B', '#B − A']} />
+        <tbody>
+          {rows.map(({ name, kind, [key]: pair }) => (
+            <tr key={name} aria-current={name === place.function}>
+              <th scope="row">
+                <FunctionName name={name} kind={kind} />
+              </th>
+              <td class="number">{write(pair.a)}</td>
+              <td class="number">{write(pair.b)}</td>
+              <td class="number" title={relative(pair)}>
+                {sign(pair.b - pair.a) + write(Math.abs(pair.b - pair.a))}{' '}
+                <i class={gradeClass(grade(pair))} />
+              </td>
+            </tr>
+          ))}
+        </tbody>
+      </table>
+      {rows.length === 0 && <p class="quiet">No function matches.</p>}
+    </section>
+  );
+}

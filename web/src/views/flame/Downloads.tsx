@@ -1,0 +1,39 @@
+import { download, pinned } from '../../api/client';
+import { useAction } from '../../api/hooks';
+import type { Covered } from '../../api/types';
+import { Failure } from '../../parts/states';
+import { usePlace } from '../../place';
+import { graphRoute } from './request';
+
+const FORMATS = [
+  ['svg', 'SVG', '.svg'],
+  ['pprof', 'pprof', '.pb.gz'],
+  ['folded', 'folded', '.folded'],
+  ['speedscope', 'speedscope', '.speedscope.json'],
+] as const;
+
+/** The files hold the windows that are on the screen, and all of their frames. */
+export function Downloads({ covered }: { covered: Covered }) {
+  const { capture, query, type = 'on_cpu', group_by } = usePlace();
+  const { run, isBusy, error } = useAction();
+  const stem = `${capture ? `capture-${capture}-` : ''}${type}`.replace(/[^\w-]/g, '_');
+  const save = (format: string, ending: string) =>
+    download(
+      graphRoute(capture),
+      { query, type, group_by, format, ...(!capture && pinned(covered)) },
+      stem + ending,
+    );
+  return (
+    <>
+      <div class="field" role="group" aria-label="Download" aria-busy={isBusy}>
+        <span>Download</span>
+        {FORMATS.map(([format, text, ending]) => (
+          <button key={format} onClick={() => run(() => save(format, ending))}>
+            {text}
+          </button>
+        ))}
+      </div>
+      {error && <Failure error={error} />}
+    </>
+  );
+}

@@ -1,0 +1,184 @@
+/** One flame graph, of a range or of a capture, with its functions. */
+
+import { useCallback, useMemo } from 'preact/hooks';
+import { get, type Params, pinned } from '../../api/client';
+import { useAnswer } from '../../api/hooks';
+import type { Graph, GraphNode, Top } from '../../api/types';
+import { FlameGraph } from '../../graph/FlameGraph';
+import { markedTime, matchedTime, prunedTime } from '../../graph/search';
+import { grow, type Tree } from '../../graph/tree';
+import { amount, level, percent, visible } from '../../model/format';
+import { wholeJobs } from '../../model/jobs';
+import { rate } from '../../model/rates';
+import { valueOf } from '../../model/selector';
+import { Legend } from '../../parts/bars';
+import { Coverage, endsNow } from '../../parts/Coverage';
+import { Link } from '../../parts/Link';
+import { ScopeBar } from '../../parts/ScopeBar';
+import { Empty, Loaded, wantsToken } from '../../parts/states';
+import { scopeOf, usePlace } from '../../place';
+import { CaptureNotice } from '../captures/CaptureNotice';
+import { Calls } from './Calls';
+import { Downloads } from './Downloads';
+import { Functions } from './Functions';
+import { boundedShare, type Marks, PruningNotice, useMarks } from './marks';
+import { graphParams, graphRoute } from './request';
+import { TimelineChart } from './TimelineChart';
+import { Toolbar } from './Toolbar';
+
+const KINDS = { java: 'Java', python: 'Python', native: 'native', kernel: 'kernel', synthetic: 'marker' };
+/** The labels that can name a graph, the most telling first. */
+const TITLES = ['operator', 'vertex', 'task', 'job', 'pod', 'service_name', 'process', 'node'];
+const TOP_LIMIT = '5000';
+const NOTABLY_TRUNCATED = 0.05;
+
+export interface Profile {
+  graph: Graph;
+  tree: Tree;
+  pruned: number;
+  /** The server's own sums, where the graph lacks frames. */
+  top?: Top;
+}
+
+async function load(
+  { capture, params }: { capture?: string; params: Params },
+  signal: AbortSignal,
+): Promise<Profile> {
+  const graph = await get<Graph>(graphRoute(capture), params, signal);
+  const tree = grow(graph.nodes);
+  const pruned = prunedTime(tree);
+  if (pruned === 0 || capture) return { graph, tree, pruned };
+  const same = { query: params.query, type: params.type, ...pinned(graph), limit: TOP_LIMIT };
+  const [bySelf, byTotal] = await Promise.all([
+    get<Top>('top', same, signal),
+    get<Top>('top', { ...same, sort: 'total' }, signal),
+  ]);
+  const functions = new Map(
+    [...byTotal.functions, ...bySelf.functions].map((it) => [`${it.kind} ${it.name}`, it]),
+  );
+  const omitted = bySelf.functions.length + bySelf.omitted - functions.size;
+  return { graph, tree, pruned, top: { ...bySelf, functions: [...functions.values()], omitted } };
+}
+
+export function Flame() {
+  const place = usePlace();
+  const { capture, query } = place;
+  const params = graphParams(capture ? { ...place, from: undefined, until: undefined } : place);
+  const answer = useAnswer(load, { capture, params });
+  const graph = answer.data?.graph;
+  const title = TITLES.map((label) => valueOf(query, label)).find(Boolean);
+  return (
+    <>
+      <ScopeBar hasRange={!capture} />
+      {capture && <CaptureNotice id={capture} />}
+      {!wantsToken(answer.error) && (
+        <Toolbar>
+          <div class="links push">
+            {!capture && valueOf(query, 'job') && (
+              <Link to={{ ...scopeOf(place), view: 'jobs', query: wholeJobs(query) }}>Back to the job</Link>
+            )}
+            {graph && graph.total > 0 && <Downloads covered={graph} />}
+          </div>
+        </Toolbar>
+      )}
+      <Loaded answer={answer}>
+        {(profile) =>
+          profile.graph.total > 0 ? (
+            <Shown profile={profile} title={title} />
+          ) : (
+            <Empty title="No samples">
+              <p>
+                Nothing of this type matches. Try another type, or widen the selector
+                {!capture && ' or the range'}.
+              </p>
+            </Empty>
+          )
+        }
+      </Loaded>
+    </>
+  );
+}
+
+const colour = ({ kind }: GraphNode) => `kind-${kind}`;
+
+function Shown({ profile, title }: { profile: Profile; title?: string }) {
+  const place = usePlace();
+  const { graph, tree, pruned, top } = profile;
+  const marks = useMarks(tree);
+  const describe = useCallback(
+    ({ total, self }: GraphNode) =>
+      `${amount(total, graph.unit)}, ${percent(total, graph.total)} of the graph; self ${amount(self, graph.unit)}`,
+    [graph],
+  );
+  return (
+    <>
+      {!place.capture && <TimelineChart covered={graph} />}
+      <Summary profile={profile} marks={marks} title={title} />
+      {pruned > 0 && (
+        <PruningNotice
+          share={`${percent(pruned, graph.total)} of the total`}
+          effect={top ? 'The table of functions still counts all of it.' : 'A figure with ≥ leaves that out.'}
+        />
+      )}
+      <div class="split">
+        <FlameGraph tree={tree} marked={marks.marked} describe={describe} colour={colour} />
+        {place.function === undefined ? (
+          <Functions profile={profile} test={marks.test} />
+        ) : (
+          <Calls profile={profile} name={place.function} />
+        )}
+      </div>
+    </>
+  );
+}
+
+function Summary({
+  profile: { graph, tree },
+  marks,
+  title,
+}: {
+  profile: Profile;
+  marks: Marks;
+  title?: string;
+}) {
+  const place = usePlace();
+  const { truncated, unsampled, kinds } = useMemo(
+    () => ({
+      truncated: markedTime(tree, '[truncated]'),
+      unsampled: markedTime(tree, '[unsampled]'),
+      kinds: new Set<string>(graph.nodes.slice(1).map(({ kind }) => kind)),
+    }),
+    [graph, tree],
+  );
+  const matched = marks.found && matchedTime(tree, marks.found);
+  const workers = { on_cpu: 'cores', off_cpu: 'threads', full: 'threads' }[place.type ?? 'on_cpu'];
+  return (
+    <div class="summary">
+      {title && <h2>{visible(title)}</h2>}
+      <span role="status" aria-label="Total">
+        <strong>{amount(graph.total, graph.unit)}</strong>
+        {workers && `, ${level(rate(graph.total, graph))} ${workers}`}
+      </span>
+      <Coverage covered={graph} isLive={!place.capture && endsNow(place)} />
+      <span
+        class={truncated.least >= NOTABLY_TRUNCATED * graph.total ? 'warn-text' : undefined}
+        title="Stacks that lack their outer frames. They keep their weight, under [truncated], so their callers’ totals are too low."
+      >
+        Truncated stacks: {boundedShare(truncated, graph.total)}
+      </span>
+      {unsampled.least > 0 && (
+        <span title="Time that was measured, but has no stack">
+          Unsampled: {boundedShare(unsampled, graph.total)}
+        </span>
+      )}
+      <strong role="status" aria-label="Matched" class={marks.mistake ? 'bad-text' : 'matched'}>
+        {marks.mistake ?? (matched && `Matched: ${boundedShare(matched, graph.total)}`)}
+      </strong>
+      <Legend
+        entries={Object.entries(KINDS)
+          .filter(([kind]) => kinds.has(kind))
+          .map(([kind, text]) => [`kind-${kind}`, text])}
+      />
+    </div>
+  );
+}

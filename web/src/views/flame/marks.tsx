@@ -1,0 +1,50 @@
+/** What is highlighted in a graph, and how far its figures can be trusted. */
+
+import { useMemo } from 'preact/hooks';
+import { type Bounds, matching, pattern } from '../../graph/search';
+import type { Frame, Tree } from '../../graph/tree';
+import { percent } from '../../model/format';
+import { Link } from '../../parts/Link';
+import { usePlace } from '../../place';
+import { MAX_NODES } from './request';
+
+export interface Marks {
+  /** The search, if there is a valid one. */
+  test?: (name: string) => boolean;
+  found?: Set<Frame>;
+  mistake?: string;
+  /** The selected function's frames, or else those that were found. */
+  marked?: Set<Frame>;
+}
+
+export function useMarks(tree: Tree): Marks {
+  const { search, function: selected } = usePlace();
+  return useMemo(() => {
+    const own = selected === undefined ? undefined : matching(tree, (name) => name === selected);
+    try {
+      const test = search === undefined ? undefined : pattern(search);
+      const found = test && matching(tree, test);
+      return { test, found, marked: own ?? found };
+    } catch {
+      return { mistake: 'The search is no valid regular expression', marked: own };
+    }
+  }, [tree, search, selected]);
+}
+
+export function boundedShare({ least, most }: Bounds, whole: number): string {
+  const [low, high] = [percent(least, whole), percent(most, whole)];
+  return low === high ? low : `${low} to ${high}`;
+}
+
+export function PruningNotice({ share, effect }: { share: string; effect: string }) {
+  const place = usePlace();
+  return (
+    <div class="notice slim" role="note" aria-label="Pruning">
+      <p>
+        Only the largest {MAX_NODES.toLocaleString('en')} frames are loaded, and {share} lies under{' '}
+        <code>[other]</code>. {effect}
+      </p>
+      <Link to={{ ...place, nodes: 'all' }}>Load all frames</Link>
+    </div>
+  );
+}

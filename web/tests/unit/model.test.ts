@@ -1,0 +1,85 @@
+import { expect, test } from 'vitest';
+import { gapAt } from '../../src/model/completion';
+import { amount, percent, splitPackage, visible } from '../../src/model/format';
+import { canBeJudged } from '../../src/model/jobs';
+import { resolveRange, toWholeWindows } from '../../src/model/range';
+import { rates } from '../../src/model/rates';
+import { narrow, parse, valueOf } from '../../src/model/selector';
+
+test('a selector is read in every way of quoting', () => {
+  expect(parse(String.raw`{ a="x\"}, \xc3\xa9\101", "k.b" !~ 'y\n' , c=~` + '`\\d`,}')).toEqual([
+    { name: 'a', operator: '=', value: 'x"}, éA' },
+    { name: 'k.b', operator: '!~', value: 'y\n' },
+    { name: 'c', operator: '=~', value: '\\d' },
+  ]);
+  expect(parse('{a="b" c="d"}')).toBeUndefined();
+});
+
+test('narrowing replaces a label’s conditions, and any value survives it', () => {
+  expect(narrow('{a=~"x.*",b!="y"}', { a: 'x"1', c: null })).toBe('{b!="y", a="x\\"1", c=""}');
+  const awkward = '"\\x41\n\0<é🚀';
+  expect(valueOf(narrow(undefined, { task: awkward }), 'task')).toBe(awkward);
+});
+
+test('only whole jobs are judged', () => {
+  expect([undefined, '{job="a",pod="b"}', '{wait!="idle"}', '{vertex="v"}', '{'].map(canBeJudged)).toEqual([
+    true,
+    true,
+    false,
+    false,
+    false,
+  ]);
+});
+
+test.each([
+  ['|', 'pod', '{pod="|'],
+  ['{a="b", p|}', 'pod', '{a="b", pod="|}'],
+  ['{pod="|}', 'web', '{pod="web"|}'],
+  ['{pod="o|ld", a="b"}', 'web', '{pod="web"|, a="b"}'],
+  ['{pod="|, a="b"}', 'web', '{pod="web"|, a="b"}'],
+  ['{pod=~|', 'a.b', '{pod=~"a\\\\.b"|}'],
+])('completing %s with %s gives %s', (before, choice, after) => {
+  const filled = gapAt(before.replace('|', ''), before.indexOf('|'))?.fill(choice);
+  expect(filled).toEqual({ text: after.replace('|', ''), caret: after.indexOf('|') });
+});
+
+test('a steady load is level, also in steps that the data only partly covers', () => {
+  const points = [
+    { time: 0, value: 8e9 },
+    { time: 10_000, value: 20e9 },
+    { time: 30_000, value: 2e9 },
+  ];
+  const series = [{ labels: {}, total: 30e9, points }];
+  expect(
+    rates({ unit: 'nanoseconds', total: 30e9, from: 6000, until: 31_000, step: 10_000, series }, series),
+  ).toEqual([2, 2, 0, 2]);
+});
+
+test('ranges are read as the API reads them', () => {
+  expect(resolveRange('now-1h30m', undefined, 1e7)).toEqual({ from: 4.6e6, until: 1e7 });
+  expect(resolveRange(undefined, '1970-01-01T01:00:00Z', 0)).toEqual({ from: 2.7e6, until: 3.6e6 });
+  expect(resolveRange('5', '200000000000', 0)).toEqual({ from: 5000, until: 2e11 });
+  expect(resolveRange('yesterday', undefined, 1e7)).toBeUndefined();
+  expect(toWholeWindows({ from: 12_000, until: 13_000 })).toEqual({ from: 10_000, until: 20_000 });
+});
+
+test('rounding never shows a little as none, or nearly all as all', () => {
+  expect([0, 1, 5000, 9999, 10_000].map((it) => percent(it, 10_000))).toEqual([
+    '0%',
+    '<0.1%',
+    '50.0%',
+    '>99.9%',
+    '100%',
+  ]);
+  expect([amount(0), amount(1_234_567), amount(9e10), amount(1536, 'bytes')]).toEqual([
+    '0',
+    '1.23 ms',
+    '1.5 min',
+    '1.5 KiB',
+  ]);
+});
+
+test('names keep their class, and hide nothing', () => {
+  expect(splitPackage('org.a.B$C.run')).toEqual(['org.a.', 'B$C.run']);
+  expect(visible('a\n\u202eb')).toBe('a\\u{a}\\u{202e}b');
+});
