@@ -3,6 +3,8 @@
 
 # The compiler runs on the builder's own architecture, so nothing is emulated.
 FROM --platform=$BUILDPLATFORM docker.io/library/rust:1.95-bookworm AS tools
+RUN apt-get update \
+ && apt-get install --yes --no-install-recommends nodejs npm
 RUN rustup component add rust-src \
  && cargo install bpf-linker --locked --version 0.10.4
 

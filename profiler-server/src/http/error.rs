@@ -14,9 +14,9 @@ use utoipa::ToSchema;
 
 use crate::{access::Denial, ingest::IngestError, query::QueryError, storage::StorageError};
 
+pub const BEARER: &str = r#"Bearer realm="Cluster Profiler""#;
 /// Basic is what makes a browser ask.
-const CHALLENGES: [&str; 2] =
-    [r#"Basic realm="Cluster Profiler", charset="UTF-8""#, r#"Bearer realm="Cluster Profiler""#];
+const CHALLENGES: [&str; 2] = [r#"Basic realm="Cluster Profiler", charset="UTF-8""#, BEARER];
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Error)]

@@ -13,7 +13,9 @@ use axum::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 
 use super::{
-    ApiError, QueryThreads, batches, openapi,
+    ApiError, QueryThreads, batches,
+    error::BEARER,
+    openapi,
     routes::{Audience, Route},
 };
 use crate::{
@@ -67,7 +69,7 @@ impl Gate {
         let caller = Caller { token: token.as_deref(), host: host.as_deref() };
         if let Err(denial) = self.access.check(&caller, needed) {
             self.metrics.count_denial(&denial);
-            return Some(refuse(denial.into()));
+            return Some(without_prompt(refuse(denial.into()), request.headers()));
         }
         if route.is_some() {
             return None;
@@ -112,6 +114,14 @@ pub async fn pass(State(gate): State<Arc<Gate>>, request: Request, next: Next) -
         .headers_mut()
         .insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     response
+}
+
+/// The page asks for a token in a form of its own. An offer of Basic would put the browser's prompt before that.
+fn without_prompt(mut refusal: Response, request: &HeaderMap) -> Response {
+    if refusal.status() == StatusCode::UNAUTHORIZED && request.contains_key("x-requested-with") {
+        refusal.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static(BEARER));
+    }
+    refusal
 }
 
 /// A Bearer token, or the password of Basic authentication.

@@ -19,7 +19,7 @@ use crate::access::Role;
 /// Who may use a route.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Audience {
-    /// Probes and scrapers, which have no token.
+    /// Probes, scrapers and a browser that loads the page, which have no token.
     Anyone,
     /// This role, and admin.
     Only(Role),
@@ -47,7 +47,8 @@ const READ: Audience = Audience::Only(Role::Read);
 /// Every route that the server answers.
 pub fn routes() -> Vec<Route> {
     let own = [
-        route(Method::GET, "/", READ, page::get),
+        route(Method::GET, "/", Audience::Anyone, page::index),
+        route(Method::GET, page::ASSET, Audience::Anyone, page::asset),
         route(Method::POST, batch::ROUTE, INGEST, batches::post),
         route(Method::POST, import::file::ROUTE, INGEST, import::file::post),
         Route {

@@ -50,7 +50,7 @@ fn upload(server: &Server, token: &str, body: &[u8]) -> Answer {
 /// Who may use a route by the documentation, and not by the table that is under test.
 fn documented(method: &str, path: &str) -> Audience {
     match (method, path) {
-        ("GET", "/healthz" | "/readyz" | "/metrics") => Audience::Anyone,
+        ("GET", "/" | "/assets/{name}" | "/healthz" | "/readyz" | "/metrics") => Audience::Anyone,
         ("POST", "/api/v1/batches" | "/ingest" | "/push.v1.PusherService/Push") => {
             Audience::Only(Role::Ingest)
         }
@@ -80,7 +80,8 @@ fn every_route_and_method_lets_in_its_own_role_and_admin_and_nobody_else() {
         );
     }
     for pattern in routes.iter().map(|route| route.path).chain(["/no/such/route"]) {
-        let parts = pattern.split('/').map(|part| if part.starts_with('{') { "x" } else { part });
+        let name = if pattern.starts_with("/assets/") { "licences.txt" } else { "x" };
+        let parts = pattern.split('/').map(|part| if part.starts_with('{') { name } else { part });
         let path = parts.collect::<Vec<_>>().join("/");
         for method in ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE"] {
             let listed = if method == "HEAD" { "GET" } else { method };
@@ -115,9 +116,12 @@ fn every_route_and_method_lets_in_its_own_role_and_admin_and_nobody_else() {
 #[test]
 fn a_refusal_says_what_is_needed_in_the_shape_that_the_client_expects() {
     let server = with_every_role();
-    let page = server.get("/", &[]);
-    page.assert_error(401, &["read role", "Bearer", "password"]);
-    assert!(page.header("www-authenticate").starts_with("Basic realm="));
+    let link = server.get(LABELS, &[]);
+    link.assert_error(401, &["read role", "Bearer", "password"]);
+    assert!(link.header("www-authenticate").starts_with("Basic realm="));
+    let script = server.request("GET", LABELS, &[("x-requested-with", "fetch")], &[]);
+    script.assert_error(401, &["read role"]);
+    assert!(script.header("www-authenticate").starts_with("Bearer realm="));
     read(&server, INGEST).assert_error(403, &["read role", "only the ingest role"]);
     for near_miss in
         [&READ[1..], &READ[..READ.len() - 1], &format!("{READ}x"), &READ.to_uppercase()]
@@ -283,7 +287,7 @@ fn a_server_without_tokens_answers_only_to_names_that_no_other_site_can_have() {
     ] {
         assert_eq!(under(host, LABELS).status, 200, "{host}");
     }
-    under("rebound.test:7070", "/").assert_error(421, &["--allow-host rebound.test "]);
+    under("rebound.test:7070", LABELS).assert_error(421, &["--allow-host rebound.test "]);
     for host in
         ["localhost.rebound.test", "127.0.0.1.rebound.test", "notlocalhost", "a.profiler.test"]
     {

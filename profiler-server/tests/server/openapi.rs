@@ -34,7 +34,8 @@ fn operations(document: &Value) -> Vec<(String, String, &Value)> {
 fn it_lists_every_route_of_the_table_with_its_role() {
     let document = document(&Server::start(&[]));
     let mut own = routes();
-    own.retain(|route| route.path != "/" && !FOREIGN.iter().any(|it| route.path.starts_with(it)));
+    own.retain(|route| !["/", "/assets/{name}"].contains(&route.path));
+    own.retain(|route| !FOREIGN.iter().any(|it| route.path.starts_with(it)));
     for route in &own {
         let operation = &document["paths"][route.path][route.method.as_str().to_lowercase()];
         assert!(

@@ -1,90 +1,65 @@
-//! The page at `/` leads to the graphs.
+//! The page's files. The suite `browser` tests what it does.
 
-use crate::support::{OFF, ON, Server, Window, assert_mentions};
+use std::io::Read;
 
-/// The links in the table row that has this text.
-fn links(page: &str, name: &str) -> Vec<String> {
-    let row = page.lines().find(|line| line.starts_with("<tr>") && line.contains(name)).unwrap();
-    row.split("href=\"")
-        .skip(1)
-        .map(|rest| rest.split('"').next().unwrap().replace("&amp;", "&"))
-        .collect()
+use flate2::read::GzDecoder;
+
+use crate::support::{Server, assert_mentions};
+
+/// `/`, and every file that it loads.
+fn files(server: &Server) -> Vec<String> {
+    let index = server.get("/", &[]).ok().text();
+    let links = [" src=\"", " href=\""].into_iter().flat_map(|start| index.split(start).skip(1));
+    let paths = links.map(|rest| {
+        let link = rest.split('"').next().unwrap();
+        link.strip_prefix('.').unwrap_or_else(|| panic!("{link} is not relative")).to_owned()
+    });
+    paths.chain(["/".to_owned()]).collect()
 }
 
 #[test]
-fn an_empty_page_shows_the_agent_command_and_a_mistake_its_reason() {
+fn the_whole_page_takes_under_400_kb_gzipped() {
     let server = Server::start(&[]);
-    assert_mentions(
-        &server.get("/", &[]).ok().text(),
-        &[&format!("profiler-agent run --server {}", server.url)],
-    );
-
-    let mistake = server.get("/", &[("query", "\"><script>"), ("from", "")]);
-    assert_eq!(mistake.status, 400);
-    assert_mentions(
-        &mistake.text(),
-        &["parameter query: expected {", "value=\"&quot;&gt;&lt;script&gt;\""],
-    );
+    let files = files(&server);
+    assert_mentions(&files.join(" "), &[".js", ".css"]);
+    let mut size = 0;
+    for path in files {
+        let gzipped = server.request("GET", &path, &[("accept-encoding", "gzip, br")], &[]);
+        assert_eq!(gzipped.ok().header("content-encoding"), "gzip");
+        let mut text = String::new();
+        GzDecoder::new(&gzipped.body[..]).read_to_string(&mut text).unwrap();
+        assert_eq!(text, server.get(&path, &[]).ok().text());
+        assert!(!text.contains("import("), "{path} loads a file that is not counted");
+        size += gzipped.body.len();
+    }
+    assert!(size < 400_000, "{size} bytes");
 }
 
 #[test]
-fn each_row_links_to_its_three_graphs_and_names_stay_text() {
-    let server = Server::start(&[]);
-    let odd = [("service_name", "shop"), ("process", "app"), ("task", "<script>\"&'\n\0")];
-    let window = Window::at(0).with(ON, &odd, &["run"], 100).with(OFF, &odd, &["wait"], 20);
-    server.send(&window.with(ON, &[("process", "db"), ("task", "vacuum")], &["sweep"], 3));
-
-    let answer = server.get("/", &[]);
-    let page = answer.ok().text();
-    assert_mentions(answer.header("content-security-policy"), &["default-src 'none'"]);
-    assert_mentions(&page, &[">shop<", ">app<", ">db<", ">vacuum<"]);
-    assert!(!page.contains("<script") && !page.contains('\0'));
-
-    let links = links(&page, "&lt;script&gt;");
-    let [narrowed, on_cpu, off_cpu, full] =
-        [0, 1, 2, 3].map(|index| server.get(&links[index], &[]).ok().text());
-    assert!(narrowed.contains(">shop<") && !narrowed.contains(">db<"));
-    assert_mentions(&on_cpu, &["total (100 ns"]);
-    assert_mentions(&off_cpu, &["total (20 ns"]);
-    assert_mentions(&full, &["total (120 ns"]);
-}
-
-#[test]
-fn jobs_lead_to_vertices_operators_and_subtasks_whose_graphs_have_the_time_shown() {
-    let server = Server::start(&[]);
-    let chain = |more| format!("job=<i>Orders,job_id=0123456789,vertex=Chain,vertex_id=v1,{more}");
-    server.send(
-        &Window::at(0)
-            .spent(&chain("subtask=0,operator=Enrich"), &["enrich"], 300)
-            .spent(&chain("subtask=1,operator=Parse"), &["parse"], 100)
-            .spent(&chain("subtask=1,state=sleeping,wait=idle"), &["take"], 400)
-            .spent(&chain("subtask=1,role=helper,state=sleeping,wait=idle"), &["nap"], 9000)
-            .spent("job=<i>Orders,job_id=rerun,vertex=Later,vertex_id=v1", &["run"], 1)
-            .spent("operator=pool", &["work"], 7),
-    );
-    let page = server.get("/", &[]).ok().text();
-    assert!(!page.contains("<i>") && !page.contains("Subtask 1"));
-    assert_mentions(&page, &["<td>50%</td><td>50%</td><td>0%</td><td>1.50</td>"]);
-
-    let vertex_page = server.get(&links(&page, ">Chain (v1)<")[0], &[]).ok().text();
-    assert!(!vertex_page.contains("Later"));
-    for (page, name, time) in [
-        (&page, ">&lt;i&gt;Orders (01234567)<", "800 ns"),
-        (&page, ">Chain (v1)<", "800 ns"),
-        (&page, ">Enrich<", "300 ns"),
-        (&page, ">pool<", "7 ns"),
-        (&vertex_page, ">(no operator)<", "400 ns"),
-        (&vertex_page, ">Subtask 1<", "500 ns"),
-    ] {
-        let both = &links(page, name)[3];
-        assert_mentions(page, &[&format!("{}\">{time}<", both.replace('&', "&amp;"))]);
-        assert_mentions(&server.get(both, &[]).ok().text(), &[&format!("total ({time}")]);
+fn the_policy_allows_only_the_servers_own_files() {
+    let index = Server::start(&[]).get("/", &[("view", "flame")]);
+    let policy = index.ok().header("content-security-policy");
+    assert_mentions(policy, &["default-src 'none'", "base-uri 'none'", "frame-ancestors 'none'"]);
+    for source in policy.split(';').flat_map(|rule| rule.split_whitespace().skip(1)) {
+        assert!(["'none'", "'self'", "'script'"].contains(&source), "{policy}");
     }
 }
 
 #[test]
-fn a_parameter_that_the_page_would_ignore_is_refused() {
-    let answer = Server::start(&[]).get("/", &[("type", "on_cpu")]);
-    assert_eq!(answer.status, 400);
-    assert_mentions(&answer.text(), &["unknown parameter &quot;type&quot;"]);
+fn only_files_whose_names_change_with_their_contents_are_cached_for_good() {
+    let server = Server::start(&[]);
+    for path in files(&server) {
+        let answer = server.get(&path, &[]);
+        assert_eq!(answer.header("cache-control").contains("immutable"), path != "/", "{path}");
+    }
+    server.get("/assets/index-of-another-version.js", &[]).assert_error(404, &["reload"]);
+}
+
+#[test]
+fn the_bundled_libraries_notices_are_served() {
+    let notices = Server::start(&[]).get("/assets/licences.txt", &[]).ok().text();
+    assert_mentions(
+        &notices,
+        &["preact", "uplot", "d3-flame-graph", "Apache License", "Copyright"],
+    );
 }

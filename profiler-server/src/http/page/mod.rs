@@ -1,225 +1,96 @@
-//! `GET /`: a page without scripts that ranks what is profiled and links to the graphs.
-
-mod jobs;
-
-use std::{cmp::Reverse, collections::BTreeMap, fmt, sync::Arc};
+//! `GET /` and `/assets/…`: the page in `web/`, as the build script embedded it.
+//!
+//! The files hold no data, so anyone may have them. The page asks for a token when the API does.
 
 use axum::{
-    extract::State,
-    http::{HeaderMap, StatusCode, header},
-    response::{Html, IntoResponse},
-};
-use profiler_model::{
-    Selector, Series, TypeSelection,
-    format::{Markup, Nanoseconds, Utc},
-    labels::{NODE, PROCESS, SERVICE_NAME, TASK},
-    selector::Matcher,
+    extract::RawPathParams,
+    http::{HeaderMap, HeaderValue, StatusCode, header},
+    response::{IntoResponse, Response},
 };
 
-use super::{ApiError, App, flame_graph, params::Params};
-use crate::query::{Helpers, Query, SeriesTotals};
+use super::ApiError;
 
-const POLICY: &str =
-    "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; base-uri 'none'";
-const STYLE: &str = include_str!("page.css");
-const SECTIONS: [(&str, &str); 4] =
-    [("Services", SERVICE_NAME), ("Processes", PROCESS), ("Tasks", TASK), ("Nodes", NODE)];
-/// In the order of [`TypeSelection::ALL`].
-const COLUMNS: &str = "<th>On CPU</th><th>Off CPU</th><th>Both</th>";
-const MAX_ROWS: usize = 50;
+pub const ASSET: &str = "/assets/{name}";
 
-pub async fn get(
-    State(app): State<Arc<App>>,
-    headers: HeaderMap,
-    params: Params,
-) -> impl IntoResponse {
-    let [selector, from, until] =
-        ["query", "from", "until"].map(|name| params.raw(name).to_owned());
-    let host =
-        headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or("127.0.0.1:7070");
-    let content = read(&app, params).await;
-    let status = content.as_ref().map_or_else(|error| error.status, |_| StatusCode::OK);
-    let selector = match &content {
-        // This one has the shorthand parameters in it, so the form keeps them.
-        Ok((query, _)) if !query.selector.matchers().is_empty() => query.selector.to_string(),
-        _ => selector,
+/// Nothing inline, nothing from another host, and no way for a script to turn text into markup.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'; trusted-types 'none'";
+const FOREVER: &str = "public, max-age=31536000, immutable";
+const ASK_AGAIN: &str = "no-cache";
+
+struct File {
+    name: &'static str,
+    plain: &'static [u8],
+    gzipped: &'static [u8],
+}
+
+/// Empty if the page was left out.
+static FILES: &[File] = include!(concat!(env!("OUT_DIR"), "/page.rs"));
+
+pub async fn index(headers: HeaderMap) -> Result<Response, ApiError> {
+    serve(FILES, "index.html", &headers)
+}
+
+pub async fn asset(path: RawPathParams, headers: HeaderMap) -> Result<Response, ApiError> {
+    let name = path.iter().next().map_or("", |(_, name)| name);
+    serve(FILES, &format!("assets/{name}"), &headers)
+}
+
+fn serve(files: &[File], name: &str, headers: &HeaderMap) -> Result<Response, ApiError> {
+    let Some(file) = files.iter().find(|file| file.name == name) else {
+        let message = if files.is_empty() {
+            "this server was built with PROFILER_NO_PAGE, so it has only the API; /api/openapi.json lists the routes"
+        } else {
+            "this version of the page has no such file; reload the page"
+        };
+        return Err(ApiError::new(StatusCode::NOT_FOUND, message));
     };
-    let page = Page { host, selector, from, until, content }.to_string();
-    (status, [(header::CONTENT_SECURITY_POLICY, POLICY)], Html(page))
+    // What Vite makes has a hash of its contents in its name.
+    let (content_type, caching) = match name.rsplit_once('.').map(|(_, ending)| ending) {
+        Some("html") => ("text/html; charset=utf-8", ASK_AGAIN),
+        Some("js") => ("text/javascript; charset=utf-8", FOREVER),
+        Some("css") => ("text/css; charset=utf-8", FOREVER),
+        Some("svg") => ("image/svg+xml", FOREVER),
+        _ => ("text/plain; charset=utf-8", ASK_AGAIN),
+    };
+    let head = [
+        (header::CONTENT_TYPE, content_type),
+        (header::CACHE_CONTROL, caching),
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::REFERRER_POLICY, "same-origin"),
+        (header::VARY, "accept-encoding"),
+    ];
+    Ok(if headers.get(header::ACCEPT_ENCODING).is_some_and(takes_gzip) {
+        (head, [(header::CONTENT_ENCODING, "gzip")], file.gzipped).into_response()
+    } else {
+        (head, file.plain).into_response()
+    })
 }
 
-async fn read(app: &App, mut params: Params) -> Result<(Query, SeriesTotals), ApiError> {
-    let (selector, range) = (params.selector(&app.limits)?, params.range()?);
-    let query = Query { selector, types: TypeSelection::Full, range, helpers: Helpers::All };
-    params.finish()?;
-    let totals = app.engine.series_totals(&query).await?;
-    Ok((query, totals))
+fn takes_gzip(encodings: &HeaderValue) -> bool {
+    encodings.to_str().unwrap_or_default().split(',').any(|choice| {
+        let (name, weight) = choice.split_once(';').unwrap_or((choice, "q=1"));
+        let weight = weight.trim().strip_prefix("q=").and_then(|it| it.parse::<f32>().ok());
+        name.trim().eq_ignore_ascii_case("gzip") && weight.is_some_and(|weight| weight > 0.0)
+    })
 }
 
-struct Page<'a> {
-    host: &'a str,
-    selector: String,
-    from: String,
-    until: String,
-    content: Result<(Query, SeriesTotals), ApiError>,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// The time of each of [`TypeSelection::ALL`].
-#[derive(Clone, Copy, Default)]
-struct Times([u64; 3]);
-
-impl Times {
-    fn add(&mut self, series: &Series, total: u64) {
-        for (time, types) in self.0.iter_mut().zip(TypeSelection::ALL) {
-            if types.includes(&series.profile_type) {
-                *time = time.saturating_add(total);
-            }
-        }
-    }
-}
-
-impl fmt::Display for Page<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [selector, from, until] =
-            [&self.selector, &self.from, &self.until].map(|text| Markup(text));
-        writeln!(
-            f,
-            r#"<!doctype html>
-<html lang="en">
-<head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
-<title>Cluster Profiler</title><style>{STYLE}</style></head>
-<body><h1><a href="/">Cluster Profiler</a></h1>
-<form action="/">
-<label>Selector <input name="query" value="{selector}" placeholder="{{task=~&quot;worker.*&quot;}}"></label>
-<label>From <input name="from" value="{from}" placeholder="now-15m"></label>
-<label>Until <input name="until" value="{until}" placeholder="now"></label>
-<button>Show</button>
-</form>"#
-        )?;
-        match &self.content {
-            Err(error) => {
-                writeln!(f, r#"<p class="error" role="alert">{}</p>"#, Markup(&error.message))?;
-            }
-            Ok((query, totals)) if totals.series.is_empty() => {
-                self.write_nothing_found(f, query)?;
-            }
-            Ok((query, totals)) => self.write_tables(f, query, totals)?,
-        }
-        writeln!(f, "</body></html>")
-    }
-}
-
-impl Page<'_> {
-    fn write_nothing_found(&self, f: &mut fmt::Formatter<'_>, query: &Query) -> fmt::Result {
-        let (from, until) = (Utc(query.range.from_unix_nanos), Utc(query.range.until_unix_nanos));
-        writeln!(
-            f,
-            "<h2>No samples</h2>
-<p>Nothing matches from {from} to {until}. Widen the selector or the range, or start an agent:</p>
-<pre>sudo profiler-agent run --server http://{host}</pre>
-<p>That profiles the whole machine; add <code>--pid</code> and a process id for one program, \
-and <code>--token-file</code> if this server has tokens. \
-Reload this page after the first window, which takes 10 seconds.</p>",
-            host = Markup(self.host),
-        )
+    #[test]
+    fn a_server_without_the_page_says_why() {
+        let error = serve(&[], "index.html", &HeaderMap::new()).unwrap_err();
+        assert_eq!(error.status, StatusCode::NOT_FOUND);
+        assert!(error.message.contains("PROFILER_NO_PAGE"), "{error:?}");
     }
 
-    fn write_tables(
-        &self,
-        f: &mut fmt::Formatter<'_>,
-        query: &Query,
-        totals: &SeriesTotals,
-    ) -> fmt::Result {
-        let (from, until) = (Utc(query.range.from_unix_nanos), Utc(query.range.until_unix_nanos));
-        let hint = "A time opens its flame graph, and a name narrows this page.";
-        writeln!(f, r#"<p class="note">From {from} to {until}. {hint}</p>"#)?;
-        let mut all = Times::default();
-        for (series, total) in &totals.series {
-            all.add(series, *total);
-        }
-        write!(f, "<table><tr><th></th>{COLUMNS}</tr>\n<tr><td>Everything that matches</td>")?;
-        self.write_times(f, &query.selector, all, ("group_by", PROCESS))?;
-        writeln!(f, "</tr></table>")?;
-        self.write_jobs(f, &query.selector, totals)?;
-
-        for (heading, label) in SECTIONS {
-            let rows = ranked(totals, label);
-            if rows.is_empty() {
-                continue;
-            }
-            writeln!(f, "<h2>{heading}</h2>\n<table><tr><th>{label}</th>{COLUMNS}</tr>")?;
-            for &(value, times) in rows.iter().take(MAX_ROWS) {
-                let selector = narrowed(&query.selector, label, value);
-                write!(
-                    f,
-                    r#"<tr><td><a href="{}">{}</a></td>"#,
-                    Markup(&self.link("/", &selector, &[])),
-                    Markup(value)
-                )?;
-                let group_by = if label == NODE { PROCESS } else { "" };
-                self.write_times(f, &selector, times, ("group_by", group_by))?;
-                writeln!(f, "</tr>")?;
-            }
-            writeln!(f, "</table>")?;
-            write_omitted(f, rows.len().saturating_sub(MAX_ROWS))?;
-        }
-        Ok(())
+    #[test]
+    fn gzip_is_sent_only_to_those_who_take_it() {
+        let takes = |text| takes_gzip(&HeaderValue::from_static(text));
+        assert!(takes("gzip") && takes("br, GZIP; q=0.5, zstd"));
+        assert!(!takes("identity") && !takes("gzip;q=0, br") && !takes(""));
     }
-
-    /// The cells of [`COLUMNS`]. Their links also get the parameter `more`.
-    fn write_times(
-        &self,
-        f: &mut fmt::Formatter<'_>,
-        selector: &Selector,
-        times: Times,
-        more: (&str, &str),
-    ) -> fmt::Result {
-        for (time, types) in times.0.into_iter().zip(TypeSelection::ALL) {
-            let params = [("type", types.as_str()), more, ("format", "svg")];
-            let link = self.link(flame_graph::ROUTE, selector, &params);
-            write!(f, r#"<td><a href="{}">{}</a></td>"#, Markup(&link), Nanoseconds(time))?;
-        }
-        Ok(())
-    }
-
-    /// A link that keeps the page's range.
-    fn link(&self, path: &str, selector: &Selector, more: &[(&str, &str)]) -> String {
-        let selector = selector.to_string();
-        let common = [("query", &*selector), ("from", &self.from), ("until", &self.until)];
-        let params = common.iter().chain(more).filter(|(_, value)| !value.is_empty());
-        format!(
-            "{path}?{}",
-            form_urlencoded::Serializer::new(String::new()).extend_pairs(params).finish()
-        )
-    }
-}
-
-fn write_omitted(f: &mut fmt::Formatter<'_>, rows: usize) -> fmt::Result {
-    if rows == 0 {
-        return Ok(());
-    }
-    writeln!(f, r#"<p class="note">{rows} more; narrow the selector to see them.</p>"#)
-}
-
-/// The label's values, the busiest first.
-fn ranked<'a>(totals: &'a SeriesTotals, label: &str) -> Vec<(&'a str, Times)> {
-    let mut times = BTreeMap::<&str, Times>::new();
-    for (series, total) in &totals.series {
-        if let Some(value) = series.labels.get(label) {
-            times.entry(value).or_default().add(series, *total);
-        }
-    }
-    let mut rows: Vec<_> = times.into_iter().collect();
-    rows.sort_by_key(|(_, times)| Reverse(times.0));
-    rows
-}
-
-/// The value passed the selector's conditions on its label, so the equality can replace them.
-fn narrowed(selector: &Selector, label: &str, value: &str) -> Selector {
-    let mut narrowed = Selector::default();
-    for matcher in selector.matchers().iter().filter(|matcher| matcher.name() != label) {
-        narrowed.push(matcher.clone());
-    }
-    narrowed.push(Matcher::equal(label, value));
-    narrowed
 }
