@@ -27,17 +27,6 @@ impl Engine {
         })
         .await
     }
-
-    pub async fn series_totals(&self, query: &Query) -> Result<SeriesTotals> {
-        let _slot = self.admit().await?;
-        self.in_time(async {
-            let mut snapshot = self.snapshot().await?;
-            let totals = SeriesTotals::read(&mut snapshot, query, |_| true).await?;
-            snapshot.finish().await?;
-            Ok(totals)
-        })
-        .await
-    }
 }
 
 impl SeriesTotals {

@@ -7,7 +7,7 @@ mod time;
 use profiler_model::TimeRange;
 
 pub use self::{
-    jobs::{Job, Subtask, Vertex, jobs},
+    jobs::{Job, Subtask, jobs},
     shared::Jvm,
     time::{Skew, Time},
 };

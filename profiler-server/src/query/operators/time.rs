@@ -52,18 +52,6 @@ impl Time {
         }
         time
     }
-
-    pub fn running(&self) -> u64 {
-        self.states.get(RUNNING).copied().unwrap_or(0)
-    }
-
-    pub fn idle(&self) -> u64 {
-        self.waits.get(IDLE).copied().unwrap_or(0)
-    }
-
-    pub fn backpressure(&self) -> u64 {
-        self.waits.get(BACKPRESSURE).copied().unwrap_or(0)
-    }
 }
 
 /// A helper that is blocked, such as a fetcher on its source, holds up no record that the task has.
