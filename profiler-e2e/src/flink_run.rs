@@ -19,7 +19,13 @@ impl FlinkRun {
     /// Returns once [`Self::OPERATOR`] has run for two seconds. `flags` are the agent's, given as words.
     #[track_caller]
     pub fn start(scratch: &Scratch, server: &Server, flags: &str) -> Self {
-        let mut job = Process::ready(&mut Jvm::jdk(17).flink(scratch, Flink::V2_3, "hot slow"));
+        Self::of(scratch, server, "hot slow", flags)
+    }
+
+    /// The same with these pipelines, given as words, of which one must be `hot`.
+    #[track_caller]
+    pub fn of(scratch: &Scratch, server: &Server, pipelines: &str, flags: &str) -> Self {
+        let mut job = Process::ready(&mut Jvm::jdk(17).flink(scratch, Flink::V2_3, pipelines));
         let flags = format!("--frequency 499 --label namespace=shop,pod=taskmanager-0 {flags}");
         let agent = Agent::start(scratch, &server.url, &[&job], &flags);
         agent.await_windows(2);

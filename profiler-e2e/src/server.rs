@@ -1,5 +1,6 @@
 //! Runs `profiler-server` with a private Postgres or on a given one, and queries it.
 
+use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use rustix::process::Signal;
@@ -25,19 +26,28 @@ impl Server {
     /// Starts at this address, with the data that an earlier server of the test left.
     #[track_caller]
     pub fn start_at(scratch: &Scratch, url: &str) -> Self {
-        Self::launch(scratch, &format!("--listen {}", url.trim_start_matches("http://")))
+        Self::launch(
+            &scratch.path("data"),
+            &format!("--listen {}", url.trim_start_matches("http://")),
+        )
     }
 
     /// Starts on any free port, with these flags, given as words.
     #[track_caller]
     pub fn start_with(scratch: &Scratch, flags: &str) -> Self {
-        Self::launch(scratch, &format!("--listen 127.0.0.1:0 {flags}"))
+        Self::start_in(&scratch.path("data"), flags)
+    }
+
+    /// The same with this data folder, for a test with two servers that share nothing.
+    #[track_caller]
+    pub fn start_in(data: &Path, flags: &str) -> Self {
+        Self::launch(data, &format!("--listen 127.0.0.1:0 {flags}"))
     }
 
     #[track_caller]
-    fn launch(scratch: &Scratch, flags: &str) -> Self {
+    fn launch(data: &Path, flags: &str) -> Self {
         let mut command = programs::server(flags);
-        Self::of(Process::start(command.arg("--data-dir").arg(scratch.path("data"))))
+        Self::of(Process::start(command.arg("--data-dir").arg(data)))
     }
 
     /// Starts on any free port, with this database and these flags, given as words.

@@ -1,10 +1,10 @@
-//! Formatting and clippy, for the host and for the kernel programs.
+//! Formatting and linters, for the host, the kernel programs and the page.
 
 use anyhow::Result;
 
 use crate::arch::Arch;
 use crate::command::{Run, announce};
-use crate::{cargo, paths, setup};
+use crate::{cargo, page, paths, setup};
 
 const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
 
@@ -14,6 +14,9 @@ pub fn run() -> Result<()> {
 
     announce!("Checking the formatting");
     cargo::command().args(["fmt", "--all", "--check"]).run()?;
+
+    announce!("Running Prettier and tsc on the page, and ESLint on all scripts");
+    page::lint()?;
 
     announce!("Running clippy on the workspace");
     cargo::command()

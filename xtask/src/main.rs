@@ -12,6 +12,7 @@ mod image;
 mod java;
 mod kubernetes;
 mod lint;
+mod page;
 mod paths;
 mod root;
 mod setup;
@@ -53,7 +54,7 @@ enum Task {
     /// Build in release mode and run a benchmark. Run nothing else meanwhile
     #[command(subcommand)]
     Bench(bench::Benchmark),
-    /// Check formatting, and run clippy with warnings denied
+    /// Check formatting, and run clippy, tsc and ESLint with warnings denied
     Lint,
     /// Make a release archive and its checksum in target/dist
     Dist,

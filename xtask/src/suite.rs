@@ -15,6 +15,7 @@ use crate::guest::{self, Guest};
 use crate::java::{self, Java};
 use crate::kubernetes;
 use crate::kubernetes::node::{self, Node};
+use crate::page;
 use crate::setup::{self, packages};
 
 /// The end-to-end tests measure CPU time, so they would disturb each other.
@@ -22,7 +23,7 @@ const ONE_AT_A_TIME: &str = "--test-threads=1";
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Suite {
-    /// Every crate's own tests; needs no root
+    /// Every crate's own tests, and the page's; needs no root
     Unit,
     /// Stacks, names, time and scope, on this machine's kernel
     Capture,
@@ -42,6 +43,8 @@ pub enum Suite {
     Clients,
     /// Grafana's flame graph panel in Chromium (with --all)
     GrafanaPanel,
+    /// The server's page in Chromium, with a Flink job
+    Browser,
     /// Java stacks, thread names, rules, Flink and Spark, on JDK 17
     Jvm,
     /// The same on JDK 11, 21 and 25, the other collectors, and Flink 1.20 (with --all)
@@ -115,6 +118,7 @@ impl Suite {
             | Self::Pods
             | Self::Deploy
             | Self::Clients
+            | Self::Browser
             | Self::GrafanaPanel
             | Self::Jvm
             | Self::JvmMatrix => Kind::Host,
@@ -132,7 +136,7 @@ impl Suite {
     fn java(self) -> Option<&'static Java> {
         match self {
             Self::Jvm => Some(&java::DEFAULT),
-            Self::Clients | Self::GrafanaPanel => Some(&java::DEMO),
+            Self::Clients | Self::GrafanaPanel | Self::Browser => Some(&java::DEMO),
             Self::JvmMatrix => Some(&java::MATRIX),
             Self::Jvm6_1 | Self::Jvm6_1Arm64 => Some(&java::PLAIN),
             _ => None,
@@ -144,6 +148,7 @@ impl Suite {
         match self {
             Self::Clients => clients::ensure(),
             Self::GrafanaPanel => clients::ensure_panel(),
+            Self::Browser => page::ensure_browser(),
             Self::Pods => kubernetes::CONTROL_PLANE.ensure(),
             Self::Deploy => {
                 kubernetes::CONTROL_PLANE.ensure()?;
@@ -195,6 +200,7 @@ fn prepare_all_but_tools(suites: &[Suite]) -> Result<()> {
         Suite::Pods,
         Suite::Deploy,
         Suite::Clients,
+        Suite::Browser,
         Suite::GrafanaPanel,
         Suite::Jvm,
         Suite::JvmMatrix,
@@ -257,6 +263,10 @@ fn run_unit_tests(build: &Build, filter: Option<&str>) -> Result<()> {
         if !command.args(filter).status()?.success() {
             failed.push(test.name.as_str());
         }
+    }
+    if let Err(error) = page::run_unit_tests(filter) {
+        eprintln!("{error:#}");
+        failed.push("web");
     }
     cargo::command().args(["test", "--doc"]).args(cargo::WHOLE_WORKSPACE).args(filter).run()?;
     ensure!(failed.is_empty(), "tests failed in {}", failed.join(", "));

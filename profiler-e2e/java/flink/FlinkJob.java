@@ -29,6 +29,9 @@ public final class FlinkJob {
                 case "ambiguous":
                     ambiguous(environment);
                     break;
+                case "markup":
+                    Work.start("<img src=x onerror=alert(1)>", FlinkJob::potter);
+                    break;
                 case "hard":
                     Work.orExit(() -> HardCases.add(environment));
                     break;
@@ -73,6 +76,14 @@ public final class FlinkJob {
                 .map(new Costs.Twin(true)).name("First twin")
                 .map(new Costs.Twin(false)).name("Second twin");
         discard(checked, "Checked");
+    }
+
+    /** No pipeline: a little work for a thread beside the job. */
+    private static void potter() throws InterruptedException {
+        while (true) {
+            Work.burn(2 * Work.MILLISECOND);
+            Thread.sleep(100);
+        }
     }
 
     static DataStream<Long> source(StreamExecutionEnvironment environment, String name) {

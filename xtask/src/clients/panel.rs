@@ -11,17 +11,10 @@ use super::{cached, folder};
 use crate::cargo;
 use crate::command::Run;
 use crate::paths::{self, link};
-use crate::setup::packages::{self, Package};
-
-const PACKAGES: [Package; 4] = [
-    Package::with_program("chromium", "chromium"),
-    Package::with_program("fontconfig", "fc-list"),
-    Package::with_program("nodejs", "node"),
-    Package::with_program("npm", "npm"),
-];
+use crate::setup::packages;
 
 pub fn ensure_panel() -> Result<()> {
-    packages::ensure(&PACKAGES)?;
+    packages::ensure(&[packages::BROWSER, packages::NODE].concat())?;
     let source = paths::checkout().join(cargo::END_TO_END).join("panel");
     let manifest = fs::read(source.join("package.json"))?;
     let mut digest = DefaultHasher::new();

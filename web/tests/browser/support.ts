@@ -1,0 +1,108 @@
+import { test as base, expect, type Locator, type Page } from '@playwright/test';
+
+export { expect };
+
+export const JOB = 'Order analytics';
+export const HOT = 'Enrich with customer history';
+export const HOT_METHOD = 'workload.Costs$History.map';
+
+interface Fixtures {
+  /** The console errors that the test provokes. */
+  provoked: RegExp | undefined;
+  watch: undefined;
+}
+
+/** Every test also fails on a console error, a dialog, or a request to another host. */
+export const test = base.extend<Fixtures>({
+  provoked: [undefined, { option: true }],
+  watch: [
+    async ({ page, provoked, baseURL }, use) => {
+      const faults: string[] = [];
+      page.on(
+        'console',
+        (it) => it.type() === 'error' && !provoked?.test(it.text()) && faults.push(it.text()),
+      );
+      page.on('pageerror', (error) => faults.push(error.message));
+      page.on('dialog', (dialog) => faults.push(`dialog: ${dialog.message()}`));
+      page.on('request', (it) => new URL(it.url()).origin !== baseURL && faults.push(it.url()));
+      await use(undefined);
+      expect(faults).toEqual([]);
+    },
+    { auto: true },
+  ],
+});
+
+export async function open(page: Page, place: Record<string, string>) {
+  await page.goto(`/?${new URLSearchParams(place)}`);
+}
+
+export function parameter(page: Page, name: string) {
+  return new URL(page.url()).searchParams.get(name);
+}
+
+/** The stacks of a query, from the format that the page does not read. */
+export async function stacks(page: Page, params: Record<string, string>, route = 'flamegraph') {
+  const answer = await page.request.get(`/api/v1/${route}`, { params: { ...params, format: 'folded' } });
+  await expect(answer).toBeOK();
+  const lines = (await answer.text()).split('\n').filter(Boolean);
+  return lines.map((line) => ({
+    frames: line.slice(0, line.lastIndexOf(' ')).split(';'),
+    value: Number(line.slice(line.lastIndexOf(' '))),
+  }));
+}
+
+export function sum(stacks: { value: number }[]) {
+  return stacks.reduce((total, { value }) => total + value, 0);
+}
+
+/** A range of the Flink run that is this long, and that the server has whole, so that its figures stay put. */
+export async function settledRange(page: Page, seconds: number) {
+  const from = Number(process.env.FLINK_FROM);
+  const until = from + seconds * 1000;
+  const later = { operator: HOT, from: String(until), until: String(until + 3_600_000) };
+  await expect.poll(async () => sum(await stacks(page, later))).toBeGreaterThan(0);
+  return { from: String(from), until: String(until) };
+}
+
+/** Imports stacks with their milliseconds of CPU, as a service of their own, and gives its flame graph's place. */
+export async function imported(page: Page, service: string, lines: string[], [from, until] = [60, 50]) {
+  const ago = (seconds: number) => String(Number(process.env.FLINK_FROM) - seconds * 1000);
+  const params = {
+    name: `${service}.cpu`,
+    format: 'folded',
+    units: 'milliseconds',
+    from: ago(from),
+    until: ago(until),
+  };
+  await expect(await page.request.post('/ingest', { params, data: lines.join('\n') })).toBeOK();
+  return { view: 'flame', query: `{service_name="${service}"}`, from: params.from, until: params.until };
+}
+
+/** The page writes three digits, so the first time in the element is within 0.5% of the true one. */
+export async function expectTime(element: Locator, nanoseconds: number) {
+  const units: Record<string, number> = { min: 6e10, s: 1e9, ms: 1e6, µs: 1e3 };
+  const error = async () => {
+    const [, number, unit] = /([\d.,]+) (min|ms|µs|s)/.exec(await element.innerText()) ?? [];
+    return Math.abs((Number(number?.replace(',', '')) * units[unit]) / nanoseconds - 1);
+  };
+  await expect.poll(error).toBeLessThanOrEqual(0.005);
+}
+
+export function graph(page: Page) {
+  return page.getByRole('application', { name: 'Flame graph' });
+}
+
+/** The boxes of a frame. A box's tooltip starts with the whole name. */
+export function box(page: Page, name: string) {
+  const start = new RegExp(`^${name.replace(/[$.()[\]]/g, '\\$&')}\\n`);
+  return graph(page).locator('g', { has: page.locator('title', { hasText: start }) });
+}
+
+export function row(page: Page, table: string, name: string) {
+  const link = page.getByRole('link', { name, exact: true });
+  return page.getByRole('table', { name: table }).getByRole('row').filter({ has: link });
+}
+
+export function status(page: Page, name: string) {
+  return page.getByRole('status', { name, exact: true });
+}
