@@ -1,5 +1,6 @@
 /** A flame graph that scrolls, zooms and takes keys. Only the rows near the visible ones are drawn. */
 
+import type { ComponentChildren } from 'preact';
 import { useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
 import type { GraphNode } from '../api/types';
 import { largest } from '../model/activity';
@@ -9,13 +10,13 @@ import { change, usePlace } from '../place';
 import { type Box, rowCount, visibleBoxes } from './boxes';
 import { boxAt, draw, type Pen, ROW_HEIGHT } from './draw';
 import { move } from './keys';
-import { type Frame, holds, isHeading, isPruned, type Tree } from './tree';
+import { type Frame, holds, isHeading, isPruned, type Tree, trunkEnd } from './tree';
 
 /** The drawn rows change only after scrolling by this many. */
-const BAND = 16;
+const BAND = 8;
 const PIXELS_PER_LETTER = 6.6;
 const HINT =
-  'Click a frame to zoom. Keys: arrows move, Enter zooms, Escape zooms out, F selects the function.';
+  'Click a frame to zoom. Arrow keys move, Enter zooms,\nEscape zooms out, and F selects the function.';
 
 interface Props<N extends GraphNode> {
   tree: Tree<N>;
@@ -24,13 +25,14 @@ interface Props<N extends GraphNode> {
   /** A frame's figures, and the class of its colour. Both must keep their identity. */
   describe: (node: N) => string;
   colour: (node: N) => string;
+  legend: ComponentChildren;
 }
 
-export function FlameGraph<N extends GraphNode>({ tree, marked, describe, colour }: Props<N>) {
+export function FlameGraph<N extends GraphNode>({ tree, marked, describe, colour, legend }: Props<N>) {
   const { zoom, function: selected } = usePlace();
   const [scroller, layer] = [useRef<HTMLDivElement>(null), useRef<HTMLDivElement>(null)];
   const { width: pixels, height } = useSize(scroller);
-  const [band, setBand] = useState(0);
+  const [topRow, setTopRow] = useState(0);
   const [cursorId, setCursorId] = useState('');
   const [hovered, setHovered] = useState<Box<N>>();
   const [isKeyed, setKeyed] = useState(false);
@@ -41,7 +43,7 @@ export function FlameGraph<N extends GraphNode>({ tree, marked, describe, colour
     [tree, focus, cursorId],
   );
   const allRows = useMemo(() => rowCount(tree, focus, pixels), [tree, focus, pixels]);
-  const firstRow = Math.max(0, band * BAND - BAND / 2);
+  const firstRow = Math.max(0, topRow - (topRow % BAND) - BAND / 2);
   const rows = Math.ceil(height / ROW_HEIGHT) + 2 * BAND;
   const pen = useMemo(
     () => makePen({ tree, marked, describe, colour }, focus, pixels),
@@ -54,10 +56,12 @@ export function FlameGraph<N extends GraphNode>({ tree, marked, describe, colour
     setHovered(undefined);
   }, [layer, tree, focus, firstRow, rows, pixels, pen]);
 
-  // A selected function's widest call comes into view, and else the frame that is zoomed to.
+  // A selected function's widest call comes into view, or else the frame that is zoomed to. With neither, it is the
+  // end of the trunk: the rows above are a framework's, and would fill the window.
   useLayoutEffect(() => {
     const calls = tree.frames.slice(focus.index, focus.end).filter((it) => it.node.name === selected);
-    if (pixels > 0) reveal(scroller.current, largest(calls, (it) => it.width) ?? focus);
+    if (pixels > 0)
+      reveal(scroller.current, largest(calls, (it) => it.width) ?? (focus.parent ? focus : trunkEnd(tree)));
   }, [scroller, tree, focus, selected, pixels]);
 
   const zoomTo = (frame: Frame<N>) => {
@@ -101,7 +105,7 @@ export function FlameGraph<N extends GraphNode>({ tree, marked, describe, colour
         aria-label="Flame graph"
         aria-description={HINT}
         tabIndex={0}
-        onScroll={({ currentTarget }) => setBand(Math.floor(currentTarget.scrollTop / ROW_HEIGHT / BAND))}
+        onScroll={({ currentTarget }) => setTopRow(Math.floor(currentTarget.scrollTop / ROW_HEIGHT))}
         onClick={onClick}
         onKeyDown={onKeyDown}
         onMouseOver={({ target }) => setHovered(boxAt<N>(target))}
@@ -129,6 +133,10 @@ export function FlameGraph<N extends GraphNode>({ tree, marked, describe, colour
               ? 'The frame that this link zooms to is not in this graph.'
               : HINT}
         </p>
+        {!described && legend}
+        {topRow > 0 && (
+          <button onClick={() => scroller.current?.scrollTo(0, 0)}>↑ {counted(topRow, 'row')}</button>
+        )}
         {focus.parent && isFunction(focus) && (
           <button onClick={() => change({ function: focus.node.name })}>Select function</button>
         )}
@@ -146,11 +154,15 @@ function reveal(scroller: HTMLElement | null, { depth }: Frame): void {
   if (!scroller) return;
   const top = depth * ROW_HEIGHT;
   if (top < scroller.scrollTop || top + ROW_HEIGHT > scroller.scrollTop + scroller.clientHeight) {
-    scroller.scrollTop = top - scroller.clientHeight / 2;
+    scroller.scrollTop = ROW_HEIGHT * Math.round((top - 0.7 * scroller.clientHeight) / ROW_HEIGHT);
   }
 }
 
-function makePen<N extends GraphNode>(props: Props<N>, focus: Frame<N>, pixels: number): Pen<N> {
+function makePen<N extends GraphNode>(
+  props: Omit<Props<N>, 'legend'>,
+  focus: Frame<N>,
+  pixels: number,
+): Pen<N> {
   const { tree, marked, describe, colour } = props;
   const hasMark = ({ frames, isRun }: Box<N>) =>
     frames.some((it) =>

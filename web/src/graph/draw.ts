@@ -7,6 +7,8 @@ import type { GraphNode } from '../api/types';
 import type { Box } from './boxes';
 
 export const ROW_HEIGHT = 18;
+/** The library hides the labels of narrower boxes. */
+const MIN_LABEL_PIXELS = 35;
 
 export interface Pen<N extends GraphNode> {
   label: (box: Box<N>) => string;
@@ -37,7 +39,11 @@ export function draw<N extends GraphNode>(
   select(sheet)
     .selectAll<SVGGElement, Placed<Box<N>>>('g')
     .attr('class', ({ data }) => pen.classes(data))
-    .on('click mouseover mouseout', null);
+    .on('click mouseover mouseout', null)
+    // An empty label would still be laid out.
+    .filter(({ data }) => data.value * pixels < MIN_LABEL_PIXELS * root.value)
+    .select('foreignObject')
+    .remove();
   layer.replaceChildren(sheet);
 }
 

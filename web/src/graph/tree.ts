@@ -21,6 +21,8 @@ export interface Tree<N extends GraphNode = GraphNode> {
   frames: Frame<N>[];
 }
 
+const TRUNK = 0.8;
+
 /** Two 32-bit multiplicative hashes side by side. */
 function hash(text: string): string {
   let [a, b] = [0x811c9dc5, 0x9e3779b9];
@@ -64,6 +66,11 @@ export function children<N extends GraphNode>({ frames }: Tree<N>, parent: Frame
   for (let next = frames[parent.index + 1]; next?.parent === parent; next = frames[next.end])
     found.push(next);
   return found;
+}
+
+/** The deepest frame that nearly all stacks pass through. */
+export function trunkEnd<N extends GraphNode>({ root, frames }: Tree<N>): Frame<N> {
+  return frames.findLast(({ width }) => width > TRUNK * root.width) ?? root;
 }
 
 export function holds(outer: Frame, inner: Frame): boolean {

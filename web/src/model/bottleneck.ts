@@ -107,7 +107,7 @@ function describePressure(pressed: Vertex[]): string {
   const most = wholePercent(worst ? backPressure(worst) : 0);
   return pressed.length === 1
     ? `${named(worst?.vertex ?? null)} is back-pressured ${most} of the time`
-    : `${pressed.length} vertices are back-pressured up to ${most} of the time`;
+    : `${pressed.length} vertices are back-pressured, the worst ${most} of the time`;
 }
 
 function acquit(candidates: Suspect[], pressed: Vertex[]): string {

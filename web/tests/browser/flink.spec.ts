@@ -16,6 +16,7 @@ import {
   status,
   sum,
   test,
+  widest,
 } from './support';
 
 test('three clicks lead from the overview to the hot operator’s method, and back', async ({ page }) => {
@@ -32,7 +33,11 @@ test('three clicks lead from the overview to the hot operator’s method, and ba
   await expectTime(row(page, 'Vertices', HOT).getByRole('cell').nth(2), sum(own));
   await page.getByRole('link', { name: HOT, exact: true }).click();
   await expectTime(status(page, 'Total'), sum(own));
-  await page.getByRole('link', { name: 'Costs$History.map' }).click();
+  const method = await widest(box(page, HOT_METHOD));
+  await expect(method).toBeInViewport();
+  await method.click();
+  await expect(status(page, 'Frame')).toContainText(HOT_METHOD);
+  await page.getByRole('button', { name: 'Select function' }).click();
 
   const inMethod = sum(own.filter(({ frames }) => frames.includes(HOT_METHOD)));
   expect(inMethod).toBeGreaterThan(0.9 * sum(own));
@@ -44,7 +49,7 @@ test('three clicks lead from the overview to the hot operator’s method, and ba
 
   await page.reload();
   await expect(calls.getByRole('heading')).toHaveText(HOT_METHOD);
-  for (const table of ['Top functions', 'Vertices', 'Jobs']) {
+  for (const table of ['Top functions', 'Top functions', 'Vertices', 'Jobs']) {
     await page.goBack();
     await expect(page.getByRole('table', { name: table })).toBeVisible();
   }
@@ -62,7 +67,7 @@ test('the operator that sleeps is named as the bottleneck, and its code is a cli
     /back-pressured (>?9\d|100)%/,
   );
   await verdict.getByRole('link', { name: 'See its code' }).click();
-  await expect(box(page, 'workload.Waits$SlowStore.map').first()).toBeAttached();
+  await expect(await widest(box(page, 'workload.Waits$SlowStore.map'))).toBeInViewport();
 
   await open(page, { view: 'jobs', query: `{operator="${HOT}"}` });
   await expect(page.getByText('It cannot show a bottleneck')).toBeVisible();
@@ -153,6 +158,7 @@ test('a capture is started, followed, downloaded and opened, and another is stop
   await first.getByRole('link', { name: 'Open' }).click();
   await expect(page.getByRole('note', { name: 'Capture' })).toContainText('2 s at 997 Hz');
   await expectTime(status(page, 'Total'), sum(await stacks(page, {}, 'captures/1/flamegraph')));
+  await page.getByRole('searchbox').fill(HOT_METHOD);
   await expect(page.getByRole('link', { name: 'Costs$History.map' })).toBeVisible();
 });
 

@@ -98,6 +98,12 @@ export function box(page: Page, name: string) {
   return graph(page).locator('g', { has: page.locator('title', { hasText: start }) });
 }
 
+export async function widest(boxes: Locator) {
+  await expect(boxes.first()).toBeAttached();
+  const widths = await boxes.evaluateAll((all) => all.map((it) => it.getBoundingClientRect().width));
+  return boxes.nth(widths.indexOf(Math.max(...widths)));
+}
+
 export function row(page: Page, table: string, name: string) {
   const link = page.getByRole('link', { name, exact: true });
   return page.getByRole('table', { name: table }).getByRole('row').filter({ has: link });

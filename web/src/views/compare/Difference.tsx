@@ -88,13 +88,6 @@ export function Difference({ diff, isSameRange }: { diff: Diff; isSameRange: boo
             : 'Each side is divided by the length of its range.'}{' '}
           A box is as wide as both together. Narrow boxes rest on few samples, and differ by chance.
         </span>
-        <span class="grades" title="The steps are at 5%, 20% and 50% of the larger side">
-          less in B{' '}
-          {GRADES.map((step) => (
-            <i key={step} class={gradeClass(step)} />
-          ))}{' '}
-          more in B
-        </span>
       </div>
       {pruned.a + pruned.b > 0 && (
         <PruningNotice
@@ -103,10 +96,28 @@ export function Difference({ diff, isSameRange }: { diff: Diff; isSameRange: boo
         />
       )}
       <div class="split">
-        <FlameGraph tree={tree} marked={marks.marked} describe={describe} colour={colour} />
+        <FlameGraph
+          tree={tree}
+          marked={marks.marked}
+          describe={describe}
+          colour={colour}
+          legend={<Grades />}
+        />
         <Changes tree={tree} factor={factor} write={write} test={marks.test} />
       </div>
     </>
+  );
+}
+
+function Grades() {
+  return (
+    <span class="grades" title="The steps are at 5%, 20% and 50% of the larger side">
+      less in B{' '}
+      {GRADES.map((step) => (
+        <i key={step} class={gradeClass(step)} />
+      ))}{' '}
+      more in B
+    </span>
   );
 }
 

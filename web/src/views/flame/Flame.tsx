@@ -105,6 +105,12 @@ function Shown({ profile, title }: { profile: Profile; title?: string }) {
   const place = usePlace();
   const { graph, tree, pruned, top } = profile;
   const marks = useMarks(tree);
+  const kinds = useMemo(() => {
+    const present = new Set<string>(graph.nodes.slice(1).map(({ kind }) => kind));
+    return Object.entries(KINDS).flatMap(([kind, text]) =>
+      present.has(kind) ? [[`kind-${kind}`, text] as const] : [],
+    );
+  }, [graph]);
   const describe = useCallback(
     ({ total, self }: GraphNode) =>
       `${amount(total, graph.unit)}, ${percent(total, graph.total)} of the graph; self ${amount(self, graph.unit)}`,
@@ -121,7 +127,13 @@ function Shown({ profile, title }: { profile: Profile; title?: string }) {
         />
       )}
       <div class="split">
-        <FlameGraph tree={tree} marked={marks.marked} describe={describe} colour={colour} />
+        <FlameGraph
+          tree={tree}
+          marked={marks.marked}
+          describe={describe}
+          colour={colour}
+          legend={<Legend entries={kinds} />}
+        />
         {place.function === undefined ? (
           <Functions profile={profile} test={marks.test} />
         ) : (
@@ -142,13 +154,12 @@ function Summary({
   title?: string;
 }) {
   const place = usePlace();
-  const { truncated, unsampled, kinds } = useMemo(
+  const { truncated, unsampled } = useMemo(
     () => ({
       truncated: markedTime(tree, '[truncated]'),
       unsampled: markedTime(tree, '[unsampled]'),
-      kinds: new Set<string>(graph.nodes.slice(1).map(({ kind }) => kind)),
     }),
-    [graph, tree],
+    [tree],
   );
   const matched = marks.found && matchedTime(tree, marks.found);
   const workers = { on_cpu: 'cores', off_cpu: 'threads', full: 'threads' }[place.type ?? 'on_cpu'];
@@ -174,11 +185,6 @@ function Summary({
       <strong role="status" aria-label="Matched" class={marks.mistake ? 'bad-text' : 'matched'}>
         {marks.mistake ?? (matched && `Matched: ${boundedShare(matched, graph.total)}`)}
       </strong>
-      <Legend
-        entries={Object.entries(KINDS)
-          .filter(([kind]) => kinds.has(kind))
-          .map(([kind, text]) => [`kind-${kind}`, text])}
-      />
     </div>
   );
 }

@@ -99,7 +99,8 @@ function VertexRows({
       </Row>
       {operators.map((operator) => {
         const scope = part({ operator: operator.operator });
-        const name = operator.operator === null ? <em>outside any operator</em> : visible(operator.operator);
+        const name =
+          operator.operator === null ? <em>not tied to an operator</em> : visible(operator.operator);
         return (
           <Row
             key={operator.operator ?? ''}
