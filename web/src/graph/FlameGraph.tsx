@@ -29,7 +29,7 @@ interface Props<N extends GraphNode> {
 }
 
 export function FlameGraph<N extends GraphNode>({ tree, marked, describe, colour, legend }: Props<N>) {
-  const { zoom, function: selected } = usePlace();
+  const { zoom } = usePlace();
   const [scroller, layer] = [useRef<HTMLDivElement>(null), useRef<HTMLDivElement>(null)];
   const { width: pixels, height } = useSize(scroller);
   const [topRow, setTopRow] = useState(0);
@@ -56,13 +56,13 @@ export function FlameGraph<N extends GraphNode>({ tree, marked, describe, colour
     setHovered(undefined);
   }, [layer, tree, focus, firstRow, rows, pixels, pen]);
 
-  // A selected function's widest call comes into view, or else the frame that is zoomed to. With neither, it is the
+  // The widest marked frame comes into view, or else the frame that is zoomed to. With neither, it is the
   // end of the trunk: the rows above are a framework's, and would fill the window.
   useLayoutEffect(() => {
-    const calls = tree.frames.slice(focus.index, focus.end).filter((it) => it.node.name === selected);
+    const found = tree.frames.slice(focus.index, focus.end).filter((it) => marked?.has(it));
     if (pixels > 0)
-      reveal(scroller.current, largest(calls, (it) => it.width) ?? (focus.parent ? focus : trunkEnd(tree)));
-  }, [scroller, tree, focus, selected, pixels]);
+      reveal(scroller.current, largest(found, (it) => it.width) ?? (focus.parent ? focus : trunkEnd(tree)));
+  }, [scroller, tree, focus, marked, pixels]);
 
   const zoomTo = (frame: Frame<N>) => {
     setCursorId(frame.id);

@@ -77,6 +77,16 @@ test('a drag across the timeline picks a range, and two ranges compare by rate o
   await expect(cells('gone')).toHaveText(['50.0%', '0%', '−50.0%']);
 });
 
+test('one click compares two pods, or a range with the hour before', async ({ page }) => {
+  await imported(page, 'pods', ['main 500'], [3660, 3650], 'b');
+  await imported(page, 'pods', ['main 1000'], [60, 50], 'a');
+  await open(page, { ...(await imported(page, 'pods', ['main 3000'], [60, 50], 'b')), view: 'compare' });
+  await page.getByRole('button', { name: 'pods' }).click();
+  await expect(page.getByText('Per second: +200.0% in B')).toBeVisible();
+  await page.getByRole('button', { name: 'An hour before' }).click();
+  await expect(page.getByText('Per second: +500.0% in B')).toBeVisible();
+});
+
 test('a graph of 16,000 nodes and 1,000 levels draws few boxes, and reaches its deepest', async ({
   page,
 }) => {
@@ -94,6 +104,8 @@ test('a graph of 16,000 nodes and 1,000 levels draws few boxes, and reaches its 
   await graph(page).press('End');
   await expect(box(page, 'f15_999')).toBeInViewport();
   expect(await graph(page).locator('g').count()).toBeLessThan(2000);
+  await page.getByRole('searchbox').fill('f3_500');
+  await expect(box(page, 'f3_500')).toBeInViewport();
 });
 
 test('a pruned graph says so, and gives bounds until all of it is loaded', async ({ page }) => {

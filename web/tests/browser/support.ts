@@ -65,10 +65,16 @@ export async function settledRange(page: Page, seconds: number) {
 }
 
 /** Imports stacks with their milliseconds of CPU, as a service of their own, and gives its flame graph's place. */
-export async function imported(page: Page, service: string, lines: string[], [from, until] = [60, 50]) {
+export async function imported(
+  page: Page,
+  service: string,
+  lines: string[],
+  [from, until] = [60, 50],
+  pod = 'a',
+) {
   const ago = (seconds: number) => String(Number(process.env.FLINK_FROM) - seconds * 1000);
   const params = {
-    name: `${service}.cpu`,
+    name: `${service}.cpu{pod=${pod}}`,
     format: 'folded',
     units: 'milliseconds',
     from: ago(from),

@@ -22,7 +22,7 @@ import { FunctionName } from '../../parts/FunctionName';
 import { Link } from '../../parts/Link';
 import { usePlace } from '../../place';
 import { MAX_ROWS, SortSwitch } from '../flame/Functions';
-import { boundedShare, PruningNotice, useMarks } from '../flame/marks';
+import { boundedShare, Matched, PruningNotice, useMarks } from '../flame/marks';
 
 const GRADES = [-3, -2, -1, 0, 1, 2, 3];
 
@@ -75,11 +75,12 @@ export function Difference({ diff, isSameRange }: { diff: Diff; isSameRange: boo
         {side('A', 'a', diff.base_total)}
         {side('B', 'b', diff.total)}
         <strong>Per second: {relative(rates)}</strong>
-        <strong role="status" aria-label="Matched" class={marks.mistake ? 'bad-text' : 'matched'}>
-          {marks.mistake ??
-            (marks.found &&
-              `Matched: ${boundedShare(matchedTime(tree, marks.found, ofA), diff.base_total)} of A, ${boundedShare(matchedTime(tree, marks.found, ofB), diff.total)} of B`)}
-        </strong>
+        <Matched
+          marks={marks}
+          share={(found) =>
+            `${boundedShare(matchedTime(tree, found, ofA), diff.base_total)} of A, ${boundedShare(matchedTime(tree, found, ofB), diff.total)} of B`
+          }
+        />
       </div>
       <div class="summary quiet">
         <span>

@@ -21,7 +21,7 @@ import { CaptureNotice } from '../captures/CaptureNotice';
 import { Calls } from './Calls';
 import { Downloads } from './Downloads';
 import { Functions } from './Functions';
-import { boundedShare, type Marks, PruningNotice, useMarks } from './marks';
+import { boundedShare, type Marks, Matched, PruningNotice, useMarks } from './marks';
 import { graphParams, graphRoute } from './request';
 import { TimelineChart } from './TimelineChart';
 import { Toolbar } from './Toolbar';
@@ -161,7 +161,6 @@ function Summary({
     }),
     [tree],
   );
-  const matched = marks.found && matchedTime(tree, marks.found);
   const workers = { on_cpu: 'cores', off_cpu: 'threads', full: 'threads' }[place.type ?? 'on_cpu'];
   return (
     <div class="summary">
@@ -182,9 +181,7 @@ function Summary({
           Unsampled: {boundedShare(unsampled, graph.total)}
         </span>
       )}
-      <strong role="status" aria-label="Matched" class={marks.mistake ? 'bad-text' : 'matched'}>
-        {marks.mistake ?? (matched && `Matched: ${boundedShare(matched, graph.total)}`)}
-      </strong>
+      <Matched marks={marks} share={(found) => boundedShare(matchedTime(tree, found), graph.total)} />
     </div>
   );
 }

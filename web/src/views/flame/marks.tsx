@@ -36,6 +36,14 @@ export function boundedShare({ least, most }: Bounds, whole: number): string {
   return low === high ? low : `${low} to ${high}`;
 }
 
+export function Matched({ marks, share }: { marks: Marks; share: (found: Set<Frame>) => string }) {
+  return (
+    <strong role="status" aria-label="Matched" class={marks.mistake ? 'bad-text' : 'matched'}>
+      {marks.mistake ?? (marks.found && `Matched: ${share(marks.found)}`)}
+    </strong>
+  );
+}
+
 export function PruningNotice({ share, effect }: { share: string; effect: string }) {
   const place = usePlace();
   return (
