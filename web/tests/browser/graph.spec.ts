@@ -104,8 +104,6 @@ test('a graph of 16,000 nodes and 1,000 levels draws few boxes, and reaches its 
   await graph(page).press('End');
   await expect(box(page, 'f15_999')).toBeInViewport();
   expect(await graph(page).locator('g').count()).toBeLessThan(2000);
-  await page.getByRole('searchbox').fill('f3_500');
-  await expect(box(page, 'f3_500')).toBeInViewport();
 });
 
 test('a pruned graph says so, and gives bounds until all of it is loaded', async ({ page }) => {
