@@ -82,8 +82,13 @@ agent:
 
 server:
   replicas: 2
-  # How long samples are kept.
+  # How long samples are kept: as sums over an hour, as sums over five minutes, and as single windows.
   retention: 30d
+  rollupRetention: 7d
+  windowRetention: 24h
+  # The size of the database beyond which the oldest samples go early, such as 500GiB, or "none".
+  # Default: 60% of postgres.persistence.size, and none for your own Postgres.
+  maxStorage: ""
   tls:
     # A Secret with the keys tls.crt and tls.key, for the name NAME-server.NAMESPACE.svc. With it the servers speak
     # only HTTPS. A renewed certificate needs no restart.
@@ -148,7 +153,7 @@ postgres:
     size: 20Gi
     # Default: the cluster's default class. "" takes only a volume without a class.
     storageClass: null
-  # Postgres's own settings. A server opens up to 31 connections, and an upgrade runs one server more.
+  # Postgres's own settings. A server opens up to 32 connections, and an upgrade runs one server more.
   parameters:
     max_connections: 200
     shared_buffers: 256MB
@@ -183,6 +188,8 @@ externalDatabase:
   urlKey: url
   # The key that holds the password, if the URL does not.
   passwordKey: ""
+  # The key that holds the URL of a streaming replica, which then answers all queries.
+  readUrlKey: ""
 
 ingress:
   enabled: false

@@ -188,6 +188,33 @@ groups:
           summary: Old profiles are not removed.
           description: "Partition upkeep on {{ $labels.instance }} keeps failing, so the database may grow past its retention. Its log has the cause."
 
+      - alert: ProfilerServerRollupsBehind
+        expr: profiler_server_rollup_lag_seconds > 900
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Rollups do not keep up.
+          description: "Work has waited {{ $value | humanizeDuration }} for {{ $labels.instance }}. Answers stay right, but they slow down and the database grows. Check the load on Postgres, or add servers."
+
+      - alert: ProfilerServerRollupsFail
+        expr: increase(profiler_server_rollup_failures_total[5m]) > 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: Rollups fail.
+          description: "Rollups on {{ $labels.instance }} keep failing, so their samples stay in the queue. Its log has the cause."
+
+      - alert: ProfilerServerOverMaxStorage
+        expr: profiler_server_database_bytes > (profiler_server_database_bytes_max > 0)
+        for: 15m
+        labels:
+          severity: critical
+        annotations:
+          summary: The database is larger than allowed, and nothing more can go.
+          description: "{{ $labels.instance }} has removed all that it may, and the database still takes {{ $value | humanize1024 }}B. Give it a larger disk, and raise --max-storage."
+
       - alert: ProfilerServerTokenFileUnreadable
         expr: profiler_server_stale_token_files > 0
         for: 5m

@@ -16,3 +16,15 @@
 {{- define "cluster-profiler.caKey" -}}
 {{- if (.Values.server.tls).existingSecret }}{{ .Values.server.tls.caKey | default "" }}{{ end -}}
 {{- end -}}
+
+{{/* The value of --max-storage, or nothing. The rest of the bundled volume is for Postgres's log, and for what comes
+between two checks. */}}
+{{- define "cluster-profiler.maxStorage" -}}
+{{- $volume := .Values.postgres.persistence -}}
+{{- if .Values.server.maxStorage -}}
+{{- if ne .Values.server.maxStorage "none" }}{{ .Values.server.maxStorage }}{{ end -}}
+{{- else if and .Values.postgres.enabled $volume.enabled -}}
+{{- $unit := regexFind "[MGT]i?$" $volume.size -}}
+{{- mulf 0.6 (trimSuffix $unit $volume.size) }}{{ $unit }}B
+{{- end -}}
+{{- end -}}

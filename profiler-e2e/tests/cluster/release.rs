@@ -137,7 +137,7 @@ impl<'a> Release<'a> {
     pub fn assert_stores_into_postgres(&self) {
         let mut psql = self.cluster.client("kubectl", "exec --namespace profiler");
         psql.args([WORKLOADS[0], "--", "psql", "profiles", "--tuples-only", "--command"]);
-        let count = Outcome::of(psql.arg("SELECT count(*) FROM chunks")).succeeded().stdout;
+        let count = Outcome::of(psql.arg("SELECT count(*) FROM batches")).succeeded().stdout;
         assert!(count.trim().parse::<u64>().expect("a number") > 0);
     }
 

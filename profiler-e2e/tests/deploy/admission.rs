@@ -67,7 +67,7 @@ fn the_api_server_takes_every_variant_and_the_plain_manifests() {
 
     let external = json!({
         "postgres": {"enabled": false},
-        "externalDatabase": {"existingSecret": "mine", "urlKey": "uri", "passwordKey": "password"},
+        "externalDatabase": {"existingSecret": "mine", "urlKey": "uri", "passwordKey": "password", "readUrlKey": "replica"},
         "tokens": {"existingSecret": "mine"},
     });
     let bare = json!({
@@ -82,6 +82,8 @@ fn the_api_server_takes_every_variant_and_the_plain_manifests() {
     assert!(objects.all("StatefulSet").is_empty() && objects.all("Secret").is_empty());
     let url = objects.variable("Deployment", "PROFILER_DATABASE_URL").unwrap();
     assert_eq!(url["valueFrom"]["secretKeyRef"], json!({"name": "mine", "key": "uri"}));
+    let url = objects.variable("Deployment", "PROFILER_READ_DATABASE_URL").unwrap();
+    assert_eq!(url["valueFrom"]["secretKeyRef"], json!({"name": "mine", "key": "replica"}));
 
     let longest_name = tool("helm", &format!("template a.{}", "b".repeat(51)));
     assert_accepted(&with_chart(longest_name, &json!({})).succeeded().stdout);
@@ -131,4 +133,22 @@ fn only_the_agent_is_unrestricted_and_it_may_only_read_pods() {
     };
     let (agent, anyone) = (rights("cluster-profiler-agent"), rights("anyone"));
     assert_eq!(agent.difference(&anyone).collect::<Vec<_>>(), ["pods [] [] [get list watch]"]);
+}
+
+#[test]
+fn the_database_is_kept_within_the_bundled_volume() {
+    let limit = |values| {
+        let objects = Objects::parse(&render("", &values));
+        objects.variable("Deployment", "PROFILER_MAX_STORAGE").map(|it| it["value"].clone())
+    };
+    assert_eq!(limit(json!({})), Some(json!("12GiB")));
+    assert_eq!(limit(json!({"postgres": {"persistence": {"size": "1.5T"}}})), Some(json!("0.9TB")));
+    assert_eq!(limit(json!({"server": {"maxStorage": "500Gi"}})), Some(json!("500Gi")));
+    assert_eq!(limit(json!({"server": {"maxStorage": "none"}})), None);
+    assert_eq!(
+        limit(
+            json!({"postgres": {"enabled": false}, "externalDatabase": {"existingSecret": "mine"}})
+        ),
+        None
+    );
 }

@@ -366,6 +366,56 @@ tests:
           - labels: '{alertname="ProfilerServerUpkeepFails", instance="bad"}'
             value: 1
 
+  - name: rollups that fall behind, but not those that take their usual minutes
+    interval: 1m
+    input_series:
+      - series: 'profiler_server_rollup_lag_seconds{instance="bad"}'
+        values: 0+60x60
+      - series: 'profiler_server_rollup_lag_seconds{instance="busy"}'
+        values: 240x60
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 1h
+        exp_samples:
+          - labels: '{alertname="ProfilerServerRollupsBehind", instance="bad"}'
+            value: 1
+
+  - name: rollups that keep failing, but not one failure
+    interval: 1m
+    input_series:
+      - series: 'profiler_server_rollup_failures_total{instance="bad"}'
+        values: 0+12x60
+      - series: 'profiler_server_rollup_failures_total{instance="once"}'
+        values: 0x57 1x2
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 1h
+        exp_samples:
+          - labels: '{alertname="ProfilerServerRollupsFail", instance="bad"}'
+            value: 1
+
+  - name: a database over its limit, but not one within it or without one
+    interval: 1m
+    input_series:
+      - series: 'profiler_server_database_bytes{instance="bad"}'
+        values: 200x60
+      - series: 'profiler_server_database_bytes_max{instance="bad"}'
+        values: 100x60
+      - series: 'profiler_server_database_bytes{instance="within"}'
+        values: 99x60
+      - series: 'profiler_server_database_bytes_max{instance="within"}'
+        values: 100x60
+      - series: 'profiler_server_database_bytes{instance="unlimited"}'
+        values: 200x60
+      - series: 'profiler_server_database_bytes_max{instance="unlimited"}'
+        values: 0x60
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 1h
+        exp_samples:
+          - labels: '{alertname="ProfilerServerOverMaxStorage", instance="bad"}'
+            value: 1
+
   - name: a file that stays unreadable, but not one being edited
     interval: 1m
     input_series:

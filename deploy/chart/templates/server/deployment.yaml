@@ -54,6 +54,18 @@ spec:
               value: 0.0.0.0:7070
             - name: PROFILER_RETENTION
               value: {{ quote $server.retention }}
+            {{- with $server.rollupRetention }}
+            - name: PROFILER_ROLLUP_RETENTION
+              value: {{ quote . }}
+            {{- end }}
+            {{- with $server.windowRetention }}
+            - name: PROFILER_WINDOW_RETENTION
+              value: {{ quote . }}
+            {{- end }}
+            {{- with include "cluster-profiler.maxStorage" . }}
+            - name: PROFILER_MAX_STORAGE
+              value: {{ quote . }}
+            {{- end }}
             {{- range list "ingest" "read" "admin" }}
             - name: PROFILER_{{ upper . }}_TOKEN_FILE
               value: /etc/cluster-profiler/tokens/{{ . }}
@@ -81,6 +93,13 @@ spec:
                   key: {{ quote $external.urlKey }}
               {{- with $external.passwordKey }}
             - name: PROFILER_DATABASE_PASSWORD
+              valueFrom:
+                secretKeyRef:
+                  name: {{ quote $external.existingSecret }}
+                  key: {{ quote . }}
+              {{- end }}
+              {{- with $external.readUrlKey }}
+            - name: PROFILER_READ_DATABASE_URL
               valueFrom:
                 secretKeyRef:
                   name: {{ quote $external.existingSecret }}
