@@ -1,6 +1,6 @@
 //! `GET /api/v1/timeline`
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, num::NonZeroUsize, sync::Arc};
 
 use axum::{Json, extract::State};
 use profiler_model::{TimeRange, TypeSelection, parse_duration};
@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use super::{
     ApiError, App,
     openapi::{GroupBy, QueryParams},
-    params::Params,
+    params::{Params, parse_count},
 };
 use crate::{
     clock::{self, NANOS_PER_MILLI},
@@ -48,6 +48,7 @@ struct Point {
         QueryParams,
         GroupBy,
         ("step" = Option<String>, Query, description = "A duration with a unit. Default: a round length that gives at most 360 steps"),
+        ("limit" = Option<usize>, Query, minimum = 1, description = "Keeps this many series, those with the most time. Default: all"),
     ),
     responses((status = 200, description = "A series for each group", body = Timeline)),
 )]
@@ -60,12 +61,11 @@ pub async fn get(
     let steps = params
         .parsed("step", |text| parse_steps(text, query.range))?
         .unwrap_or(Steps::fitting(query.range));
+    let largest = params.parsed("limit", parse_count)?.map(NonZeroUsize::get);
     params.finish()?;
 
-    let timeline = app
-        .engine
-        .timeline(&query, &group_by, Plot { steps, read: query.range, largest: None })
-        .await?;
+    let timeline =
+        app.engine.timeline(&query, &group_by, Plot { steps, read: query.range, largest }).await?;
     let series = timeline.groups.into_iter().map(|(labels, points)| Series {
         labels: group_by
             .iter()

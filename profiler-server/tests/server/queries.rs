@@ -106,6 +106,22 @@ fn label_lists_hold_only_what_has_samples_in_the_query() {
 }
 
 #[test]
+fn a_timeline_with_a_limit_keeps_the_largest_series() {
+    let server = server();
+    let timeline = |limit| {
+        let (from, until) = (seconds(0), seconds(30));
+        let params = [("from", &*from), ("until", &until), ("group_by", "task"), ("limit", limit)];
+        server.get("/api/v1/timeline", &params)
+    };
+    let answer = timeline("2").json();
+    let series = answer["series"].as_array().unwrap().iter();
+    let totals: Vec<_> = series.map(|it| json!([it["labels"]["task"], it["total"]])).collect();
+    assert_eq!(totals, [json!(["", 16]), json!(["worker-1", 1 + 8])]);
+    assert_eq!(answer["total"], 25);
+    timeline("0").assert_error(400, &["limit"]);
+}
+
+#[test]
 fn a_steady_load_is_level_in_a_timeline_whatever_the_step() {
     let server = Server::start(&[]);
     for window in 0..3 {
