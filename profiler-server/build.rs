@@ -2,6 +2,7 @@
 
 use std::{
     env,
+    ffi::{OsStr, OsString},
     fmt::Write as _,
     fs::{self, File},
     io::Write as _,
@@ -23,8 +24,8 @@ fn main() -> ExitCode {
     let (major, minor) = OLDEST_NODE;
     println!("cargo::error=cannot build the server's page: {error:#}");
     println!(
-        "cargo::error=it takes Node.js {major}.{minor} or later and npm, which `cargo xtask setup` installs. \
-         To leave the page out, build with {LEAVE_OUT}=1"
+        "cargo::error=it takes Node.js {major}.{minor} or later and npm. Put them on PATH, or run \
+         `cargo xtask setup`. To leave the page out, build with {LEAVE_OUT}=1"
     );
     ExitCode::FAILURE
 }
@@ -42,11 +43,11 @@ fn embed(web: &Path, out: &Path) -> Result<String> {
     for input in INPUTS.into_iter().chain(["build.js"]) {
         println!("cargo::rerun-if-changed={}", web.join(input).display());
     }
-    check_node()?;
+    let path = path_with_node()?;
     // Builds for other profiles and targets share the folder.
     let turn = File::create(web.join(".build.lock")).context("cannot write to web/")?;
     turn.lock()?;
-    let status = Command::new("node").arg(web.join("build.js")).status()?;
+    let status = Command::new("node").arg(web.join("build.js")).env("PATH", path).status()?;
     ensure!(status.success(), "`node web/build.js` failed");
 
     let mut names = vec!["index.html".to_owned()];
@@ -73,8 +74,22 @@ fn embed(web: &Path, out: &Path) -> Result<String> {
     Ok(rows)
 }
 
-fn check_node() -> Result<()> {
-    let output = Command::new("node").arg("--version").output().context("cannot run `node`")?;
+/// `PATH`, if its Node.js will do. Otherwise the one that xtask keeps in its cache comes first.
+fn path_with_node() -> Result<OsString> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let Err(error) = check_node(&path) else { return Ok(path) };
+    let cache = env::var_os("XDG_CACHE_HOME")
+        .filter(|folder| !folder.is_empty())
+        .map(PathBuf::from)
+        .or_else(|| Some(env::home_dir()?.join(".cache")));
+    let own = cache.map(|cache| cache.join("cluster-profiler/node/bin"));
+    let path = env::join_paths(own.into_iter().chain(env::split_paths(&path)))?;
+    check_node(&path).map(|()| path).or(Err(error))
+}
+
+fn check_node(path: &OsStr) -> Result<()> {
+    let output = Command::new("node").arg("--version").env("PATH", path).output();
+    let output = output.context("cannot run `node`")?;
     let text = String::from_utf8_lossy(&output.stdout);
     let version = text.trim().trim_start_matches('v');
     let mut numbers = version.split('.').map(|number| number.parse().unwrap_or(0));

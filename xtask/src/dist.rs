@@ -4,18 +4,23 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::arch::Arch;
 use crate::cargo::{self, Build};
 use crate::command::{Run, announce};
-use crate::{paths, setup};
+use crate::{page, paths, setup};
 
 pub const PROGRAMS: [&str; 2] = ["profiler-agent", "profiler-server"];
 const DOCUMENTS: [&str; 4] = ["README.md", "docs", "LICENSE-APACHE", "LICENSE-MIT"];
 
 /// Builds both programs for release.
 pub fn build() -> Result<Build> {
+    ensure!(
+        !page::is_left_out(),
+        "PROFILER_NO_PAGE is set, but a release has the page. Unset it, or build a server without \
+         the page with `cargo build --release`"
+    );
     setup::ensure(&[])?;
     announce!("Building for release");
     Build::of(

@@ -3,7 +3,6 @@
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::{Context, Result};
 
@@ -11,17 +10,18 @@ use super::{cached, folder};
 use crate::cargo;
 use crate::command::Run;
 use crate::paths::{self, link};
-use crate::setup::packages;
+use crate::setup::{Node, packages};
 
 pub fn ensure_panel() -> Result<()> {
-    packages::ensure(&[packages::BROWSER, packages::NODE].concat())?;
+    packages::ensure(packages::BROWSER)?;
+    let node = Node::ensure()?;
     let source = paths::checkout().join(cargo::END_TO_END).join("panel");
     let manifest = fs::read(source.join("package.json"))?;
     let mut digest = DefaultHasher::new();
     manifest.hash(&mut digest);
     let install = |folder: &Path| {
         fs::write(folder.join("package.json"), &manifest)?;
-        Command::new("npm")
+        node.command("npm")?
             .args(["install", "--legacy-peer-deps", "--ignore-scripts", "--no-audit", "--no-fund"])
             .arg("--loglevel=error")
             .current_dir(folder)
@@ -31,10 +31,10 @@ pub fn ensure_panel() -> Result<()> {
 
     fs::create_dir_all(folder())?;
     link(&modules, &folder().join("node_modules"))?;
-    for name in ["node", "chromium"] {
-        link(&paths::program(name).context("it was just installed")?, &folder().join(name))?;
-    }
-    Command::new(modules.join(".bin/esbuild"))
+    link(node.path(), &folder().join("node"))?;
+    let chromium = paths::program("chromium").context("it was just installed")?;
+    link(&chromium, &folder().join("chromium"))?;
+    node.command(modules.join(".bin/esbuild"))?
         .args(["page.js", "--bundle", "--log-level=error", "--loader:.ttf=empty"])
         .args(["--alias:@grafana/assistant=./no-assistant.js", "--define:global=globalThis"])
         .arg("--define:process.env.NODE_ENV=\"production\"")

@@ -31,10 +31,6 @@ pub const BUILD_TOOLS: &[Package] = &[
     Package::with_program("xz-utils", "xz"),
 ];
 
-/// For the page, which the server's build script makes.
-pub const NODE: &[Package] =
-    &[Package::with_program("nodejs", "node"), Package::with_program("npm", "npm")];
-
 pub const BROWSER: &[Package] = &[
     Package::with_program("chromium", "chromium"),
     Package::with_program("fontconfig", "fc-list"),
