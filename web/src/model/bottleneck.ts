@@ -28,12 +28,17 @@ export interface Suspect {
 export interface Verdict {
   text: string;
   suspect?: Suspect;
+  /** The numbers neither show a bottleneck nor rule one out. */
+  isUndecided?: true;
 }
+
+const NO_TIME: Verdict = { text: 'There is no time to judge by.', isUndecided: true };
 
 const share = (part: number, time: Time) => (time.total > 0 ? part / time.total : 0);
 const busy = (time: Time) => share(time.busy, time);
 /** A wait without a stack may as well be a wait for input. */
-const surelyBusy = (time: Time) => share(time.busy - timeIn(time, 'unknown'), time);
+const sureWork = (time: Time) => time.busy - timeIn(time, 'unknown');
+const surelyBusy = (time: Time) => share(sureWork(time), time);
 const backPressure = ({ time }: Vertex) => share(timeIn(time, 'backpressure'), time);
 const isSource = ({ vertex }: Vertex) => vertex?.startsWith('Source: ') ?? false;
 const named = (name: string | null) => `“${name ?? 'unnamed'}”`;
@@ -46,7 +51,7 @@ export function singleSubtasks({ subtasks }: { subtasks: Subtask[] }): Subtask[]
 export function judge(job: Job): Verdict {
   const vertices = job.vertices.filter((it) => it.vertex !== null || it.vertex_id !== null);
   if (vertices.length > 0) return judgeVertices(vertices);
-  return job.vertices[0] ? judgeStages(job.vertices[0]) : { text: 'There is no time to judge by.' };
+  return job.vertices[0] ? judgeStages(job.vertices[0]) : NO_TIME;
 }
 
 function judgeVertices(vertices: Vertex[]): Verdict {
@@ -66,7 +71,7 @@ function judgeVertices(vertices: Vertex[]): Verdict {
   // Nothing is upstream of a source, so it cannot be the cause of back pressure.
   const explainsPressure = ({ vertex }: Suspect) => !isSource(vertex) && pressed.some((it) => it !== vertex);
   const suspect = largest(saturated, (it) => Number(explainsPressure(it)) + surelyBusy(it.time));
-  if (!suspect) return { text: acquit(candidates, pressed) };
+  if (!suspect) return acquit(candidates, pressed);
   return accuse(
     suspect,
     saturated.length - 1,
@@ -110,38 +115,55 @@ function describePressure(pressed: Vertex[]): string {
     : `${pressed.length} vertices are back-pressured, the worst ${most} of the time`;
 }
 
-function acquit(candidates: Suspect[], pressed: Vertex[]): string {
-  const top = largest(candidates, ({ time }) => busy(time));
-  if (!top) return 'There is no time to judge by.';
-  const [name, { time }] = [named(top.vertex.vertex), top];
-  if (busy(time) >= SATURATED) {
-    const unknown = wholePercent(timeIn(time, 'unknown'), time.total);
-    return `No bottleneck can be named: ${name} spends ${unknown} of the time ${ACTIVITIES.unknown.phrase}, which may be a wait for input.`;
-  }
-  const busiest = `the busiest vertex, ${name}, is busy ${wholePercent(busy(time))} of the time`;
-  if (pressed.length === 0) return `No bottleneck shows in this range: ${busiest}.`;
-  return `No bottleneck shows here: ${busiest}, yet ${describePressure(pressed)}, so the cause may be short bursts, the network, or a task that is not in this profile.`;
+function unexplained(name: string, time: Time): Verdict {
+  const unknown = wholePercent(timeIn(time, 'unknown'), time.total);
+  const text = `No bottleneck can be named: ${name} spends ${unknown} of the time ${ACTIVITIES.unknown.phrase}, which may be a wait for input.`;
+  return { text, isUndecided: true };
 }
 
-/** A stage has a thread only while it has work, so it is judged by its share of the job's work. */
+function acquit(candidates: Suspect[], pressed: Vertex[]): Verdict {
+  const top = largest(candidates, ({ time }) => busy(time));
+  if (!top) return NO_TIME;
+  const [name, { time }] = [named(top.vertex.vertex), top];
+  if (busy(time) >= SATURATED) return unexplained(name, time);
+  const busiest = `the busiest vertex, ${name}, is busy ${wholePercent(busy(time))} of the time`;
+  if (pressed.length === 0) return { text: `No bottleneck shows in this range: ${busiest}.` };
+  const text = `No bottleneck shows here: ${busiest}, yet ${describePressure(pressed)}, so the cause may be short bursts, the network, or a task that is not in this profile.`;
+  return { text, isUndecided: true };
+}
+
+/** A stage has a thread only while it has work, so being saturated is not enough: its share of the work decides. */
 function judgeStages(vertex: Vertex): Verdict {
   const operators = vertex.operators.filter((it) => it.operator !== null);
-  const operator = largest(operators, ({ time }) => time.busy);
-  const work = operator && mainWork(operator.time);
-  if (!operator || !work)
-    return { text: 'No bottleneck can be named: no busy time carries a vertex or an operator.' };
+  const most = largest(operators, ({ time }) => time.busy)?.time.busy ?? 0;
+  const lasting = operators.filter(({ time }) => time.busy >= BRIEF * most);
+  const busiest = largest(lasting, ({ time }) => busy(time));
+  if (!busiest) {
+    const text = `No bottleneck can be named: the job’s threads are busy ${wholePercent(busy(vertex.time))} of the time, but none of it carries a vertex or an operator.`;
+    return { text, isUndecided: true };
+  }
 
-  const all = operators.reduce((sum, { time }) => sum + time.busy, 0);
-  const [name, part] = [named(operator.operator), wholePercent(operator.time.busy, all)];
-  const how = `spends ${wholePercent(work.value, operator.time.total)} of its time ${ACTIVITIES[work.activity].phrase}`;
-  if (operator.time.busy <= all / 2) {
+  const saturated = operators.filter(({ time }) => surelyBusy(time) >= SATURATED);
+  const operator = largest(saturated, ({ time }) => sureWork(time));
+  if (!operator || !lasting.includes(operator)) {
+    const [name, { time }] = [named(busiest.operator), busiest];
+    if (busy(time) >= SATURATED) return unexplained(name, time);
     return {
-      text: `No operator dominates: the largest, ${name}, has ${part} of the operators’ busy time and ${how}.`,
+      text: `No bottleneck shows in this range: the busiest operator, ${name}, is busy ${wholePercent(busy(time))} of its time.`,
     };
+  }
+
+  const workOf = (some: Operator[]) => some.reduce((sum, { time }) => sum + sureWork(time), 0);
+  const [name, { time }] = [named(operator.operator), operator];
+  const part = `${wholePercent(sureWork(time), workOf(operators))} of the operators’ busy time`;
+  const work = mainWork(time)?.activity ?? 'running';
+  const how = `is busy ${wholePercent(busy(time))} of its time and spends ${wholePercent(timeIn(time, work), time.total)} ${ACTIVITIES[work].phrase}`;
+  if (sureWork(time) <= workOf(saturated) / 2) {
+    return { text: `No operator dominates: the largest, ${name}, has ${part}, ${how}.` };
   }
   const text =
     operators.length === 1
-      ? `${name} is the only operator in this range, and ${how}.`
-      : `${name} is the likely bottleneck: it has ${part} of the operators’ busy time and ${how}.`;
-  return { text, suspect: { vertex, operator, time: operator.time } };
+      ? `${name}, the only operator in this range, ${how}.`
+      : `${name} is the likely bottleneck: it has ${part}, ${how}.`;
+  return { text, suspect: { vertex, operator, time } };
 }

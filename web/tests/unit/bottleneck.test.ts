@@ -96,13 +96,43 @@ test('waits without a known reason are no evidence', () => {
   expect(suspect).toBeUndefined();
 });
 
+const withoutVertices = (operators: Record<string, Spent>) =>
+  verdict(vertex(null, Object.values(operators), operators));
+
 test('stages are judged by their shares of the work', () => {
-  const stages = (operators: Record<string, Spent>) =>
-    verdict(vertex(null, Object.values(operators), operators)).text;
+  const stages = (operators: Record<string, Spent>) => withoutVertices(operators).text;
   expect(stages({ 'stage 1': { running: 25 }, 'stage 2': { running: 15, disk: 60 } })).toBe(
-    '“stage 2” is the likely bottleneck: it has 75% of the operators’ busy time and spends 80% of its time blocked on a disk.',
+    '“stage 2” is the likely bottleneck: it has 75% of the operators’ busy time, is busy 100% of its time and spends 80% blocked on a disk.',
   );
   expect(stages({ a: { running: 40 }, b: { running: 30 }, c: { running: 30 } })).toMatch(
     /^No operator dominates: the largest, “a”, has 40%/,
   );
+});
+
+test('idle operators are no bottleneck, even beside one that was busy for a moment', () => {
+  const idle = { a: { running: 30, idle: 970 }, b: { running: 10, idle: 990 } };
+  const text = 'No bottleneck shows in this range: the busiest operator, “a”, is busy 3% of its time.';
+  expect(withoutVertices(idle)).toEqual({ text });
+  expect(withoutVertices({ a: idle.a })).toEqual({ text });
+  expect(withoutVertices({ ...idle, brief: { running: 1 } })).toEqual({ text });
+});
+
+test('a saturated operator is named before a larger pool with time to spare', () => {
+  const { suspect } = withoutVertices({ pool: { running: 300, idle: 700 }, writer: { disk: 100 } });
+  expect(suspect?.operator?.operator).toBe('writer');
+});
+
+test('an operator’s waits without a known reason decide nothing', () => {
+  const { suspect, isUndecided } = withoutVertices({
+    a: { unknown: 99, running: 1 },
+    b: { running: 2, idle: 98 },
+  });
+  expect([suspect, isUndecided]).toEqual([undefined, true]);
+});
+
+test('a busy job without vertices or operators cannot be judged', () => {
+  expect(verdict(vertex(null, [{ running: 100 }]))).toEqual({
+    text: 'No bottleneck can be named: the job’s threads are busy 100% of the time, but none of it carries a vertex or an operator.',
+    isUndecided: true,
+  });
 });
