@@ -13,7 +13,7 @@ import { Captures } from './views/captures/Captures';
 import { Compare } from './views/compare/Compare';
 import { Flame } from './views/flame/Flame';
 import { Jobs } from './views/job/Jobs';
-import { Overview } from './views/Overview';
+import { Overview } from './views/overview/Overview';
 
 interface View {
   view?: string;

@@ -56,6 +56,13 @@ export function change(changes: Place, how?: 'push' | 'replace'): void {
   go({ ...current.value, ...changes }, how);
 }
 
+/** Makes changes that take time to work out, unless the user has moved on by then. */
+export async function changeLater(work: (place: Place) => Place | Promise<Place>): Promise<void> {
+  const place = current.value;
+  const changes = await work(place);
+  if (current.value === place) change(changes);
+}
+
 export function scopeOf({ query, from, until }: Place): Scope {
   return { query, from, until };
 }

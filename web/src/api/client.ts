@@ -1,7 +1,9 @@
 /** Requests to the server that served the page. */
 
+import { rangeParams, resolveRange, sameWindows } from '../model/range';
+import { serverTime, setClockBy } from './clock';
 import { token } from './token';
-import type { Covered } from './types';
+import type { Asked, Covered } from './types';
 
 export type Params = Record<string, string | undefined>;
 
@@ -19,6 +21,11 @@ export class Refusal extends Error {
   ) {
     super(message);
   }
+
+  /** Whether the same request may succeed later. */
+  get mayPass(): boolean {
+    return this.status === 0 || this.status === 429 || this.status >= 500;
+  }
 }
 
 export function queryString(params: Params): string {
@@ -27,8 +34,8 @@ export function queryString(params: Params): string {
 }
 
 /** The range of an answer, for a second request that has to count the same windows although `now` has moved. */
-export function pinned({ from, until }: Covered): Scope {
-  return { from: new Date(from).toISOString(), until: new Date(until).toISOString() };
+export function pinned(answer: Covered & Asked): Scope {
+  return rangeParams(sameWindows(answer, answer.asked));
 }
 
 async function send(route: string, params: Params, init: RequestInit): Promise<Response> {
@@ -42,6 +49,7 @@ async function send(route: string, params: Params, init: RequestInit): Promise<R
     const response = await fetch(`api/v1/${route}?${queryString(params)}`, { ...init, headers }).catch(() => {
       throw new Refusal(0, 'the server does not answer; check that it runs, and your way to it');
     });
+    setClockBy(response);
     if (response.ok) return response;
     if (response.status !== 429 || init.method === 'POST' || retries === RETRIES_WHEN_BUSY) {
       throw new Refusal(response.status, await reason(response));
@@ -57,7 +65,23 @@ async function reason(response: Response): Promise<string> {
 }
 
 export async function get<T>(route: string, params: Params, signal?: AbortSignal): Promise<T> {
-  return (await (await send(route, params, { signal })).json()) as T;
+  const response = await send(route, params, { signal });
+  return (await response.json().catch(() => {
+    throw new Refusal(0, 'the answer broke off, or is not this server’s');
+  })) as T;
+}
+
+/** For a route that takes a range. If the page cannot read the range, the one that is covered stands in. */
+export async function getRange<T extends Covered>(
+  route: string,
+  params: Params,
+  signal?: AbortSignal,
+): Promise<T & Asked> {
+  const sent = Date.now();
+  const answer = await get<T>(route, params, signal);
+  const now = serverTime(sent);
+  const asked = resolveRange(params.from, params.until, now) ?? { from: answer.from, until: answer.until };
+  return { ...answer, asked, now };
 }
 
 export async function post<T>(route: string, body?: object): Promise<T> {

@@ -1,9 +1,10 @@
 /** Ties requests to components. */
 
-import { useEffect, useState } from 'preact/hooks';
+import { useEffect, useRef, useState } from 'preact/hooks';
 import { Store, useStore } from '../store';
+import { Refusal } from './client';
 
-/** Has neither data nor an error until the first answer. */
+/** Has neither data nor an error until the first answer. With both, the data is from before the error. */
 export interface Answer<T> {
   data?: T;
   error?: Error;
@@ -27,7 +28,8 @@ function asError(thrown: unknown): Error {
 
 /**
  * The answer to `question`, which must survive JSON. The answer to an earlier question is never shown for a later one.
- * `pause` gives the milliseconds until it is asked again, if it is. Both functions must keep their identity.
+ * `pause` gives the milliseconds until it is asked again, if it is; a failure that may pass does not end
+ * that. Both functions must keep their identity.
  */
 export function useAnswer<Q, T>(
   load: (question: Q, signal: AbortSignal) => Promise<T>,
@@ -36,21 +38,24 @@ export function useAnswer<Q, T>(
 ): Answer<T> {
   const [key, asked] = [JSON.stringify([question]), useRound()];
   const [last, setLast] = useState<{ key: string; asked: number; data?: T; error?: Error }>();
+  const lastGood = useRef<{ key: string; data: T }>(undefined);
 
   useEffect(() => {
     const stop = new AbortController();
     let timer: number | undefined;
-    const settle = (outcome: { data?: T; error?: Error }) => {
+    const settle = (outcome: { data?: T; error?: Error }, delay?: number) => {
       if (stop.signal.aborted) return;
+      lastGood.current = outcome.data === undefined ? undefined : { key, data: outcome.data };
       setLast({ key, asked, ...outcome });
-      const delay = pause?.(outcome.data);
       if (delay !== undefined) timer = setTimeout(ask, delay);
     };
+    const fail = (thrown: unknown) => {
+      const data = lastGood.current?.key === key ? lastGood.current.data : undefined;
+      const delay = thrown instanceof Refusal && thrown.mayPass ? pause?.(data) : undefined;
+      settle({ data: delay === undefined ? undefined : data, error: asError(thrown) }, delay);
+    };
     const ask = () => {
-      load((JSON.parse(key) as [Q])[0], stop.signal).then(
-        (data) => settle({ data }),
-        (thrown: unknown) => settle({ error: asError(thrown) }),
-      );
+      load((JSON.parse(key) as [Q])[0], stop.signal).then((data) => settle({ data }, pause?.(data)), fail);
     };
     ask();
     return () => {

@@ -6,6 +6,12 @@ export interface Covered {
   until: number;
 }
 
+/** What the page notes beside an answer: the range that it asked for, and what `now` was. */
+export interface Asked {
+  asked: Covered;
+  now: number;
+}
+
 export interface Totalled extends Covered {
   unit: string;
   total: number;

@@ -16,7 +16,7 @@ import { type Frame, holds, isHeading, isPruned, type Tree, trunkEnd } from './t
 const BAND = 8;
 const PIXELS_PER_LETTER = 6.6;
 const HINT =
-  'Click a frame to zoom. Arrow keys move, Enter zooms,\nEscape zooms out, and F selects the function.';
+  'Click a frame to zoom.\nArrow keys move, Enter zooms, Escape zooms out, and F selects the function.';
 
 interface Props<N extends GraphNode> {
   tree: Tree<N>;
@@ -60,8 +60,10 @@ export function FlameGraph<N extends GraphNode>({ tree, marked, describe, colour
   // end of the trunk: the rows above are a framework's, and would fill the window.
   useLayoutEffect(() => {
     const found = tree.frames.slice(focus.index, focus.end).filter((it) => marked?.has(it));
-    if (pixels > 0)
-      reveal(scroller.current, largest(found, (it) => it.width) ?? (focus.parent ? focus : trunkEnd(tree)));
+    const wanted = largest(found, (it) => it.width) ?? (focus.parent && focus);
+    if (pixels === 0) return;
+    if (wanted) reveal(scroller.current, wanted);
+    else scrollToRow(scroller.current, trunkEnd(tree));
   }, [scroller, tree, focus, marked, pixels]);
 
   const zoomTo = (frame: Frame<N>) => {
@@ -98,6 +100,16 @@ export function FlameGraph<N extends GraphNode>({ tree, marked, describe, colour
       : undefined;
   return (
     <div class="flame">
+      <div class="flame-head">
+        {legend}
+        {topRow > 0 && (
+          <button onClick={() => scroller.current?.scrollTo(0, 0)}>↑ {counted(topRow, 'row')}</button>
+        )}
+        {focus.parent && isFunction(focus) && (
+          <button onClick={() => change({ function: focus.node.name })}>Select function</button>
+        )}
+        {zoom && <button onClick={() => change({ zoom: undefined })}>Zoom out</button>}
+      </div>
       <div
         ref={scroller}
         class="flame-scroller"
@@ -125,23 +137,13 @@ export function FlameGraph<N extends GraphNode>({ tree, marked, describe, colour
           )}
         </div>
       </div>
-      <div class="flame-foot">
-        <p role="status" aria-label="Frame" class={described ? undefined : 'quiet'}>
-          {described
-            ? pen.tooltip(described)
-            : zoom
-              ? 'The frame that this link zooms to is not in this graph.'
-              : HINT}
-        </p>
-        {!described && legend}
-        {topRow > 0 && (
-          <button onClick={() => scroller.current?.scrollTo(0, 0)}>↑ {counted(topRow, 'row')}</button>
-        )}
-        {focus.parent && isFunction(focus) && (
-          <button onClick={() => change({ function: focus.node.name })}>Select function</button>
-        )}
-        {zoom && <button onClick={() => change({ zoom: undefined })}>Zoom out</button>}
-      </div>
+      <p role="status" aria-label="Frame" class={described ? 'flame-foot' : 'flame-foot quiet'}>
+        {described
+          ? pen.tooltip(described)
+          : zoom
+            ? 'The frame that this link zooms to is not in this graph.'
+            : HINT}
+      </p>
     </div>
   );
 }
@@ -150,12 +152,15 @@ function isFunction(frame: Frame): boolean {
   return !isHeading(frame) && !isPruned(frame);
 }
 
-function reveal(scroller: HTMLElement | null, { depth }: Frame): void {
+function reveal(scroller: HTMLElement | null, frame: Frame): void {
   if (!scroller) return;
-  const top = depth * ROW_HEIGHT;
-  if (top < scroller.scrollTop || top + ROW_HEIGHT > scroller.scrollTop + scroller.clientHeight) {
-    scroller.scrollTop = ROW_HEIGHT * Math.round((top - 0.7 * scroller.clientHeight) / ROW_HEIGHT);
-  }
+  const top = frame.depth * ROW_HEIGHT - scroller.scrollTop;
+  if (top < 0 || top + ROW_HEIGHT > scroller.clientHeight) scrollToRow(scroller, frame);
+}
+
+/** Leaves room below for its callees. */
+function scrollToRow(scroller: HTMLElement | null, { depth }: Frame): void {
+  scroller?.scrollTo(0, ROW_HEIGHT * Math.round(depth - (0.55 * scroller.clientHeight) / ROW_HEIGHT));
 }
 
 function makePen<N extends GraphNode>(

@@ -1,6 +1,7 @@
 /** Puts the two sides of a diff on one scale. A is the base, and B the other side. */
 
 import type { Covered, Diff, DiffNode, FrameKind } from '../api/types';
+import { hull, observed } from '../model/range';
 import { rate } from '../model/rates';
 import { functionTimes } from './functions';
 import type { Tree } from './tree';
@@ -8,36 +9,38 @@ import type { Tree } from './tree';
 /** `rate` divides a side by the length of its range, and `share` by its own total. */
 export type Scale = 'rate' | 'share';
 
-export interface Pair {
-  a: number;
-  b: number;
+export interface Pair<T = number> {
+  a: T;
+  b: T;
+}
+
+export interface Ranges {
+  asked: Pair<Covered>;
+  /** From a side's first window to its last. */
+  covered: Pair<Covered>;
+  /** What its rates are taken over. */
+  spans: Pair<Covered>;
 }
 
 /**
- * The ranges that rates are taken over. Sides that asked for the same range share one, as otherwise a side that ran in
- * only a few of its windows would seem to have run all along.
+ * A side is not divided by what it covers: one that ran in only a few windows would seem to have run all along. Sides
+ * that asked for the same range share one span.
  */
-export function spans(diff: Diff, isSameRange: boolean): Record<keyof Pair, Covered> {
-  const [a, b] = [
-    { from: diff.base_from, until: diff.base_until },
-    { from: diff.from, until: diff.until },
-  ];
-  if (!isSameRange) return { a, b };
-  const filled = [...(diff.base_total > 0 ? [a] : []), ...(diff.total > 0 ? [b] : [])];
-  if (filled.length === 0) return { a, b };
-  const both = {
-    from: Math.min(...filled.map((it) => it.from)),
-    until: Math.max(...filled.map((it) => it.until)),
+export function rangesOf(diff: Diff, asked: Pair<Covered>, now: number): Ranges {
+  const covered = {
+    a: { from: diff.base_from, until: diff.base_until },
+    b: { from: diff.from, until: diff.until },
   };
-  return { a: both, b: both };
+  const [a, b] = [observed(covered.a, asked.a, now), observed(covered.b, asked.b, now)];
+  const isSame = asked.a.from === asked.b.from && asked.a.until === asked.b.until;
+  return { asked, covered, spans: isSame ? { a: hull(a, b), b: hull(a, b) } : { a, b } };
 }
 
 /** What each side's values are multiplied by. */
-export function factors(diff: Diff, scale: Scale, isSameRange: boolean): Pair {
+export function factors(diff: Diff, scale: Scale, { spans }: Ranges): Pair {
   if (scale === 'share')
     return { a: diff.base_total && 1 / diff.base_total, b: diff.total && 1 / diff.total };
-  const { a, b } = spans(diff, isSameRange);
-  return { a: rate(1, a, diff.unit), b: rate(1, b, diff.unit) };
+  return { a: rate(1, spans.a, diff.unit), b: rate(1, spans.b, diff.unit) };
 }
 
 export function scaled(node: DiffNode, factor: Pair): Pair {

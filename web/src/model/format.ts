@@ -24,6 +24,13 @@ const COUNT: Scale = [
   [1, ''],
 ];
 
+/** A unit and the next smaller one, in seconds. */
+const SPANS = [
+  [86_400, 'd', 3600, 'h'],
+  [3600, 'h', 60, 'min'],
+  [60, 'min', 1, 's'],
+] as const;
+
 const threeDigits = new Intl.NumberFormat('en', { maximumSignificantDigits: 3 });
 
 export function amount(value: number, unit = 'nanoseconds'): string {
@@ -32,8 +39,15 @@ export function amount(value: number, unit = 'nanoseconds'): string {
   return threeDigits.format(value / size) + suffix;
 }
 
+/** A stretch of the clock, such as `1 min 20 s`. */
 export function span(milliseconds: number): string {
-  return amount(milliseconds * 1e6);
+  const seconds = Math.round(milliseconds / 1000);
+  const units = SPANS.find(([size]) => seconds >= size);
+  if (!units) return amount(milliseconds * 1e6);
+  const [size, name, smallSize, smallName] = units;
+  const rounded = Math.round(seconds / smallSize) * smallSize;
+  const [whole, rest] = [Math.floor(rounded / size), (rounded % size) / smallSize];
+  return rest === 0 ? `${whole} ${name}` : `${whole} ${name} ${rest} ${smallName}`;
 }
 
 /** Rounding never turns a little into nothing, nor nearly all into all. */

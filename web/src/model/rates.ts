@@ -26,3 +26,10 @@ export function rates(timeline: Timeline, series: Series[]): number[] {
   }
   return steps(timeline).map((step) => rate(sums.get(step.start) ?? 0, step, timeline.unit));
 }
+
+/** The shortest step that gives at most `most`. Beyond a minute it is one that the server's rollups can serve. */
+export function stepFor(length: number, most: number): number {
+  const least = length / most;
+  const unit = least <= 60_000 ? 10_000 : least <= 1_800_000 ? 300_000 : 3_600_000;
+  return unit * Math.max(1, Math.ceil(least / unit));
+}

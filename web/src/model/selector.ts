@@ -98,3 +98,12 @@ export function narrow(
 export function valueOf(selector: string | undefined, label: string): string | undefined {
   return parse(selector)?.find(({ name, operator }) => name === label && operator === '=')?.value;
 }
+
+/** The labels that can name a graph, the most telling first. */
+const TITLES = ['operator', 'vertex', 'task', 'job', 'pod', 'service_name', 'process', 'node'];
+
+/** A name for what all of these selectors pick. */
+export function titleOf(...selectors: (string | undefined)[]): string | undefined {
+  const values = TITLES.map((label) => selectors.map((it) => valueOf(it, label)));
+  return values.find(([first, ...rest]) => first && rest.every((it) => it === first))?.[0];
+}

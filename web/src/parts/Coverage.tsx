@@ -1,16 +1,20 @@
-import type { Covered } from '../api/types';
+/** The range that figures are of, and how it differs from the one asked for. */
+
+import { serverTime } from '../api/clock';
+import type { Asked, Covered } from '../api/types';
 import { period, span } from '../model/format';
+import { isWidened } from '../model/range';
 
 /** Longer than a window and its way to the server. */
 const STALE = 2 * 60_000;
 
 /** The range that the figures really cover. `isLive` says that the range asked for ends now. */
 export function Coverage({ covered: { from, until }, isLive }: { covered: Covered; isLive: boolean }) {
-  const age = Date.now() - until;
+  const age = serverTime() - until;
   return (
     <span
       class="coverage"
-      title="From the first window that was counted to the last. It can be wider or narrower than the range asked for."
+      title="The range that the figures are of. It can be wider or narrower than the range asked for."
     >
       {period(from, until)} ({span(until - from)})
       {isLive && age > STALE && <strong class="warn-text"> Nothing for the last {span(age)}.</strong>}
@@ -20,4 +24,21 @@ export function Coverage({ covered: { from, until }, isLive }: { covered: Covere
 
 export function endsNow({ until }: { until?: string }): boolean {
   return (until ?? 'now') === 'now';
+}
+
+export function widening(subject: string, { from, until }: Covered): string {
+  return `${subject} covers ${period(from, until)}, beyond the range asked for, because its data is stored in longer steps.`;
+}
+
+export function RangeNotice({ text }: { text: string }) {
+  return text ? (
+    <div class="notice slim verdict" role="note" aria-label="Range">
+      <p>{text}</p>
+    </div>
+  ) : null;
+}
+
+/** Says nothing unless the answer counts notably more time than was asked for. */
+export function Widening({ answer }: { answer: Covered & Asked }) {
+  return <RangeNotice text={isWidened(answer, answer.asked) ? widening('This', answer) : ''} />;
 }

@@ -15,8 +15,8 @@ export function Loaded<T>({
   answer: Answer<T>;
   children: (data: T) => ComponentChildren;
 }) {
-  if (answer.error) return <Failure error={answer.error} onRetry={refresh} />;
   if (answer.data === undefined) {
+    if (answer.error) return <Failure error={answer.error} onRetry={refresh} />;
     return (
       <p class="loading" role="status">
         Loading…
@@ -25,6 +25,11 @@ export function Loaded<T>({
   }
   return (
     <div class="loaded" aria-busy={answer.isLoading}>
+      {answer.error && (
+        <div class="notice slim bad" role="alert">
+          <p>{visible(sentence(answer.error.message))} This is the last answer, and the page keeps asking.</p>
+        </div>
+      )}
       {children(answer.data)}
     </div>
   );

@@ -18,7 +18,7 @@ async function load(_: null, signal: AbortSignal): Promise<Agent[]> {
   return (await get<{ agents: Agent[] }>('agents', {}, signal)).agents;
 }
 
-const pause = (agents?: Agent[]) => agents && 5000;
+const pause = () => 5000;
 const isTroubled = (agent: Agent) => agent.problems.length > 0;
 const isCurrent = (agent: Agent) => agent.status === 'live' || agent.status === 'lost';
 

@@ -93,6 +93,7 @@ test('two subtasks are compared', async ({ page }) => {
     );
     subtasks.push(subtask);
   }
+  await expect(page.getByRole('heading', { name: HOT })).toBeVisible();
   expect(subtasks.sort()).toEqual(['0', '1']);
   await page.getByRole('searchbox').fill('History.map');
   await expect(page.getByRole('table', { name: 'Largest changes' })).toBeVisible();

@@ -1,7 +1,7 @@
 /** The flame graph, on imported stacks whose figures can be worked out by hand. */
 
 import { readFileSync } from 'node:fs';
-import { box, expect, graph, imported, open, parameter, status, test } from './support';
+import { box, expect, graph, holdNext, imported, open, parameter, status, test } from './support';
 
 const STACKS = ['main;walk;walk;leaf 300', 'main;walk 100', 'main;parse;leaf 500', '[truncated];leaf 100'];
 
@@ -43,6 +43,7 @@ test('zoom works by mouse and by keyboard, and is in the address', async ({ page
   await page.reload();
   await expect.poll(() => share('parse')).toBeCloseTo(1);
   await expect(box(page, 'walk')).toHaveCount(0);
+  await expect(page.getByRole('list', { name: 'Colours' })).toContainText('native');
 
   for (const key of ['Escape', 'ArrowDown', 'ArrowDown', 'ArrowRight']) await graph(page).press(key);
   await expect(status(page, 'Frame')).toHaveText('walk 400 ms, 40.0% of the graph; self 100 ms');
@@ -80,11 +81,32 @@ test('a drag across the timeline picks a range, and two ranges compare by rate o
 test('one click compares two pods, or a range with the hour before', async ({ page }) => {
   await imported(page, 'pods', ['main 500'], [3660, 3650], 'b');
   await imported(page, 'pods', ['main 1000'], [60, 50], 'a');
-  await open(page, { ...(await imported(page, 'pods', ['main 3000'], [60, 50], 'b')), view: 'compare' });
+  await open(page, {
+    ...(await imported(page, 'pods', ['main 3000'], [60, 50], 'b')),
+    view: 'compare',
+    group_by: 'pod',
+  });
   await page.getByRole('button', { name: 'pods' }).click();
   await expect(page.getByText('Per second: +200.0% in B')).toBeVisible();
+  expect(parameter(page, 'group_by')).toBeNull();
   await page.getByRole('button', { name: 'An hour before' }).click();
   await expect(page.getByText('Per second: +500.0% in B')).toBeVisible();
+});
+
+test('a choice of sides that is answered late leaves another view alone', async ({ page }) => {
+  await imported(page, 'late', ['main 1000'], undefined, 'a');
+  await open(page, { ...(await imported(page, 'late', ['main 1000'], undefined, 'b')), view: 'compare' });
+  const { held } = await holdNext(page, /pod\/values/);
+  await page.getByRole('button', { name: 'pods' }).click();
+  const release = await held;
+  await page.getByRole('link', { name: 'Flame graph' }).click();
+  await Promise.all([
+    page.waitForEvent('requestfinished', (it) => it.url().includes('pod/values')),
+    release(),
+  ]);
+  await page.getByRole('link', { name: 'Full' }).click();
+  await expect(status(page, 'Total')).toContainText('2 s');
+  expect(parameter(page, 'base_query')).toBeNull();
 });
 
 test('a graph of 16,000 nodes and 1,000 levels draws few boxes, and reaches its deepest', async ({
@@ -104,6 +126,8 @@ test('a graph of 16,000 nodes and 1,000 levels draws few boxes, and reaches its 
   await graph(page).press('End');
   await expect(box(page, 'f15_999')).toBeInViewport();
   expect(await graph(page).locator('g').count()).toBeLessThan(2000);
+  await page.getByRole('searchbox').fill('f3_500');
+  await expect(box(page, 'f3_500')).toBeInViewport();
 });
 
 test('a pruned graph says so, and gives bounds until all of it is loaded', async ({ page }) => {

@@ -72,7 +72,9 @@ export async function imported(
   [from, until] = [60, 50],
   pod = 'a',
 ) {
-  const ago = (seconds: number) => String(Number(process.env.FLINK_FROM) - seconds * 1000);
+  // Like an agent's, these windows are aligned to the clock.
+  const start = Math.floor(Number(process.env.FLINK_FROM) / 10_000) * 10_000;
+  const ago = (seconds: number) => String(start - seconds * 1000);
   const params = {
     name: `${service}.cpu{pod=${pod}}`,
     format: 'folded',
@@ -117,4 +119,12 @@ export function row(page: Page, table: string, name: string) {
 
 export function status(page: Page, name: string) {
   return page.getByRole('status', { name, exact: true });
+}
+
+/** Holds back the next request that matches. Once that is made, `held` gives the function that lets it go. */
+export async function holdNext(page: Page, url: RegExp) {
+  let hold: (release: () => Promise<void>) => void;
+  const held = new Promise<() => Promise<void>>((resolve) => (hold = resolve));
+  await page.route(url, (route) => hold(() => route.continue()), { times: 1 });
+  return { held };
 }

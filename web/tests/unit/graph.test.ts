@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import type { Diff } from '../../src/api/types';
 import { type Box, visibleBoxes } from '../../src/graph/boxes';
-import { factors, grade } from '../../src/graph/comparison';
+import { factors, grade, rangesOf } from '../../src/graph/comparison';
 import { callsOf, functionTimes } from '../../src/graph/functions';
 import { markedTime, matchedTime, matching, pattern } from '../../src/graph/search';
 import { everyStack, stacksOf, sum, treeOf } from './stacks';
@@ -91,15 +91,26 @@ const diff: Diff = {
   base_until: 50_000,
 };
 
-test('a comparison divides each side by its own range, or by its own total', () => {
-  const { a, b } = factors(diff, 'rate', false);
-  expect(8e9 * a).toBeCloseTo(0.4);
-  expect(2e9 * b).toBeCloseTo(0.05);
-  expect(factors(diff, 'share', false)).toEqual({ a: 1 / 8e9, b: 1 / 2e9 });
+const range = (from: number, until: number) => ({ from: from * 1000, until: until * 1000 });
+const LATER = 1e9;
+
+test('a comparison divides each side by the range asked for, or by its own total', () => {
+  // A ran for a tenth of its range. Over what they cover, B would seem an eighth of A, and not more than it.
+  const ranges = rangesOf(diff, { a: range(0, 200), b: range(0, 40) }, LATER);
+  const { a, b } = factors(diff, 'rate', ranges);
+  expect(8e9 * a).toBeCloseTo(0.04, 9);
+  expect(2e9 * b).toBeCloseTo(0.05, 9);
+  expect(factors(diff, 'share', ranges)).toEqual({ a: 1 / 8e9, b: 1 / 2e9 });
+});
+
+test('a side’s range ends with the last window that has arrived, and grows to what it covers', () => {
+  const { spans } = rangesOf(diff, { a: range(35, 36), b: range(0, 900) }, 62_000);
+  expect(spans).toEqual({ a: range(30, 50), b: range(0, 50) });
 });
 
 test('sides of the same range share one length, though one ran for less of it', () => {
-  expect(factors(diff, 'rate', true)).toEqual({ a: 1 / 50e9, b: 1 / 50e9 });
+  const ranges = rangesOf(diff, { a: range(0, 41), b: range(0, 41) }, LATER);
+  expect(factors(diff, 'rate', ranges)).toEqual({ a: 1 / 50e9, b: 1 / 50e9 });
 });
 
 test('a change has the same strength in both directions', () => {

@@ -1,10 +1,17 @@
 import { expect, test } from 'vitest';
 import { gapAt } from '../../src/model/completion';
-import { amount, percent, splitPackage, visible } from '../../src/model/format';
+import { amount, percent, span, splitPackage, visible } from '../../src/model/format';
 import { canBeJudged } from '../../src/model/jobs';
-import { resolveRange, toWholeWindows } from '../../src/model/range';
-import { rates } from '../../src/model/rates';
-import { narrow, parse, valueOf } from '../../src/model/selector';
+import {
+  isWidened,
+  observed,
+  resolveBase,
+  resolveRange,
+  sameWindows,
+  toWholeWindows,
+} from '../../src/model/range';
+import { rates, stepFor } from '../../src/model/rates';
+import { narrow, parse, titleOf, valueOf } from '../../src/model/selector';
 
 test('a selector is read in every way of quoting', () => {
   expect(parse(String.raw`{ a="x\"}, \xc3\xa9\101", "k.b" !~ 'y\n' , c=~` + '`\\d`,}')).toEqual([
@@ -63,6 +70,37 @@ test('ranges are read as the API reads them', () => {
   expect(toWholeWindows({ from: 12_000, until: 13_000 })).toEqual({ from: 10_000, until: 20_000 });
 });
 
+const range = (from: number, until: number) => ({ from: from * 1000, until: until * 1000 });
+
+test('units may be spelled out, and a base with one end is as long as the other side', () => {
+  expect(resolveRange('now-1.5hours 2min', undefined, 1e7)).toEqual(range(4480, 10_000));
+  expect(resolveBase('100', undefined, range(500, 560), 0)).toEqual(range(100, 160));
+  expect(resolveBase(undefined, 'now-1m', range(500, 560), 560_000)).toEqual(range(440, 500));
+});
+
+test('a range that is not aligned is as long as the windows that start in it', () => {
+  expect(observed(range(10, 70), range(5, 65), 1e9)).toEqual(range(10, 70));
+});
+
+test('a second request ends no later than the first', () => {
+  expect(sameWindows(range(10, 70), range(5, 65))).toEqual(range(10, 65));
+  expect(sameWindows(range(10, 50), range(5, 65))).toEqual(range(10, 50));
+  // A rollup, whose samples all came after the range.
+  expect(sameWindows(range(200, 300), range(5, 65))).toEqual(range(5, 65));
+});
+
+test('a rollup widens a short range, but a last window does not', () => {
+  expect(isWidened(range(0, 300), range(60, 120))).toBe(true);
+  expect(isWidened(range(200, 260), range(60, 120))).toBe(true);
+  expect(isWidened(range(70, 130), range(61, 121))).toBe(false);
+  expect(isWidened(range(0, 86_500), range(100, 86_500))).toBe(false);
+});
+
+test('long ranges get steps that rollups can serve', () => {
+  const hours = [0.25, 1, 6, 24, 168];
+  expect(hours.map((it) => stepFor(it * 3.6e6, 60) / 1000)).toEqual([20, 60, 600, 1500, 10_800]);
+});
+
 test('rounding never shows a little as none, or nearly all as all', () => {
   expect([0, 1, 5000, 9999, 10_000].map((it) => percent(it, 10_000))).toEqual([
     '0%',
@@ -77,6 +115,23 @@ test('rounding never shows a little as none, or nearly all as all', () => {
     '1.5 min',
     '1.5 KiB',
   ]);
+});
+
+test('a span is written as a clock would show it', () => {
+  const seconds = [0.018, 27.8, 80, 899.7, 5400, 86_400 + 7100];
+  expect(seconds.map((it) => span(it * 1000))).toEqual([
+    '18 ms',
+    '27.8 s',
+    '1 min 20 s',
+    '15 min',
+    '1 h 30 min',
+    '1 d 2 h',
+  ]);
+});
+
+test('two selectors are named by what they share', () => {
+  expect(titleOf('{job="j",operator="a"}', '{job="j",operator="b"}')).toBe('j');
+  expect(titleOf('{pod="a"}', undefined)).toBeUndefined();
 });
 
 test('names keep their class, and hide nothing', () => {

@@ -1,6 +1,6 @@
 /** Starts captures, and lists them with their progress. */
 
-import { useState } from 'preact/hooks';
+import { useLayoutEffect, useState } from 'preact/hooks';
 import { download, get, post } from '../../api/client';
 import { refresh, useAction, useAnswer } from '../../api/hooks';
 import type { Capture } from '../../api/types';
@@ -17,15 +17,14 @@ async function load(_: null, signal: AbortSignal): Promise<Capture[]> {
   return (await get<{ captures: Capture[] }>('captures', { limit: String(LIMIT) }, signal)).captures;
 }
 
-const pause = (captures?: Capture[]) =>
-  captures && (captures.some((it) => it.status === 'running') ? 1000 : 10_000);
+const pause = (captures?: Capture[]) => (captures?.some((it) => it.status === 'running') ? 1000 : 5000);
 
 export function Captures() {
   const { query } = usePlace();
   const answer = useAnswer(load, null, pause);
   return (
     <>
-      {!wantsToken(answer.error) && <Start key={query} query={query} />}
+      {!wantsToken(answer.error) && <Start query={query} />}
       <Loaded answer={answer}>
         {(captures) =>
           captures.length === 0 ? (
@@ -51,6 +50,7 @@ export function Captures() {
 
 function Start({ query }: { query?: string }) {
   const [text, setText] = useState(query ?? '');
+  useLayoutEffect(() => setText(query ?? ''), [query]);
   const { run, isBusy, error } = useAction();
   const start = (field: (name: string) => string) => {
     const number = (name: string) => (field(name) ? Number(field(name)) : undefined);
@@ -61,10 +61,8 @@ function Start({ query }: { query?: string }) {
       depth: number('depth'),
     };
     if (isBusy) return;
-    run(async () => {
-      await post('captures', wish).finally(refresh);
-      change({ query: text.trim() }, 'replace');
-    });
+    change({ query: text.trim() }, 'replace');
+    run(() => post('captures', wish).finally(refresh));
   };
   return (
     <section>

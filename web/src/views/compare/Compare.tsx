@@ -1,25 +1,29 @@
 /** Two selections as one graph. A is the base, and B is what is judged against it. */
 
-import { get, type Params } from '../../api/client';
+import { getRange, type Params } from '../../api/client';
 import { useAnswer } from '../../api/hooks';
 import type { Diff } from '../../api/types';
+import { rangesOf } from '../../graph/comparison';
+import { resolveBase } from '../../model/range';
 import { Switch } from '../../parts/controls';
 import { Empty, Loaded } from '../../parts/states';
 import { usePlace } from '../../place';
 import { graphParams } from '../flame/request';
 import { Toolbar } from '../flame/Toolbar';
 import { Difference } from './Difference';
-import { baseOf, Sides } from './Sides';
+import { Sides } from './Sides';
 
-async function load(params: Params | null, signal: AbortSignal): Promise<Diff | null> {
-  return params && get<Diff>('diff', params, signal);
+async function load(params: Params | null, signal: AbortSignal) {
+  if (!params) return null;
+  const diff = await getRange<Diff>('diff', params, signal);
+  const base = resolveBase(params.base_from, params.base_until, diff.asked, diff.now);
+  const a = base ?? { from: diff.base_from, until: diff.base_until };
+  return { diff, ranges: rangesOf(diff, { a, b: diff.asked }, diff.now) };
 }
 
 export function Compare() {
   const place = usePlace();
   const { base_query, base_from, base_until } = place;
-  const base = baseOf(place);
-  const isSameRange = base.from === place.from && base.until === place.until;
   const hasBase = (base_query ?? base_from ?? base_until) !== undefined;
   const answer = useAnswer(
     load,
@@ -41,10 +45,8 @@ export function Compare() {
         </Toolbar>
       )}
       <Loaded answer={answer}>
-        {(diff) => {
-          if (diff && diff.total > 0 && diff.base_total > 0)
-            return <Difference diff={diff} isSameRange={isSameRange} />;
-          if (!diff) {
+        {(compared) => {
+          if (!compared) {
             return (
               <Empty title="Choose what to compare">
                 <p>
@@ -54,6 +56,8 @@ export function Compare() {
               </Empty>
             );
           }
+          const { diff } = compared;
+          if (diff.total > 0 && diff.base_total > 0) return <Difference {...compared} />;
           return (
             <Empty
               title={

@@ -7,15 +7,16 @@ import {
   functionChanges,
   grade,
   type Pair,
+  type Ranges,
   type Scale,
   scaled,
-  spans,
 } from '../../graph/comparison';
 import { FlameGraph } from '../../graph/FlameGraph';
 import { matchedTime, prunedTime } from '../../graph/search';
 import { grow, type Tree } from '../../graph/tree';
-import { amount, percent } from '../../model/format';
+import { amount, percent, visible } from '../../model/format';
 import { rate } from '../../model/rates';
+import { titleOf } from '../../model/selector';
 import { Columns } from '../../parts/controls';
 import { Coverage } from '../../parts/Coverage';
 import { FunctionName } from '../../parts/FunctionName';
@@ -23,6 +24,7 @@ import { Link } from '../../parts/Link';
 import { usePlace } from '../../place';
 import { MAX_ROWS, SortSwitch } from '../flame/Functions';
 import { boundedShare, Matched, PruningNotice, useMarks } from '../flame/marks';
+import { Caveats } from './Caveats';
 
 const GRADES = [-3, -2, -1, 0, 1, 2, 3];
 
@@ -40,9 +42,11 @@ function written(value: number, scale: Scale, unit: string): string {
   return value === 0 ? '0' : `${amount(unit === 'nanoseconds' ? value * 1e9 : value, unit)}/s`;
 }
 
-export function Difference({ diff, isSameRange }: { diff: Diff; isSameRange: boolean }) {
-  const scale: Scale = usePlace().scale === 'share' ? 'share' : 'rate';
-  const factor = useMemo(() => factors(diff, scale, isSameRange), [diff, scale, isSameRange]);
+export function Difference({ diff, ranges }: { diff: Diff; ranges: Ranges }) {
+  const place = usePlace();
+  const title = titleOf(place.query, place.base_query ?? place.query);
+  const scale: Scale = place.scale === 'share' ? 'share' : 'rate';
+  const factor = useMemo(() => factors(diff, scale, ranges), [diff, scale, ranges]);
   // A box has both sides' width, so that what one side lacks is still there to see.
   const tree = useMemo(
     () => grow(diff.nodes, (node) => ofA(node) * factor.a + ofB(node) * factor.b),
@@ -59,19 +63,21 @@ export function Difference({ diff, isSameRange }: { diff: Diff; isSameRange: boo
     [diff, factor, write],
   );
 
-  const covered = spans(diff, isSameRange);
-  const rates = { a: rate(diff.base_total, covered.a, diff.unit), b: rate(diff.total, covered.b, diff.unit) };
+  const { spans } = ranges;
+  const isSameRange = spans.a.from === spans.b.from && spans.a.until === spans.b.until;
+  const rates = { a: rate(diff.base_total, spans.a, diff.unit), b: rate(diff.total, spans.b, diff.unit) };
   const pruned = { a: prunedTime(tree, ofA), b: prunedTime(tree, ofB) };
   const side = (name: string, key: keyof Pair, total: number) => (
     <span role="status" aria-label={`Total of ${name}`}>
       <strong class={`side-${name}`}>{name}</strong> <strong>{amount(total, diff.unit)}</strong>,{' '}
       {written(rates[key], 'rate', diff.unit)}{' '}
-      {(key === 'b' || !isSameRange) && <Coverage covered={covered[key]} isLive={false} />}
+      {(key === 'b' || !isSameRange) && <Coverage covered={spans[key]} isLive={false} />}
     </span>
   );
   return (
     <>
       <div class="summary">
+        {title && <h2>{visible(title)}</h2>}
         {side('A', 'a', diff.base_total)}
         {side('B', 'b', diff.total)}
         <strong>Per second: {relative(rates)}</strong>
@@ -90,6 +96,7 @@ export function Difference({ diff, isSameRange }: { diff: Diff; isSameRange: boo
           A box is as wide as both together. Narrow boxes rest on few samples, and differ by chance.
         </span>
       </div>
+      <Caveats ranges={ranges} />
       {pruned.a + pruned.b > 0 && (
         <PruningNotice
           share={`${percent(pruned.a, diff.base_total)} of A and ${percent(pruned.b, diff.total)} of B`}

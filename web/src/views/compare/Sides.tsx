@@ -1,14 +1,15 @@
 /** Chooses the two sides of a comparison. */
 
 import { labelValues, type Scope } from '../../api/client';
+import { serverTime } from '../../api/clock';
 import { useAction, useAnswer } from '../../api/hooks';
 import { visible } from '../../model/format';
-import { rangeParams, resolveRange, toWholeWindows } from '../../model/range';
+import { rangeParams, resolveRange, settled, toWholeWindows } from '../../model/range';
 import { narrow, valueOf, without } from '../../model/selector';
 import { Pick } from '../../parts/controls';
 import { ScopeForm } from '../../parts/ScopeBar';
 import { Failure } from '../../parts/states';
-import { change, type Place, scopeOf, usePlace } from '../../place';
+import { change, changeLater, type Place, scopeOf, usePlace } from '../../place';
 
 const HOUR = 3_600_000;
 const SHIFTS = [
@@ -20,7 +21,7 @@ const SHIFTS = [
 const LABELS = ['subtask', 'pod', 'node'];
 
 /** What the base does not set, it has from the other side. */
-export function baseOf({ query, from, until, base_query, base_from, base_until }: Place): Scope {
+function baseOf({ query, from, until, base_query, base_from, base_until }: Place): Scope {
   const hasRange = (base_from ?? base_until) !== undefined;
   return {
     query: base_query ?? query,
@@ -35,9 +36,11 @@ function loadValues({ label, query, ...range }: Scope & { label: string }, signa
 
 /** Both ranges get fixed times, so that they stay as far apart. */
 function earlier(place: Place, shift: number | undefined): Place {
-  const asked = resolveRange(place.from, place.until, Date.now());
+  const asked = resolveRange(place.from, place.until, serverTime());
   if (!asked) throw new Error('B’s range cannot be shifted; give it as now-1h or 2026-01-31T03:12:00Z');
   const range = toWholeWindows(asked);
+  // B would lack the windows that are still on their way, and A would not.
+  if (range.from < settled(serverTime())) range.until = Math.min(range.until, settled(serverTime()));
   const by = shift ?? range.until - range.from;
   const base = rangeParams({ from: range.from - by, until: range.until - by });
   return {
@@ -56,14 +59,16 @@ async function twoOf(place: Place, label: string): Promise<Place> {
   if (a === undefined || b === undefined)
     throw new Error(`B’s selector and range hold fewer than two values of ${label}`);
   const [base_query, query] = [a, b].map((value) => narrow(place.query, { [label]: value }));
-  return { by: label, query, base_query, base_from: undefined, base_until: undefined };
+  // Grouped by a label that the sides differ in, they would have no stack in common.
+  const ungrouped = { group_by: undefined, zoom: undefined };
+  return { by: label, query, base_query, base_from: undefined, base_until: undefined, ...ungrouped };
 }
 
 export function Sides() {
   const place = usePlace();
   const { run, error } = useAction();
-  const button = (text: string, choose: () => Place | Promise<Place>) => (
-    <button key={text} onClick={() => run(async () => change(await choose()))}>
+  const button = (text: string, choose: (place: Place) => Place | Promise<Place>) => (
+    <button key={text} onClick={() => run(() => changeLater(choose))}>
       {text}
     </button>
   );
@@ -84,11 +89,11 @@ export function Sides() {
       <div class="toolbar">
         <div class="field" role="group" aria-label="Compare with">
           <span>Compare with</span>
-          {SHIFTS.map(([text, shift]) => button(text, () => earlier(place, shift)))}
+          {SHIFTS.map(([text, shift]) => button(text, (it) => earlier(it, shift)))}
         </div>
         <div class="field" role="group" aria-label="Compare two">
           <span>or two</span>
-          {LABELS.map((label) => button(`${label}s`, () => twoOf(place, label)))}
+          {LABELS.map((label) => button(`${label}s`, (it) => twoOf(it, label)))}
         </div>
       </div>
       {error && <Failure error={error} />}

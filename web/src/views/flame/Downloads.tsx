@@ -1,6 +1,6 @@
 import { download, pinned } from '../../api/client';
 import { useAction } from '../../api/hooks';
-import type { Covered } from '../../api/types';
+import type { Asked, Covered } from '../../api/types';
 import { Failure } from '../../parts/states';
 import { usePlace } from '../../place';
 import { graphRoute } from './request';
@@ -13,7 +13,7 @@ const FORMATS = [
 ] as const;
 
 /** The files hold the windows that are on the screen, and all of their frames. */
-export function Downloads({ covered }: { covered: Covered }) {
+export function Downloads({ covered }: { covered: Covered & Asked }) {
   const { capture, query, type = 'on_cpu', group_by } = usePlace();
   const { run, isBusy, error } = useAction();
   const stem = `${capture ? `capture-${capture}-` : ''}${type}`.replace(/[^\w-]/g, '_');

@@ -1,18 +1,18 @@
 /** One flame graph, of a range or of a capture, with its functions. */
 
 import { useCallback, useMemo } from 'preact/hooks';
-import { get, type Params, pinned } from '../../api/client';
+import { get, getRange, type Params, pinned } from '../../api/client';
 import { useAnswer } from '../../api/hooks';
-import type { Graph, GraphNode, Top } from '../../api/types';
+import type { Asked, Graph, GraphNode, Top } from '../../api/types';
 import { FlameGraph } from '../../graph/FlameGraph';
 import { markedTime, matchedTime, prunedTime } from '../../graph/search';
 import { grow, type Tree } from '../../graph/tree';
 import { amount, level, percent, visible } from '../../model/format';
 import { wholeJobs } from '../../model/jobs';
 import { rate } from '../../model/rates';
-import { valueOf } from '../../model/selector';
+import { titleOf, valueOf } from '../../model/selector';
 import { Legend } from '../../parts/bars';
-import { Coverage, endsNow } from '../../parts/Coverage';
+import { Coverage, endsNow, Widening } from '../../parts/Coverage';
 import { Link } from '../../parts/Link';
 import { ScopeBar } from '../../parts/ScopeBar';
 import { Empty, Loaded, wantsToken } from '../../parts/states';
@@ -27,13 +27,11 @@ import { TimelineChart } from './TimelineChart';
 import { Toolbar } from './Toolbar';
 
 const KINDS = { java: 'Java', python: 'Python', native: 'native', kernel: 'kernel', synthetic: 'marker' };
-/** The labels that can name a graph, the most telling first. */
-const TITLES = ['operator', 'vertex', 'task', 'job', 'pod', 'service_name', 'process', 'node'];
 const TOP_LIMIT = '5000';
 const NOTABLY_TRUNCATED = 0.05;
 
 export interface Profile {
-  graph: Graph;
+  graph: Graph & Asked;
   tree: Tree;
   pruned: number;
   /** The server's own sums, where the graph lacks frames. */
@@ -44,7 +42,7 @@ async function load(
   { capture, params }: { capture?: string; params: Params },
   signal: AbortSignal,
 ): Promise<Profile> {
-  const graph = await get<Graph>(graphRoute(capture), params, signal);
+  const graph = await getRange<Graph>(graphRoute(capture), params, signal);
   const tree = grow(graph.nodes);
   const pruned = prunedTime(tree);
   if (pruned === 0 || capture) return { graph, tree, pruned };
@@ -66,7 +64,7 @@ export function Flame() {
   const params = graphParams(capture ? { ...place, from: undefined, until: undefined } : place);
   const answer = useAnswer(load, { capture, params });
   const graph = answer.data?.graph;
-  const title = TITLES.map((label) => valueOf(query, label)).find(Boolean);
+  const title = titleOf(query);
   return (
     <>
       <ScopeBar hasRange={!capture} />
@@ -120,6 +118,7 @@ function Shown({ profile, title }: { profile: Profile; title?: string }) {
     <>
       {!place.capture && <TimelineChart covered={graph} />}
       <Summary profile={profile} marks={marks} title={title} />
+      {!place.capture && <Widening answer={graph} />}
       {pruned > 0 && (
         <PruningNotice
           share={`${percent(pruned, graph.total)} of the total`}

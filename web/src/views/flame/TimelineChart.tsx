@@ -4,7 +4,7 @@ import { useCallback, useState } from 'preact/hooks';
 import uPlot from 'uplot';
 import { get, type Params, pinned } from '../../api/client';
 import { useAnswer } from '../../api/hooks';
-import type { Covered, Timeline } from '../../api/types';
+import type { Asked, Covered, Timeline } from '../../api/types';
 import { type Activity, activityOf, ORDER } from '../../model/activity';
 import { amount, level, period } from '../../model/format';
 import { rangeParams, toWholeWindows } from '../../model/range';
@@ -43,7 +43,7 @@ async function load(params: Params, signal: AbortSignal): Promise<Plot> {
   return { timeline, layers };
 }
 
-export function TimelineChart({ covered }: { covered: Covered }) {
+export function TimelineChart({ covered }: { covered: Covered & Asked }) {
   const { query, type = 'on_cpu' } = usePlace();
   const hasWaits = type === 'off_cpu' || type === 'full';
   const answer = useAnswer(load, {
@@ -122,7 +122,8 @@ function chartOf(
       axes: [
         {
           ...axis,
-          size: 20,
+          size: 22,
+          gap: 7,
           space: 90,
           values: (_, times, __, ___, step) =>
             times.map((it) => tick(it, step, timeline.until - timeline.from)),

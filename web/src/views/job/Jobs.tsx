@@ -1,6 +1,6 @@
 /** Each job that the selector matches: its likely bottleneck, and where its vertices' time goes. */
 
-import { get, pinned, type Scope } from '../../api/client';
+import { get, getRange, pinned, type Scope } from '../../api/client';
 import { useAnswer } from '../../api/hooks';
 import type { Job, Operators, SharedCost } from '../../api/types';
 import { slices } from '../../model/activity';
@@ -10,7 +10,7 @@ import * as jobs from '../../model/jobs';
 import { rate } from '../../model/rates';
 import { narrow } from '../../model/selector';
 import { ActivityLegend } from '../../parts/bars';
-import { Coverage, endsNow } from '../../parts/Coverage';
+import { Coverage, endsNow, Widening } from '../../parts/Coverage';
 import { Link } from '../../parts/Link';
 import { ScopeBar } from '../../parts/ScopeBar';
 import { Empty, Loaded } from '../../parts/states';
@@ -22,7 +22,11 @@ const MAX_JOBS = 20;
 
 /** Helpers are kept apart, so that a share of a vertex's time is a share of its subtasks' elapsed time. */
 async function load(scope: Scope, signal: AbortSignal) {
-  const own = await get<Operators>('operators', { ...scope, query: jobs.ownThreads(scope.query) }, signal);
+  const own = await getRange<Operators>(
+    'operators',
+    { ...scope, query: jobs.ownThreads(scope.query) },
+    signal,
+  );
   const helpers = await get<Operators>(
     'operators',
     { ...pinned(own), query: jobs.helperThreads(scope.query) },
@@ -39,6 +43,7 @@ export function Jobs() {
       <Loaded answer={useAnswer(load, scopeOf(place))}>
         {({ own, helpers }) => (
           <>
+            <Widening answer={own} />
             {own.jobs.length === 0 && (
               <Empty title="No jobs">
                 <p>

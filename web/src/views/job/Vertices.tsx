@@ -76,7 +76,7 @@ function VertexRows({
   const operators =
     vertex.operators.length === 1 && [null, vertex.vertex].includes(vertex.operators[0]?.operator ?? null)
       ? []
-      : vertex.operators;
+      : [...vertex.operators].sort((a, b) => Number(a.operator === null) - Number(b.operator === null));
   return (
     <tbody class={isSuspect && isChain ? 'suspect' : undefined}>
       <Row

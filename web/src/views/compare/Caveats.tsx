@@ -1,0 +1,23 @@
+/** What makes a comparison's ranges mislead. */
+
+import type { Ranges } from '../../graph/comparison';
+import { span } from '../../model/format';
+import { isPartlyFilled, isWidened, length, overlap } from '../../model/range';
+import { RangeNotice, widening } from '../../parts/Coverage';
+import { usePlace } from '../../place';
+
+export function Caveats({ ranges: { asked, covered, spans } }: { ranges: Ranges }) {
+  const { query = '{}', base_query = query } = usePlace();
+  const caveats = (['a', 'b'] as const).flatMap((side) => {
+    const name = side.toUpperCase();
+    const [filled, whole] = [span(length(covered[side])), span(length(spans[side]))];
+    return [
+      isWidened(covered[side], asked[side]) && widening(name, covered[side]),
+      isPartlyFilled(covered[side], spans[side]) &&
+        `${name} has samples in only ${filled} of its ${whole}; the rest counts as no time spent.`,
+    ];
+  });
+  const shared = base_query === query ? overlap(covered.a, covered.b) : 0;
+  if (shared > 0) caveats.push(`A and B both count the same ${span(shared)}, which hides differences.`);
+  return <RangeNotice text={caveats.filter(Boolean).join(' ')} />;
+}

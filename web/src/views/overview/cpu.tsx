@@ -1,0 +1,49 @@
+/** The CPU columns that the overview's tables share. */
+
+import { get, type Scope, pinned } from '../../api/client';
+import type { Asked, Series, Timeline, Totalled } from '../../api/types';
+import { amount, counted, level, percent } from '../../model/format';
+import { length } from '../../model/range';
+import { rate, stepFor } from '../../model/rates';
+import { Sparkline } from '../../parts/Sparkline';
+
+export const MAX_ROWS = 50;
+export const CPU_COLUMNS = ['#Cores', '#CPU time', '#Share', 'CPU over time'];
+const SPARKLINE_STEPS = 60;
+
+/** All the CPU time that the selector matches. */
+export type Whole = Totalled & Asked;
+
+/** Every row is an average over the same range, so that the rows compare. */
+export function rowScope(query: string | undefined, whole: Whole): Scope & { step: string } {
+  return { query, ...pinned(whole), step: `${stepFor(length(whole), SPARKLINE_STEPS)}ms` };
+}
+
+/** One more than there are rows, as the series without the labels may get none. */
+export function largestSeries(scope: ReturnType<typeof rowScope>, group_by: string, signal: AbortSignal) {
+  return get<Timeline>('timeline', { ...scope, group_by, limit: String(MAX_ROWS + 1) }, signal);
+}
+
+interface Props {
+  total: number;
+  timeline: Timeline;
+  series?: Series;
+  whole: Whole;
+}
+
+export function CpuCells({ total, timeline, series, whole }: Props) {
+  return (
+    <>
+      <td class="number">{level(rate(total, whole))}</td>
+      <td class="number">{amount(total)}</td>
+      <td class="number">{percent(total, whole.total)}</td>
+      <td>{series && <Sparkline timeline={timeline} series={series} covered={whole} />}</td>
+    </>
+  );
+}
+
+export function Omitted({ count }: { count: number }) {
+  return count > 0 ? (
+    <p class="quiet">{counted(count, 'more row')}, with less CPU. Narrow the selector to see them.</p>
+  ) : null;
+}
