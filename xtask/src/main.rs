@@ -54,7 +54,7 @@ enum Task {
     /// Build in release mode and run a benchmark. Run nothing else meanwhile
     #[command(subcommand)]
     Bench(bench::Benchmark),
-    /// Check formatting, and run clippy, tsc and ESLint with warnings denied
+    /// Check formatting, and run the linters of the Rust code and the page with warnings denied
     Lint,
     /// Make a release archive and its checksum in target/dist
     Dist,
