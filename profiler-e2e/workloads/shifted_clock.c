@@ -5,6 +5,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/time.h>
 #include <time.h>
 
 static int (*real_clock_gettime)(clockid_t, struct timespec *);
@@ -20,5 +21,13 @@ __attribute__((constructor)) static void map_file(void) {
 int clock_gettime(clockid_t clock, struct timespec *time) {
     int result = real_clock_gettime(clock, time);
     if (result == 0 && clock == CLOCK_REALTIME) time->tv_sec += *ahead;
+    return result;
+}
+
+// Postgres reads the time with this.
+int gettimeofday(struct timeval *restrict time, void *restrict) {
+    struct timespec now;
+    int result = clock_gettime(CLOCK_REALTIME, &now);
+    *time = (struct timeval){now.tv_sec, now.tv_nsec / 1000};
     return result;
 }

@@ -99,7 +99,7 @@ impl Collector {
         }
         Ok(ClosedWindow {
             captures,
-            start_unix_nanos: self.schedule.stamp(start),
+            start_unix_nanos: self.schedule.stamp(start, end),
             duration_nanos: start.length_to(end),
             closed: Instant::now(),
             barred: self.membership.barred_pods(&mut self.kernel)?,

@@ -1,7 +1,8 @@
 //! The time that windows are stamped with: the node's wall clock, unless that is set or is known to be wrong.
 //!
 //! Following a step backwards would put two windows at one time, and a clock far ahead would get batches refused. So a
-//! step changes nothing, and the server's clock decides when the two disagree.
+//! step changes nothing, and the server's clock decides when the two disagree. Until a server has been heard, a step
+//! forward is followed, as that is how a node that boots without the time gets it.
 
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -10,7 +11,11 @@ use super::Boundary;
 use crate::kernel::KernelClock;
 
 /// Clocks that differ by less count as agreeing.
-pub const TOLERANCE: i64 = 1_000_000_000;
+const TOLERANCE: i64 = 1_000_000_000;
+/// Stamps that are ahead of the calendar fall back by a window's length over this, with each window.
+const SLEW: i64 = 20;
+/// Stamps that are further ahead go back at once. They would be wrong for many hours, and soon be refused.
+const MAX_LEAD: i64 = 15 * 60 * 1_000_000_000;
 
 #[derive(Debug, Default)]
 pub struct Calendar(Mutex<Offsets>);
@@ -21,18 +26,14 @@ struct Offsets {
     wall: Option<i64>,
     /// What is added to the wall clock.
     correction: i64,
+    has_heard_server: bool,
+    /// The earliest stamp for the next window, if the last was stamped after a server had been heard.
+    floor: Option<i64>,
 }
 
 impl Calendar {
-    /// One reading both shows a step and is corrected for it, so no step can fall in between.
     pub fn now(&self, clock: KernelClock) -> Boundary {
-        let mut offsets = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let now = Boundary::read(KernelClock::default());
-        offsets.see(now);
-        Boundary {
-            monotonic: clock.of_default(now.monotonic),
-            unix_nanos: now.unix_nanos + offsets.correction,
-        }
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).read(clock)
     }
 
     /// Takes note of what the server's clock reads now.
@@ -40,23 +41,71 @@ impl Calendar {
         let mut offsets = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         offsets.hear(Boundary::read(KernelClock::default()), server_unix_nanos);
     }
+
+    /// The stamp of the next window, which began at `start` and lasted for `length`.
+    pub fn stamp(&self, clock: KernelClock, start: Boundary, length: u64) -> i64 {
+        let mut offsets = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let now = offsets.read(clock);
+        offsets.stamp(now, start, length.cast_signed())
+    }
 }
 
 impl Offsets {
+    /// One reading both shows a step and is corrected for it, so no step can fall in between.
+    fn read(&mut self, clock: KernelClock) -> Boundary {
+        let now = Boundary::read(KernelClock::default());
+        self.see(now);
+        Boundary {
+            monotonic: clock.of_default(now.monotonic),
+            unix_nanos: now.unix_nanos + self.correction,
+        }
+    }
+
     fn see(&mut self, now: Boundary) {
         let step = self.wall.replace(now.offset()).map_or(0, |before| now.offset() - before);
-        if step.abs() > TOLERANCE {
-            tracing::warn!(
-                "the node's clock was set {} by {}; windows go on as before",
-                pick(step, "forward", "back"),
-                length(step)
-            );
-            self.correction -= step;
+        if step.abs() <= TOLERANCE {
+            return;
         }
+        self.correction -= step;
+        // A step that only undoes one backwards brings no news.
+        let is_followed = !self.has_heard_server && self.correction < -TOLERANCE;
+        if is_followed {
+            self.correction = 0;
+        }
+        tracing::warn!(
+            "the node's clock was set {} by {}; windows {}",
+            pick(step, "forward", "back"),
+            length(step),
+            if is_followed {
+                "follow it, as no server has told the time"
+            } else {
+                "go on as before"
+            }
+        );
+    }
+
+    /// Windows keep their true lengths, so time that has passed twice by the calendar cannot be stamped without an
+    /// overlap. It is spread thinly over many windows.
+    fn stamp(&mut self, now: Boundary, start: Boundary, nanos: i64) -> i64 {
+        // The calendar may have been put right since the window began.
+        let change = now.offset() - start.offset();
+        let date = start.unix_nanos + if change.abs() > TOLERANCE { change } else { 0 };
+        let mut lead = self.floor.map_or(0, |floor| floor.saturating_sub(date).max(0));
+        if lead > MAX_LEAD {
+            tracing::warn!(
+                "the server's clock has gone back by {}, so windows are stamped over earlier ones for that long",
+                length(lead)
+            );
+            lead = 0;
+        }
+        self.floor =
+            self.has_heard_server.then(|| (date + lead).saturating_add(nanos - nanos / SLEW));
+        date + lead
     }
 
     fn hear(&mut self, now: Boundary, server: i64) {
         self.see(now);
+        self.has_heard_server = true;
         let needed = server.saturating_sub(now.unix_nanos);
         if needed.abs_diff(self.correction) <= TOLERANCE.unsigned_abs() {
             return;
@@ -108,10 +157,48 @@ mod tests {
     #[test]
     fn a_step_to_the_right_time_is_followed_once_the_server_agrees() {
         let mut offsets = Offsets::default();
+        offsets.see(at(0, 9000));
+        offsets.see(at(10, 110));
+        assert_eq!(offsets.correction, 8900 * SECOND);
+        offsets.hear(at(20, 120), 120 * SECOND + SECOND / 4);
+        assert_eq!(offsets.correction, 0);
+    }
+
+    #[test]
+    fn a_step_forward_is_followed_only_until_a_server_is_heard() {
+        let mut offsets = Offsets::default();
         offsets.see(at(0, 100));
         offsets.see(at(10, 9010));
-        assert_eq!(offsets.correction, -8900 * SECOND);
-        offsets.hear(at(20, 9020), 9020 * SECOND + SECOND / 4);
         assert_eq!(offsets.correction, 0);
+        offsets.hear(at(20, 9020), 9020 * SECOND);
+        offsets.see(at(30, 9530));
+        assert_eq!(offsets.correction, -500 * SECOND);
+    }
+
+    /// The stamps, in milliseconds, of windows of 10 s. During the second, both the node and the server go back.
+    fn stamps_around_a_step(seconds: i64, windows: u64) -> Vec<i64> {
+        let mut offsets = Offsets::default();
+        let mut start = at(0, 9000);
+        let stamps = (1..=windows).map(|window| {
+            let wall = 9000 + 10 * window.cast_signed() - if window > 1 { seconds } else { 0 };
+            let now = at(10 * window, wall);
+            offsets.hear(now, now.unix_nanos);
+            let now = Boundary { unix_nanos: now.unix_nanos + offsets.correction, ..now };
+            offsets.stamp(now, std::mem::replace(&mut start, now), 10 * SECOND) / 1_000_000
+        });
+        stamps.collect()
+    }
+
+    #[test]
+    fn after_a_step_back_that_the_server_shares_stamps_catch_up_by_a_twentieth_of_each_window() {
+        let stamps = stamps_around_a_step(60, 130);
+        let strides: Vec<_> = stamps.windows(2).map(|pair| pair[1] - pair[0]).collect();
+        assert_eq!(strides, [[9_500; 120].as_slice(), &[10_000; 9]].concat());
+        assert_eq!(stamps[129], (9000 + 1290 - 60) * 1000);
+    }
+
+    #[test]
+    fn stamps_go_back_at_once_from_an_hour_ahead() {
+        assert_eq!(stamps_around_a_step(3600, 3), [9_000_000, 5_410_000, 5_420_000]);
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use super::calendar::{Calendar, TOLERANCE};
+use super::calendar::Calendar;
 use crate::kernel::KernelClock;
 
 /// A boundary has to reach the kernel before its time comes.
@@ -66,10 +66,9 @@ impl Schedule {
         self.calendar.now(self.clock)
     }
 
-    /// The stamp of a window that started at `start`. The server may have put the calendar right since.
-    pub fn stamp(&self, start: Boundary) -> i64 {
-        let change = self.now().offset() - start.offset();
-        start.unix_nanos + if change.abs() > TOLERANCE { change } else { 0 }
+    /// The stamp of a window that closes. Each is asked for once, in their order.
+    pub fn stamp(&self, start: Boundary, end: Boundary) -> i64 {
+        self.calendar.stamp(self.clock, start, start.length_to(end))
     }
 
     /// If the agent was held up past a multiple, the window is longer and nothing is lost.

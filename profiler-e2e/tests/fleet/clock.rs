@@ -1,37 +1,49 @@
-//! The node's wall clock is set, or wrong. Only the agent sees that: a preloaded library shifts what it reads.
+//! The wall clock is set, or wrong. Only the agent or Postgres sees that: a preloaded library shifts what it reads.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 
-use profiler_e2e::programs::workload_path;
-use profiler_e2e::{Agent, Process, assert_near};
+use profiler_e2e::{Agent, Process, assert_near, wait_for, wait_until};
 
-use crate::support::totals::{assert_stored, assert_unbroken};
-use crate::support::{Rig, assert_mentions, await_open_window, entry, napper, now, number};
+use crate::support::totals::{assert_stored, assert_stored_until, assert_unbroken};
+use crate::support::{Rig, SECOND, assert_mentions, await_open_window, entry, napper, now, number};
 
 const HOUR: i64 = 3600;
 
-struct Clock(File);
+struct Clock {
+    file: File,
+    /// A process with these variables goes by it.
+    variables: [(&'static str, PathBuf); 2],
+}
 
 impl Clock {
-    fn start_agent(rig: &Rig, scope: &Process, ahead: i64, flags: &str) -> (Self, Agent) {
-        let file = rig.scratch.path("seconds-ahead");
-        let clock = Self(File::create(&file).expect("a new file"));
+    fn new(rig: &Rig, ahead: i64) -> Self {
+        let path = rig.scratch.path("seconds-ahead");
+        let file = File::create(&path).expect("a new file");
+        let library = rig.scratch.install("libshifted-clock.so", "libshifted-clock.so");
+        let clock = Self { file, variables: [("LD_PRELOAD", library), ("SECONDS_AHEAD", path)] };
         clock.set_ahead(ahead);
+        clock
+    }
+
+    fn start_agent(&self, rig: &Rig, scope: &Process, flags: &str) -> Agent {
         let mut command = Agent::command(&rig.scratch, &rig.tap.url, &[scope], flags);
-        command.env("LD_PRELOAD", workload_path("libshifted-clock.so")).env("SECONDS_AHEAD", file);
-        (clock, Agent::launch(&mut command))
+        Agent::launch(command.envs(self.variables.clone()))
     }
 
     fn set_ahead(&self, seconds: i64) {
-        self.0.write_all_at(&seconds.to_ne_bytes(), 0).expect("the file is open");
+        self.file.write_all_at(&seconds.to_ne_bytes(), 0).expect("the file is open");
     }
 }
 
 #[test]
 fn steps_of_the_wall_clock_neither_double_a_window_nor_stop_the_agent() {
-    let (rig, napper) = (Rig::in_outage(), napper());
-    let (clock, mut agent) = Clock::start_agent(&rig, &napper, 0, "--window 250ms");
+    let (rig, napper) = (Rig::start(""), napper());
+    let clock = Clock::new(&rig, 0);
+    let mut agent = clock.start_agent(&rig, &napper, "--window 250ms");
+    agent.await_registration();
+    rig.tap.aim(&[]);
     agent.await_windows(2);
     // Back into the windows that it has just made, and with no server to ask.
     clock.set_ahead(-2);
@@ -42,7 +54,9 @@ fn steps_of_the_wall_clock_neither_double_a_window_nor_stop_the_agent() {
     agent.await_windows(2);
 
     rig.connect();
-    let listed = entry(&rig.server, &mut agent);
+    let listed = wait_for("a heartbeat since the steps", || {
+        Some(entry(&rig.server, &mut agent)).filter(|it| number(&it["clock_skew"]) > HOUR * 1000)
+    });
     let skew = number(&listed["clock_skew"]) as f64 / 1e3;
     assert_near("the skew", skew, (3 * HOUR - 2) as f64, 1.0);
     assert_mentions(&listed["problems"], "ahead");
@@ -56,7 +70,7 @@ fn a_node_whose_clock_is_wrong_from_the_start_gets_the_servers_time() {
     let (rig, napper) = (Rig::start(""), napper());
     await_open_window();
     // The server refuses what is more than an hour ahead.
-    let (_clock, mut agent) = Clock::start_agent(&rig, &napper, 5 * HOUR, "--window 5m");
+    let mut agent = Clock::new(&rig, 5 * HOUR).start_agent(&rig, &napper, "--window 5m");
     agent.process.await_log("5h ahead of the server's");
     let stopping = now();
     agent.stop();
@@ -66,4 +80,59 @@ fn a_node_whose_clock_is_wrong_from_the_start_gets_the_servers_time() {
     let end = sent.last().unwrap().interval.end;
     assert_near("the end of its window", (end - stopping) as f64 / 1e9, 0.0, 1.0);
     assert_stored(&rig.server, &sent);
+}
+
+#[test]
+fn a_step_back_that_postgres_shares_puts_no_two_windows_at_one_time() {
+    let (mut rig, napper) = (Rig::start(""), napper());
+    let clock = Clock::new(&rig, 0);
+    rig.postgres.kill();
+    rig.postgres.restart(&clock.variables);
+    rig.replace_server();
+    let mut agent = clock.start_agent(&rig, &napper, "--window 250ms");
+    agent.await_registration();
+    rig.tap.await_commits(2);
+    clock.set_ahead(-60);
+    agent.process.await_log("set back by 1m");
+    agent.process.await_log("agrees with the server's");
+    agent.await_windows(8);
+    agent.stop();
+
+    let sent = rig.tap.sent();
+    assert!(sent.is_sorted_by_key(|it| it.sequence), "a window is dated before an earlier one");
+    let mut caught_up = 0;
+    for pair in sent.windows(2) {
+        let (earlier, later) = (&pair[0].interval, &pair[1].interval);
+        let overlap = earlier.end - later.start;
+        assert!(
+            [0, (earlier.end - earlier.start) / 20].contains(&overlap),
+            "{earlier:?}, {later:?}"
+        );
+        assert_near("the thread's time", pair[1].profile.seconds(), pair[1].seconds(), 1e-4);
+        caught_up += overlap;
+    }
+    assert!(caught_up > 0, "the stamps stay ahead");
+    assert_stored_until(&rig.server, &sent, &(now() / SECOND + 1).to_string());
+}
+
+#[test]
+fn a_node_that_gets_the_time_while_no_server_answers_dates_its_windows_by_it() {
+    let (rig, napper) = (Rig::in_outage(), napper());
+    // The server refuses what is older than 30 days.
+    let clock = Clock::new(&rig, -1000 * HOUR);
+    let mut agent = clock.start_agent(&rig, &napper, "--window 250ms");
+    rig.await_spool(1);
+    clock.set_ahead(0);
+    let set = now();
+    agent.process.await_log("windows follow it, as no server has told the time");
+    wait_until("windows of the present", || {
+        rig.spooled().iter().filter(|it| it.interval.start > set).count() >= 3
+    });
+
+    rig.connect();
+    agent.stop();
+    let committed = rig.tap.committed();
+    assert!(committed[0].interval.start < set + SECOND, "windows since the step are lost");
+    assert!(committed.is_sorted_by(|a, b| a.sequence + 1 == b.sequence));
+    assert_stored(&rig.server, &committed);
 }

@@ -40,7 +40,7 @@ fn a_postgres_that_is_killed_in_the_middle_of_a_batch_loses_nothing() {
     wait_until("a 503", || {
         rig.tap.uploads().iter().flat_map(|it| &it.answers).any(|(status, _)| *status == 503)
     });
-    rig.postgres.restart();
+    rig.postgres.restart(&[]);
     rig.tap.await_commits(3);
     rig.assert_nothing_lost_or_doubled(agent);
 }

@@ -26,7 +26,7 @@ impl Postgres {
         let flags =
             ["--username=test", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync"];
         Outcome::of(program("initdb", &folder).args(flags)).assert_success();
-        Self { postmaster: start(&folder), folder }
+        Self { postmaster: start(&folder, &[]), folder }
     }
 
     pub fn url(&self) -> String {
@@ -53,8 +53,8 @@ impl Postgres {
         self.postmaster.kill();
     }
 
-    pub fn restart(&mut self) {
-        self.postmaster = start(&self.folder);
+    pub fn restart(&mut self, variables: &[(&str, PathBuf)]) {
+        self.postmaster = start(&self.folder, variables);
         assert!(self.postmaster.log().contains("automatic recovery in progress"));
     }
 
@@ -96,8 +96,9 @@ impl Drop for Postgres {
     }
 }
 
-fn start(folder: &Path) -> Process {
+fn start(folder: &Path, variables: &[(&str, PathBuf)]) -> Process {
     let mut postgres = program("postgres", folder);
+    postgres.envs(variables.iter().cloned());
     let mut postmaster = Process::start(postgres.args(["--listen_addresses=", "-k"]).arg(folder));
     postmaster.await_log("ready to accept connections");
     postmaster
