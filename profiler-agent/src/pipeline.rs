@@ -5,6 +5,7 @@ use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread;
+use std::time::Instant;
 
 use anyhow::{Context, Result};
 use profiler_model::{CaptureMark, Profile};
@@ -28,6 +29,7 @@ const NAMER_STACK_BYTES: usize = 64 << 20;
 pub struct NamedWindow {
     pub start_unix_nanos: i64,
     pub duration_nanos: u64,
+    pub closed: Instant,
     pub profile: Profile,
     pub captures: Vec<CaptureMark>,
 }
@@ -90,13 +92,19 @@ impl Pipeline {
                         labeller.label(&mut window);
                     }
                     let ClosedWindow {
-                        start_unix_nanos, duration_nanos, entries, captures, ..
+                        start_unix_nanos,
+                        duration_nanos,
+                        closed,
+                        entries,
+                        captures,
+                        ..
                     } = window;
                     drop(waiting);
                     let _busy = own_metrics.namer.start();
                     let window = NamedWindow {
                         start_unix_nanos,
                         duration_nanos,
+                        closed,
                         profile: namer.profile(&entries),
                         captures,
                     };

@@ -4,9 +4,9 @@ use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use uuid::Uuid;
 
 use crate::metrics::{Metrics, StateFailure};
@@ -16,13 +16,19 @@ const LOCK: &str = "lock";
 const INSTANCES: &str = "instances";
 /// An agent that never reached the server has not told it of the one before, so several are kept.
 const MAX_INSTANCES: usize = 8;
-const POLL: Duration = Duration::from_millis(200);
+/// The ending of a file that is being written.
+pub const PARTIAL: &str = ".partial";
+pub const POLL: Duration = Duration::from_millis(200);
+pub const DEAD_MOUNT: &str =
+    "the state folder is a mount of a deleted folder: restart the agent's pod or container";
 
 pub struct StateFolder {
     path: PathBuf,
     lock: File,
     instance: Uuid,
     predecessors: Vec<Uuid>,
+    confirmed: Instant,
+    is_deleted: bool,
 }
 
 impl StateFolder {
@@ -47,10 +53,14 @@ impl StateFolder {
             }
             tokio::time::sleep(POLL).await;
         };
-        let listed = fs::read_to_string(path.join(INSTANCES)).unwrap_or_default();
-        let predecessors =
-            listed.lines().filter_map(|line| line.parse().ok()).take(MAX_INSTANCES).collect();
-        let folder = Self { path: path.to_owned(), lock, instance, predecessors };
+        let folder = Self {
+            path: path.to_owned(),
+            lock,
+            instance,
+            predecessors: instances(path),
+            confirmed: Instant::now(),
+            is_deleted: false,
+        };
         folder.sign();
         Ok(folder)
     }
@@ -63,37 +73,50 @@ impl StateFolder {
         &self.predecessors
     }
 
-    /// Makes the folder again if it is deleted. It ends only if another agent has done so first.
-    pub async fn guard(&mut self, metrics: &Metrics) -> anyhow::Error {
-        let mut is_reported = false;
-        loop {
-            tokio::time::sleep(POLL).await;
-            if is_at(&self.lock, &self.path.join(LOCK)) {
-                continue;
-            }
-            if !std::mem::replace(&mut is_reported, true) {
-                tracing::error!(
-                    "the state folder {} was deleted, with any batches in it",
-                    self.path.display()
-                );
-                metrics.fail_state(StateFailure::Deleted);
-            }
-            match try_lock(&self.path) {
-                Ok(Some(lock)) => {
-                    (self.lock, is_reported) = (lock, false);
-                    self.sign();
-                    tracing::info!("made the state folder again");
-                }
-                Ok(None) => {
-                    return anyhow!(
-                        "another agent has taken the state folder {} since it was deleted, so this one has stopped",
-                        self.path.display()
-                    );
-                }
-                // A mount of the deleted folder stays unusable. The spool then keeps its batches in memory.
-                Err(error) => tracing::debug!("cannot make the state folder again: {error}"),
-            }
+    /// Until this time no other agent had taken the folder.
+    pub fn confirmed(&self) -> Instant {
+        self.confirmed
+    }
+
+    /// Makes the folder again if it was deleted. It fails only if another agent has done so first.
+    pub fn keep(&mut self, metrics: &Metrics) -> Result<()> {
+        let now = Instant::now();
+        if !is_at(&self.lock, &self.path.join(LOCK)) {
+            self.take_again(metrics)?;
         }
+        self.confirmed = now;
+        Ok(())
+    }
+
+    fn take_again(&mut self, metrics: &Metrics) -> Result<()> {
+        if !std::mem::replace(&mut self.is_deleted, true) {
+            tracing::error!(
+                "the state folder {} was deleted, with any batches in it",
+                self.path.display()
+            );
+            metrics.fail_state(StateFailure::Deleted);
+        }
+        let lock = match try_lock(&self.path) {
+            Ok(lock) => lock,
+            // The spool keeps its batches in memory meanwhile, and reports why.
+            Err(error) => {
+                tracing::debug!("cannot make the state folder again: {error}");
+                return Ok(());
+            }
+        };
+        // While this agent was held up, another may also have come and gone.
+        let is_known = |id: &Uuid| *id == self.instance || self.predecessors.contains(id);
+        let lock = lock.filter(|_| instances(&self.path).iter().all(is_known));
+        self.lock = lock.with_context(|| {
+            format!(
+                "another agent has taken the state folder {} since it was deleted, so this one has stopped",
+                self.path.display()
+            )
+        })?;
+        self.is_deleted = false;
+        self.sign();
+        tracing::info!("made the state folder again");
+        Ok(())
     }
 
     fn sign(&self) {
@@ -125,6 +148,17 @@ fn is_at(file: &File, path: &Path) -> bool {
     open == named
 }
 
+/// A mount keeps a deleted folder in its place, where nothing can be made any more.
+pub fn is_dead_mount(folder: &Path) -> bool {
+    folder.metadata().is_ok_and(|folder| folder.nlink() == 0)
+}
+
+/// The agents that have held the lock, newest first.
+fn instances(folder: &Path) -> Vec<Uuid> {
+    let listed = fs::read_to_string(folder.join(INSTANCES)).unwrap_or_default();
+    listed.lines().filter_map(|line| line.parse().ok()).take(MAX_INSTANCES).collect()
+}
+
 /// Makes a folder that only the agent's user can enter.
 pub fn create(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
@@ -132,7 +166,8 @@ pub fn create(folder: &Path) -> io::Result<()> {
 
 /// The file appears under its name whole or not at all.
 pub fn write_whole(file: &Path, bytes: &[u8]) -> io::Result<()> {
-    let partial = file.with_file_name("partial");
+    let mut partial = file.as_os_str().to_owned();
+    partial.push(PARTIAL);
     fs::write(&partial, bytes).and_then(|()| fs::rename(&partial, file)).inspect_err(|_| {
         // It would hold on to the last of a full disk.
         let _ = fs::remove_file(&partial);

@@ -76,7 +76,7 @@ impl Collector {
         let mock = Mock::taking_batches(move |body| {
             let window = Window::decode(body);
             received.lock().expect("no holder panics").insert(window.sequence, window);
-            Response::empty(200)
+            Response { status: 200, body: br#"{"status":"stored"}"#.to_vec() }
         });
         Self { mock, by_sequence }
     }

@@ -5,14 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
-use futures_util::FutureExt;
 
 use super::signals::StopSignals;
 use crate::fleet::Link;
 use crate::metrics::Metrics;
 use crate::pipeline::Pipeline;
 use crate::ship::Shipper;
-use crate::state_folder::StateFolder;
+use crate::state_folder::{self, StateFolder};
 
 /// How long the last batches are tried for. What is left stays in the spool for the next agent.
 const LAST_FLUSH: Duration = Duration::from_secs(10);
@@ -33,19 +32,32 @@ impl Duty {
             self;
         let mut ousted = None;
         let relay = async {
-            let mut guard = std::pin::pin!(folder.guard(&metrics).fuse());
             loop {
+                let mut window = None;
                 tokio::select! {
-                    window = pipeline.next() => match window {
-                        Some(window) => shipper.enqueue(window),
+                    next = pipeline.next() => match next {
+                        Some(next) => window = Some(next),
                         None => break,
                     },
                     _ = signals.next() => pipeline.hurry(),
-                    reason = &mut guard => {
-                        ousted = Some(reason);
-                        pipeline.hurry();
-                    }
+                    () = tokio::time::sleep(state_folder::POLL) => {}
                 }
+                if ousted.is_none()
+                    && let Err(reason) = folder.keep(&metrics)
+                {
+                    ousted = Some(reason);
+                    pipeline.hurry();
+                }
+                let Some(window) = window else { continue };
+                if ousted.is_none() {
+                    shipper.adopt_strays();
+                } else if window.closed > folder.confirmed() {
+                    tracing::warn!(
+                        "dropping a window, as the other agent may have counted its time"
+                    );
+                    continue;
+                }
+                shipper.enqueue(window);
             }
         };
         tokio::select! {

@@ -103,15 +103,8 @@ impl Link {
         let prepare = |request: reqwest::RequestBuilder| {
             request.timeout(timeout).header(CONTENT_TYPE, "application/json").body(body.clone())
         };
-        let answer = self.servers.send(Method::PUT, &self.path(), prepare).await?.bytes().await;
-        let orders = answer.ok().and_then(|body| serde_json::from_slice::<Orders>(&body).ok());
-        let orders = orders.ok_or_else(|| Failure::Passing {
-            reason: format!(
-                "{} gives no proper answer to a heartbeat; check --server",
-                self.servers.describe()
-            ),
-            retry_after: None,
-        })?;
+        let read = |body: &[u8]| serde_json::from_slice::<Orders>(body).ok();
+        let orders = self.servers.ask(Method::PUT, &self.path(), prepare, read).await?;
         let travel = sent.elapsed().saturating_sub(Duration::from_millis(orders.held));
         if let Some(now) =
             orders.now.checked_mul(1_000_000).filter(|&now| now > 0 && travel < MAX_TRAVEL)

@@ -53,7 +53,7 @@ impl Shipper {
     }
 
     pub fn enqueue(&self, window: NamedWindow) {
-        let NamedWindow { start_unix_nanos, duration_nanos, profile, captures } = window;
+        let NamedWindow { start_unix_nanos, duration_nanos, profile, captures, .. } = window;
         let state = &mut *self.state();
         let mut profiles = batch::split(profile, &BatchLimits::DEFAULT).into_iter().peekable();
         while let Some(profile) = profiles.next() {
@@ -84,6 +84,16 @@ impl Shipper {
         }
         self.metrics.set_spool_size(state.spool.bytes(), state.spool.limit());
         self.arrived.notify_one();
+    }
+
+    /// Takes over what another agent has put in the spool's folder. The caller holds the state folder's lock.
+    pub fn adopt_strays(&self) {
+        let spool = &mut self.state().spool;
+        if let found @ 1.. = spool.adopt_strays() {
+            tracing::info!("found {found} batches that another agent has left");
+            self.metrics.set_spool_size(spool.bytes(), spool.limit());
+            self.arrived.notify_one();
+        }
     }
 
     /// Sends batches as they come. It can be cancelled anywhere, as sending one twice is harmless.
@@ -128,11 +138,11 @@ impl Shipper {
         let prepare = |request: RequestBuilder| {
             request.timeout(TIMEOUT).header(CONTENT_TYPE, batch::CONTENT_TYPE).body(body.clone())
         };
-        let outcome = self.servers.send(Method::POST, batch::ROUTE, prepare).await;
+        let outcome = self.servers.ask(Method::POST, batch::ROUTE, prepare, read_receipt).await;
         self.metrics.upload_time.observe(started.elapsed());
         self.state().failure = outcome.as_ref().err().map(Failure::to_string);
         match outcome {
-            Ok(_) => {
+            Ok(()) => {
                 if backoff.reset() {
                     tracing::info!("the server takes batches again");
                 }
@@ -173,6 +183,12 @@ impl Shipper {
             state.failure.as_ref().map(|failure| format!("its last upload failed: {failure}"));
         state.spool.write_failure().map(str::to_owned).into_iter().chain(upload).collect()
     }
+}
+
+/// Only the server's own word that it has committed a batch lets the agent delete it.
+fn read_receipt(body: &[u8]) -> Option<()> {
+    let receipt: serde_json::Value = serde_json::from_slice(body).ok()?;
+    matches!(receipt["status"].as_str()?, "stored" | "duplicate").then_some(())
 }
 
 /// Whether the agent lacked something for a moment, which says nothing of the file.

@@ -3,7 +3,7 @@
 //! Version 1 of the spool is the folder `spool-v1`. Each file in it is the body of one upload, named
 //! `START-INSTANCE-SEQUENCE.batch` so that names sort oldest first.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use profiler_model::Batch;
 use profiler_service::metrics::{Queue, Waiting};
 
-use crate::state_folder::{create, write_whole};
+use crate::state_folder::{DEAD_MOUNT, PARTIAL, create, is_dead_mount, write_whole};
 
 const FOLDER: &str = "spool-v1";
 const REFUSED: &str = "refused";
@@ -42,6 +42,8 @@ pub struct Spool {
     limit: u64,
     bytes: u64,
     batches: BTreeMap<String, (Body, Waiting)>,
+    /// Files that are done with and could not be deleted.
+    undeletable: BTreeSet<String>,
     queue: Queue,
     write_failure: Option<String>,
 }
@@ -50,19 +52,40 @@ impl Spool {
     /// Takes over the batches that are left in the state folder, whose lock the caller holds.
     pub fn open(state_dir: &Path, limit: u64, queue: Queue) -> Result<Self> {
         let folder = state_dir.join(FOLDER);
-        let files = match batch_files(&folder) {
+        let files = match files_ending(ENDING, &folder) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => BTreeMap::new(),
             files => files
                 .with_context(|| format!("cannot read {}; check --state-dir", folder.display()))?,
         };
-        let bytes = files.values().sum();
-        let batches = files.into_iter().map(|(name, bytes)| {
-            let written = folder.join(&name).metadata().and_then(|file| file.modified());
+        for torn in files_ending(PARTIAL, &folder).unwrap_or_default().keys() {
+            let _ = fs::remove_file(folder.join(torn));
+        }
+        let (batches, undeletable) = Default::default();
+        let mut spool =
+            Self { folder, limit, bytes: 0, batches, undeletable, queue, write_failure: None };
+        spool.adopt(files);
+        Ok(spool)
+    }
+
+    /// Lists the folder again if the spool has run empty, and says how many batches that finds. An agent that was
+    /// ousted leaves its last ones there.
+    pub fn adopt_strays(&mut self) -> usize {
+        if !self.batches.is_empty() {
+            return 0;
+        }
+        let mut files = files_ending(ENDING, &self.folder).unwrap_or_default();
+        files.retain(|name, _| !self.undeletable.contains(name));
+        self.adopt(files);
+        self.len()
+    }
+
+    fn adopt(&mut self, files: BTreeMap<String, u64>) {
+        for (name, bytes) in files {
+            let written = self.folder.join(&name).metadata().and_then(|file| file.modified());
             let age = written.ok().and_then(|time| time.elapsed().ok()).unwrap_or_default();
-            (name, (Body::OnDisk { bytes }, queue.enter_aged(age)))
-        });
-        let batches = batches.collect();
-        Ok(Self { folder, limit, bytes, batches, queue, write_failure: None })
+            self.bytes += bytes;
+            self.batches.insert(name, (Body::OnDisk { bytes }, self.queue.enter_aged(age)));
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -113,8 +136,10 @@ impl Spool {
             io::Result::Ok(())
         });
         let failure = written.err().map(|error| {
+            let is_dead = self.folder.parent().is_some_and(is_dead_mount);
+            let cause = if is_dead { DEAD_MOUNT.to_owned() } else { error.to_string() };
             format!(
-                "cannot write to {} ({error}), so batches are kept only in memory",
+                "cannot write to {} ({cause}), so batches are kept only in memory",
                 self.folder.display()
             )
         });
@@ -151,7 +176,10 @@ impl Spool {
     pub fn remove(&mut self, name: &str) {
         self.bytes -= self.batches.remove(name).map_or(0, |(body, _)| body.bytes());
         // A file that stays is sent again by the next agent, which is harmless.
-        let _ = fs::remove_file(self.folder.join(name));
+        let file = self.folder.join(name);
+        if fs::remove_file(&file).is_err() && file.exists() {
+            self.undeletable.insert(name.to_owned());
+        }
     }
 
     /// Moves a batch out of the way of the others.
@@ -162,16 +190,18 @@ impl Spool {
         if let Err(error) = moved {
             tracing::debug!("cannot keep {name}: {error}");
         }
-        for old in batch_files(&refused).unwrap_or_default().keys().rev().skip(MAX_REFUSED) {
+        for old in files_ending(ENDING, &refused).unwrap_or_default().keys().rev().skip(MAX_REFUSED)
+        {
             let _ = fs::remove_file(refused.join(old));
         }
         self.remove(name);
     }
 }
 
-fn batch_files(folder: &Path) -> io::Result<BTreeMap<String, u64>> {
+/// Their names and sizes.
+fn files_ending(ending: &str, folder: &Path) -> io::Result<BTreeMap<String, u64>> {
     let files = fs::read_dir(folder)?.flatten().filter_map(|entry| {
-        let name = entry.file_name().into_string().ok().filter(|name| name.ends_with(ENDING))?;
+        let name = entry.file_name().into_string().ok().filter(|name| name.ends_with(ending))?;
         Some((name, entry.metadata().ok()?.len()))
     });
     Ok(files.collect())
@@ -221,6 +251,27 @@ mod tests {
     }
 
     #[test]
+    fn a_spool_that_has_run_empty_takes_over_what_another_has_left_since() {
+        let state = tempfile::tempdir().unwrap();
+        let (mut ousted, mut spool) = (open(&state, u64::MAX), open(&state, u64::MAX));
+        spool.push(&batch(2));
+        ousted.push(&batch(1));
+        assert_eq!((spool.adopt_strays(), drain(&mut spool)), (0, vec![2]));
+        assert_eq!((spool.adopt_strays(), drain(&mut spool)), (1, vec![1]));
+        assert_eq!((spool.adopt_strays(), spool.bytes()), (0, 0));
+    }
+
+    #[test]
+    fn what_cannot_be_deleted_is_not_taken_over_again() {
+        let state = tempfile::tempdir().unwrap();
+        fs::create_dir_all(state.path().join("spool-v1/folder.batch")).unwrap();
+        let mut spool = open(&state, u64::MAX);
+        assert_eq!(spool.len(), 1);
+        spool.remove("folder.batch");
+        assert_eq!(spool.adopt_strays(), 0);
+    }
+
+    #[test]
     fn a_full_spool_drops_its_oldest_and_counts_them() {
         let state = tempfile::tempdir().unwrap();
         let mut spool = open(&state, 2 * batch(1).encode().len() as u64);
@@ -232,7 +283,7 @@ mod tests {
     fn a_batch_that_the_disk_refuses_is_kept_in_memory() {
         let state = tempfile::tempdir().unwrap();
         let mut spool = open(&state, u64::MAX);
-        fs::create_dir_all(state.path().join("spool-v1/partial")).unwrap();
+        fs::write(state.path().join(FOLDER), "in the way").unwrap();
         spool.push(&batch(1));
         assert_eq!(drain(&mut spool), [1]);
     }
@@ -240,11 +291,11 @@ mod tests {
     #[test]
     fn batches_go_from_memory_to_the_disk_once_it_takes_them() {
         let state = tempfile::tempdir().unwrap();
-        let (mut spool, obstacle) = (open(&state, u64::MAX), state.path().join("spool-v1/partial"));
-        fs::create_dir_all(&obstacle).unwrap();
+        let (mut spool, obstacle) = (open(&state, u64::MAX), state.path().join(FOLDER));
+        fs::write(&obstacle, "in the way").unwrap();
         spool.push(&batch(1));
         assert_eq!(spool.save(), 1);
-        fs::remove_dir(&obstacle).unwrap();
+        fs::remove_file(&obstacle).unwrap();
         spool.push(&batch(2));
         assert_eq!(spool.write_failure(), None);
         assert_eq!(drain(&mut open(&state, u64::MAX)), [1, 2]);

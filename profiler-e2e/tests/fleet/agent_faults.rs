@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use profiler_e2e::{Agent, assert_near, wait_for, wait_until};
 use profiler_model::{Batch, BatchLimits};
-use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
+use rustix::mount::{MountFlags, UnmountFlags, mount, mount_bind, unmount};
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -77,10 +77,75 @@ fn a_deleted_state_folder_costs_only_the_batches_in_it_and_is_made_again() {
     assert_unbroken(&[lost, committed].concat(), 1);
 }
 
-/// A small file system in memory, until it is dropped.
-struct SmallDisk(PathBuf);
+#[test]
+fn an_agent_whose_deleted_folder_another_has_taken_exits_and_counts_no_time_twice() {
+    let (rig, napper) = (Rig::start(""), napper());
+    let mut ousted = rig.agent(&[&napper], "");
+    let ousted_id = ousted.await_registration();
+    rig.tap.await_commits(2);
+    ousted.process.freeze();
+    fs::remove_dir_all(rig.scratch.path("state")).unwrap();
+    let mut new = rig.agent(&[&napper], "");
+    let new_id = new.await_registration();
+    wait_until("its batches", || of_run(&rig.tap.committed(), &new_id).len() >= 3);
 
-impl Drop for SmallDisk {
+    ousted.process.signal(Signal::CONT);
+    let outcome = ousted.process.finish();
+    assert_eq!(outcome.status.code(), Some(1));
+    assert_mentions(&outcome.log, "another agent has taken the state folder");
+    new.stop();
+    let sent = rig.tap.committed();
+    let [before, after] = [ousted_id, new_id].map(|instance| of_run(&sent, &instance));
+    assert_unbroken(&after, 1);
+    assert!(before.iter().all(|it| it.interval.end <= after[0].interval.start), "they overlap");
+    assert_stored(&rig.server, &sent);
+}
+
+#[test]
+fn batches_that_appear_in_a_running_agents_spool_are_sent() {
+    let (rig, napper) = (Rig::in_outage(), napper());
+    let mut earlier = rig.agent(&[&napper], "");
+    rig.await_spool(2);
+    earlier.process.kill();
+    let (files, left) = (rig.spool(), rig.spooled());
+    let aside = rig.scratch.path("aside");
+    fs::rename(rig.scratch.path("state/spool-v1"), &aside).unwrap();
+
+    rig.connect();
+    let agent = rig.agent(&[&napper], "");
+    rig.tap.await_commits(1);
+    for file in files {
+        fs::rename(aside.join(file.file_name().unwrap()), file).unwrap();
+    }
+    wait_until("them", || of_run(&rig.tap.committed(), &left[0].instance).len() == left.len());
+    agent.stop();
+    assert_stored(&rig.server, &rig.tap.sent());
+}
+
+#[test]
+fn an_agent_whose_state_folder_is_a_dead_mount_sends_from_memory_and_asks_for_a_restart() {
+    let (rig, napper) = (Rig::in_outage(), napper());
+    let (on_node, mount) = (rig.scratch.path("on-node"), Mount(rig.scratch.path("state")));
+    fs::create_dir(&on_node).unwrap();
+    fs::create_dir(&mount.0).unwrap();
+    mount_bind(&on_node, &mount.0).unwrap();
+    let mut agent = rig.agent(&[&napper], "");
+    agent.process.freeze();
+    fs::remove_dir_all(on_node).unwrap();
+    agent.process.signal(Signal::CONT);
+    wait_until("two failed writes", || state_failures(&agent, "unwritable") >= 2.0);
+
+    rig.connect();
+    assert_mentions(&entry(&rig.server, &mut agent)["problems"], "restart the agent's pod");
+    rig.tap.await_commits(3);
+    agent.stop();
+    assert_stored(&rig.server, &rig.tap.committed());
+}
+
+/// It is unmounted when it is dropped.
+struct Mount(PathBuf);
+
+impl Drop for Mount {
     fn drop(&mut self) {
         _ = unmount(&self.0, UnmountFlags::DETACH);
     }
@@ -89,7 +154,7 @@ impl Drop for SmallDisk {
 #[test]
 fn on_a_full_disk_batches_are_sent_from_memory_and_written_once_there_is_room() {
     let (rig, napper) = (Rig::in_outage(), napper());
-    let disk = SmallDisk(rig.scratch.path("state"));
+    let disk = Mount(rig.scratch.path("state"));
     fs::create_dir(&disk.0).unwrap();
     mount("tmpfs", &disk.0, "tmpfs", MountFlags::empty(), c"size=1m").unwrap();
     let ballast = disk.0.join("ballast");
@@ -143,7 +208,8 @@ fn torn_and_refused_batches_are_set_aside_and_counted_and_the_rest_arrive() {
         let batch = Batch::decode(bytes, &BatchLimits::DEFAULT).unwrap();
         *bytes = Batch { start_unix_nanos: 1_000_000_000 * SECOND, ..batch }.encode();
     });
-    fs::write(rig.scratch.path("state/spool-v1/partial"), "half a write").unwrap();
+    let partial = files[0].with_extension("batch.partial");
+    fs::write(&partial, "half a write").unwrap();
 
     rig.connect();
     let mut second = rig.agent(&[&napper], "");
@@ -164,6 +230,7 @@ fn torn_and_refused_batches_are_set_aside_and_counted_and_the_rest_arrive() {
     assert_mentions(&log, "its file is damaged");
     assert_mentions(&log, "longer ago than the retention");
     assert_eq!(fs::read_dir(rig.scratch.path("state/spool-v1/refused")).unwrap().count(), 4);
+    assert!(!partial.exists());
 
     let whole = left.into_iter().filter(|window| ![0, 2, 3, 5].contains(&window.sequence));
     let expected: Vec<_> = whole.chain(of_run(&rig.tap.sent(), &instance)).collect();

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
+use profiler_e2e::http::{Mock, Response};
 use profiler_e2e::{Agent, Process, Scratch, Server, Window, programs, wait_until};
+use profiler_model::batch;
 
 use crate::support::totals::{assert_captured, assert_stored, assert_unbroken, of_capture};
 use crate::support::{Fault, Postgres, Rig, Tap, assert_mentions, batches, napper};
@@ -95,6 +97,40 @@ fn a_server_that_sheds_load_is_left_alone_for_as_long_as_it_asks() {
     let spoilt = rig.tap.spoil_one(Fault::Shed(2));
     let uploads = rig.tap.uploads();
     assert!(uploads[spoilt + 1].at - uploads[spoilt].at >= Duration::from_secs(2));
+    rig.assert_nothing_lost_or_doubled(agent);
+}
+
+#[test]
+fn a_servers_wish_to_be_left_alone_holds_when_the_next_address_fails_too() {
+    let (rig, napper) = (Rig::start(""), napper());
+    let unavailable = Mock::start(|_, _| Response::empty(503));
+    let servers = format!("{},{}", rig.tap.url, unavailable.url);
+    let agent = Agent::start(&rig.scratch, &servers, &[&napper], "--window 250ms");
+    let spoilt = rig.tap.spoil_one(Fault::Shed(2));
+    let uploads = rig.tap.uploads();
+    assert!(uploads[spoilt + 1].at - uploads[spoilt].at >= Duration::from_secs(2));
+    rig.assert_nothing_lost_or_doubled(agent);
+}
+
+#[test]
+fn a_page_that_answers_200_in_the_servers_place_costs_no_batch_and_the_next_address_is_tried() {
+    let (rig, napper) = (Rig::in_outage(), napper());
+    let mut bodies = ["<h1>Sign in</h1>", "", r#"{"status":"maintenance"}"#].into_iter().cycle();
+    let page = Mock::start(move |path, _| {
+        let body = if path == batch::ROUTE { bodies.next().unwrap() } else { "<h1>Sign in</h1>" };
+        Response { status: 200, body: body.into() }
+    });
+    let servers = format!("{},{}", page.url, rig.tap.url);
+    let mut agent = Agent::start(&rig.scratch, &servers, &[&napper], "--window 250ms");
+    wait_until("a try for each page", || {
+        batches(&agent, "retried") + batches(&agent, "sent") >= 3.0
+    });
+    assert!(batches(&agent, "sent") < 1.0, "a page passed for the server");
+    assert_mentions(&agent.process.log(), "answered 200 OK, but not as the server does");
+
+    rig.connect();
+    agent.await_registration();
+    rig.tap.await_commits(3);
     rig.assert_nothing_lost_or_doubled(agent);
 }
 

@@ -12,6 +12,8 @@ const MAX_RETRY_AFTER: u64 = 300;
 /// How much of the server's explanation is read, and how much of it is shown.
 const MAX_BODY_BYTES: usize = 64 << 10;
 const MAX_SHOWN_BYTES: usize = 500;
+/// How much of a success is read.
+const MAX_SUCCESS_BYTES: usize = 8 << 20;
 
 /// Why a request did not succeed.
 #[derive(Debug, thiserror::Error)]
@@ -86,8 +88,35 @@ impl Failure {
     }
 }
 
+/// What `read` makes of a success. Its body stays out of the log, as it is some other party's if it is not understood.
+pub(super) async fn understand<T>(
+    response: Response,
+    url: &Url,
+    read: impl Fn(&[u8]) -> Option<T>,
+) -> Result<T, Failure> {
+    let status = response.status();
+    read(&body(response, MAX_SUCCESS_BYTES).await).ok_or_else(|| Failure::Passing {
+        reason: format!(
+            "{} answered {status}, but not as the server does: check --server, and any proxy or login page before it",
+            url::redacted(url)
+        ),
+        retry_after: None,
+    })
+}
+
+/// As much as arrives, up to about `limit`.
+async fn body(mut response: Response, limit: usize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    while bytes.len() < limit
+        && let Ok(Some(part)) = response.chunk().await
+    {
+        bytes.extend_from_slice(&part);
+    }
+    bytes
+}
+
 /// What an answer says, fit for the log. A proxy's error page may quote the request, and so the token.
-async fn explanation(mut response: Response, token: Option<&Token>) -> String {
+async fn explanation(response: Response, token: Option<&Token>) -> String {
     let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
     let mut text = if let Some(location) = location {
         let location = String::from_utf8_lossy(location.as_bytes());
@@ -96,12 +125,7 @@ async fn explanation(mut response: Response, token: Option<&Token>) -> String {
             "it redirects to {place}, and no redirect is followed; give --server the final address"
         )
     } else {
-        let mut bytes = Vec::new();
-        while bytes.len() < MAX_BODY_BYTES
-            && let Ok(Some(part)) = response.chunk().await
-        {
-            bytes.extend_from_slice(&part);
-        }
+        let bytes = body(response, MAX_BODY_BYTES).await;
         let json = serde_json::from_slice::<serde_json::Value>(&bytes).unwrap_or_default();
         json["error"]
             .as_str()

@@ -121,16 +121,42 @@ impl Servers {
         path: &str,
         prepare: impl Fn(RequestBuilder) -> RequestBuilder,
     ) -> Result<Response, Failure> {
+        self.in_turn(|index| self.send_to(index, method.clone(), path, &prepare)).await
+    }
+
+    /// The same, where a success counts only if `read` understands its body. A login or maintenance page in the
+    /// server's place may answer 200 too.
+    pub async fn ask<T>(
+        &self,
+        method: Method,
+        path: &str,
+        prepare: impl Fn(RequestBuilder) -> RequestBuilder,
+        read: impl Fn(&[u8]) -> Option<T>,
+    ) -> Result<T, Failure> {
+        let (method, prepare, read) = (&method, &prepare, &read);
+        self.in_turn(|index| async move {
+            let response = self.send_to(index, method.clone(), path, prepare).await?;
+            answer::understand(response, &url::join(&self.urls[index], path), read).await
+        })
+        .await
+    }
+
+    /// If all fail, the longest pause that any has asked for holds.
+    async fn in_turn<T, F: Future<Output = Result<T, Failure>>>(
+        &self,
+        attempt: impl Fn(usize) -> F,
+    ) -> Result<T, Failure> {
         let first = self.current.load(Ordering::Relaxed);
-        let mut index = first;
+        let (mut index, mut longest) = (first, None);
         loop {
-            let outcome = self.send_to(index, method.clone(), path, &prepare).await;
-            let Err(Failure::Passing { reason, .. }) = &outcome else { return outcome };
+            let outcome = attempt(index).await;
+            let Err(Failure::Passing { reason, retry_after }) = outcome else { return outcome };
+            longest = longest.max(retry_after);
             index = (index + 1) % self.urls.len();
             // At once, so that a request that is cancelled in a second wait for this server does not start there again.
             self.current.store(index, Ordering::Relaxed);
             if index == first {
-                return outcome;
+                return Err(Failure::Passing { reason, retry_after: longest });
             }
             tracing::warn!("{reason}. Trying {}", url::redacted(&self.urls[index]));
         }
