@@ -38,6 +38,7 @@ fn main() {
     tools.compile("plt.c", "plt", "-fplt -L. -lred -Wl,-z,lazy,-rpath,$ORIGIN");
     tools.compile("jni_burn.c", "libjni-burn.so", "-shared -fPIC");
     tools.compile("shifted_clock.c", "libshifted-clock.so", "-shared -fPIC");
+    tools.compile("no_fine_timer.c", "libno-fine-timer.so", "-shared -fPIC");
 
     tools.compile("burn.c", "burn", "-DLEAF=leaf -g");
     tools.compile("burn.c", "burn-static", "-DLEAF=leaf -static");

@@ -72,6 +72,8 @@ pub struct Control {
     pub whole_machine: u64,
     /// A listing gives each thread that was born before this time its [`Focus`], or takes it away.
     pub focus_before: u64,
+    /// Nonzero if the captures' timer could not be started, so that the regular one samples focused threads too.
+    pub lacks_fine_timer: u64,
 }
 
 /// How a capture wants a thread sampled. A new thread starts with that of its parent.

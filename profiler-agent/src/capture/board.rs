@@ -80,6 +80,11 @@ impl Board {
         self.0.decided.notified().await;
     }
 
+    pub(super) fn has_news(&self) -> bool {
+        let notes = self.notes();
+        !(notes.new.is_empty() && notes.stops.is_empty())
+    }
+
     /// The orders and the stops that have come since the last call.
     pub(super) fn take(&self) -> (Vec<Order>, Vec<u64>) {
         let notes = &mut *self.notes();

@@ -59,6 +59,12 @@ impl Captures {
         self.open.is_empty()
     }
 
+    /// Whether the server waits for an order to be started, declined or stopped.
+    pub fn is_awaited(&self) -> bool {
+        self.board.has_news()
+            || self.open.iter().any(|it| matches!(it.phase, Phase::Searching { .. }))
+    }
+
     /// Takes up new orders and stops, and says whether there were any.
     pub fn read_board(&mut self, now: u64) -> bool {
         let (orders, stops) = self.board.take();
@@ -142,7 +148,12 @@ impl Captures {
 
     /// The time by which a window has to end.
     pub fn first_deadline(&self) -> Option<u64> {
-        self.running().map(|(_, until)| until).min()
+        self.first_deadline_after(0)
+    }
+
+    /// The same for the window after the one that closes at `end`.
+    pub fn first_deadline_after(&self, end: u64) -> Option<u64> {
+        self.running().map(|(_, until)| until).filter(|&until| until > end).min()
     }
 
     /// The shortest period and the greatest depth that any wants.

@@ -98,3 +98,24 @@ fn the_limits_hold_whatever_the_server_orders() {
     assert_eq!(captures.finest(), (Some(1_000_000_000 / 999), 1024));
     assert_eq!(captures.first_deadline(), Some(600_002 * MS));
 }
+
+#[test]
+fn an_order_is_awaited_from_its_arrival_until_it_is_started_or_declined() {
+    let mut captures = Captures::new(Board::default());
+    let orders = [order(1, "{}", 500, 1000), order(2, r#"{task="absent"}"#, 500, 1000)];
+    assert!(!captures.is_awaited());
+    captures.board.post(&orders);
+    assert!(captures.is_awaited());
+    look(&mut captures, &orders, 0);
+    assert!(captures.is_awaited());
+    look(&mut captures, &orders, SEARCH);
+    assert!(!captures.is_awaited());
+}
+
+#[test]
+fn a_capture_that_ends_with_a_window_sets_no_deadline_for_the_next() {
+    let mut captures = Captures::new(Board::default());
+    look(&mut captures, &[order(1, "{}", 500, 1000), order(2, "{}", 500, 3000)], 0);
+    let deadlines = [1001, 1002, 3002].map(|end| captures.first_deadline_after(end * MS));
+    assert_eq!(deadlines, [Some(1002 * MS), Some(3002 * MS), None]);
+}

@@ -19,6 +19,8 @@ use crate::metrics::Lost;
 const PAUSE: u64 = 250_000_000;
 /// With many threads the pause is this many times as long as the look.
 const PAUSE_PER_WORK: u64 = 20;
+/// A thread that is gone still counts for this long, as it may be one of a stream of short-lived ones.
+const LATELY: u64 = 1_000_000_000;
 
 /// What captures need from outside the collector.
 #[derive(Clone, Default)]
@@ -35,6 +37,8 @@ pub(super) struct Capturing {
     pods: Option<PodNames>,
     /// What the kernel's map holds.
     focus: FxHashMap<ThreadId, Focus>,
+    /// The period that the captures' timer was last asked for, whether or not it started.
+    timer_period: Option<u64>,
     /// The off-CPU stacks of the focused threads have a budget of their own, so that they crowd out no others.
     pub budget: Option<Budget>,
     /// When to look at the threads again. There is no such time once the kernel is as it was.
@@ -48,6 +52,7 @@ impl Capturing {
             labels,
             pods,
             focus: FxHashMap::default(),
+            timer_period: None,
             budget: None,
             next_look: None,
         }
@@ -81,8 +86,12 @@ impl Collector {
         let alive: FxHashSet<ThreadId> =
             listing.iter().map(|it| it.reading.subject.thread).collect();
         // The open windows also know the names that threads had a moment ago, and the threads that are gone.
+        let earlier = self.windows.subjects().filter(|Subject { thread, .. }| {
+            alive.contains(thread)
+                || self.ledger.last_seen(*thread).is_some_and(|at| at + LATELY > now)
+        });
         let subjects: FxHashSet<Subject> =
-            listing.iter().map(|it| it.reading.subject).chain(self.windows.subjects()).collect();
+            listing.iter().map(|it| it.reading.subject).chain(earlier).collect();
         let Capturing { captures, labels, pods, .. } = &mut self.capturing;
         captures.search(subjects, &alive, |subject| {
             let names = (
@@ -106,12 +115,9 @@ impl Collector {
     fn refocus(&mut self, listed: u64) -> Result<()> {
         let regular = self.kernel.settings.period;
         let (period, depth) = self.capturing.captures.finest();
-        let mut period = period.filter(|&period| period < regular);
-        let mut wanted = self.capturing.captures.focus(regular);
-        if let Err(error) = self.kernel.set_fine_timer(period) {
-            tracing::error!("{error:#}. Captures get the regular frequency");
-            (period, wanted) = (None, FxHashMap::default());
-        }
+        let period = period.filter(|&period| period < regular);
+        let wanted = self.capturing.captures.focus(regular);
+        self.set_fine_timer(period)?;
         self.set_fine_budget(period);
         if self.unwinder.set_depth(self.kernel.settings.max_frames.max(depth.into())) {
             self.open_waits.forget_cut_stacks();
@@ -140,6 +146,19 @@ impl Collector {
             self.kernel.steer(|control| control.focus_before = 0)?;
         }
         Ok(())
+    }
+
+    /// A timer that fails is not tried again for the same period. Depth and waits need none.
+    fn set_fine_timer(&mut self, period: Option<u64>) -> Result<()> {
+        if std::mem::replace(&mut self.capturing.timer_period, period) == period {
+            return Ok(());
+        }
+        let outcome = self.kernel.set_fine_timer(period);
+        if let Err(error) = &outcome {
+            tracing::error!("{error:#}. Captures get the regular frequency on the CPU");
+            self.metrics.lose(Lost::FineTimer, 1);
+        }
+        self.kernel.steer(|control| control.lacks_fine_timer = outcome.is_err().into())
     }
 
     /// As many off-CPU stacks as on-CPU samples, or as the regular budget if that is more.

@@ -57,7 +57,7 @@ impl Collector {
             return Ok(());
         }
         self.later_ends.push(std::mem::replace(&mut self.end, soon));
-        self.windows.cut_oldest(soon.monotonic);
+        self.windows.cut(soon.monotonic);
         self.kernel.steer(|control| control.boundary = soon.monotonic)
     }
 
@@ -72,6 +72,10 @@ impl Collector {
         });
         self.kernel.steer(|control| control.boundary = next.monotonic)?;
         (self.start, self.end) = (end, next);
+        // The rest of the close can outlast a capture.
+        if let Some(deadline) = self.capturing.captures.first_deadline_after(end.monotonic) {
+            self.end_by(deadline)?;
+        }
         // Renames and exits that came before the listing go first.
         self.drain(self.kernel.clock.now());
         for Listed { reading, .. } in &listing {
@@ -111,7 +115,9 @@ impl Collector {
     fn complete_stacks(&mut self, mut listing: Vec<Listed>, before: u64) -> Result<Vec<Listed>> {
         let deadline = self.kernel.clock.now() + RULES_PATIENCE;
         loop {
-            let patient = self.kernel.clock.now() < deadline;
+            // A capture cannot start until the window is closed.
+            let patient =
+                self.kernel.clock.now() < deadline && !self.capturing.captures.is_awaited();
             let progress = self.unwind_open_waits(&listing, before, patient)?;
             if progress.unwound > 0 {
                 listing = self.list_threads()?;

@@ -131,3 +131,49 @@ pub fn add_wait(
         );
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use bytemuck::Zeroable;
+    use profiler_common::clock::Clock;
+    use profiler_unwind::End;
+
+    use super::*;
+    use crate::kernel::records::Trace;
+    use crate::label::{ProcessNames, Task};
+    use crate::window::{Divider, Stacks};
+
+    const MS: u64 = 1_000_000;
+
+    #[test]
+    fn samples_at_two_periods_in_one_window_each_stand_for_their_own() {
+        let settings = Settings { period: 20 * MS, ..Settings::zeroed() };
+        let mut intake = Intake::new(settings, Arc::new(Metrics::new()));
+        let (mut windows, mut ledger) = (Windows::new(0, 1), Ledger::default());
+        // The thread runs in function 1 for 300 ms, and then, under a capture, in function 2 for 100 ms.
+        for (function, fine_period, samples) in [(1, 0, 15), (2, MS, 100)] {
+            let trace =
+                Trace { kernel: vec![function], user: Vec::new(), end: End::Root, owner: None };
+            let stack = Stacks::default().intern(trace, |_| None, |_| None);
+            let sample = Sample { kind: kind::ON_CPU, fine_period, ..Sample::zeroed() };
+            for _ in 0..samples {
+                intake.add(&mut windows, &ledger, &sample, &stack);
+            }
+        }
+        let clock = Clock { state: State::Running as u64, ..Clock::default() };
+        let reading = Reading { kind: kind::LISTED, clock, at: 400 * MS, ..Reading::zeroed() };
+        ledger.credit(&mut windows, &reading, 400 * MS);
+
+        let names = Arc::new(ProcessNames { process: "app".into(), service: "app".into() });
+        let entries = windows.close(
+            &mut Divider::default(),
+            |_| Some(Arc::clone(&names)),
+            |_| Task::named("main"),
+        );
+        let times =
+            entries.into_iter().map(|it| (it.cause.unwrap().stack.trace.kernel[0], it.nanoseconds));
+        let mut times: Vec<_> = times.collect();
+        times.sort_unstable();
+        assert_eq!(times, [(1, 300 * MS), (2, 100 * MS)]);
+    }
+}

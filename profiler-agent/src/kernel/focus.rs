@@ -13,7 +13,6 @@ use super::{Kernel, Plain, load};
 
 /// A sampling timer on each CPU, until it is dropped.
 pub(super) struct Timer {
-    period: u64,
     _links: Vec<PerfEventLink>,
 }
 
@@ -34,18 +33,16 @@ impl Timer {
                 .with_context(|| format!("cannot start the sampling timer of CPU {cpu}"))?;
             Ok(on_cpu.take_link(link)?)
         };
-        Ok(Self { period, _links: cpus.into_iter().map(attach).collect::<Result<_>>()? })
+        Ok(Self { _links: cpus.into_iter().map(attach).collect::<Result<_>>()? })
     }
 }
 
 impl Kernel {
     /// Starts, changes or stops the captures' timer. Its period must be shorter than the regular one.
     pub fn set_fine_timer(&mut self, period: Option<u64>) -> Result<()> {
-        if self.fine_timer.as_ref().map(|timer| timer.period) != period {
-            self.fine_timer = None;
-            let programs = &mut *self.programs.borrow_mut();
-            self.fine_timer = period.map(|period| Timer::start(programs, period)).transpose()?;
-        }
+        self.fine_timer = None;
+        let programs = &mut *self.programs.borrow_mut();
+        self.fine_timer = period.map(|period| Timer::start(programs, period)).transpose()?;
         Ok(())
     }
 

@@ -29,10 +29,11 @@ pub enum Lost {
     JavaThreadsFull,
     JavaNamesFull,
     FocusFull,
+    FineTimer,
 }
 
 /// The label and the log text of each [`Lost`], in order.
-const LOSSES: [(&str, &str); 11] = [
+const LOSSES: [(&str, &str); 12] = [
     ("ring_full", "samples, as the ring buffer was full; totals are unaffected. Raise --ring-size"),
     (
         "copy_ring_full",
@@ -55,6 +56,10 @@ const LOSSES: [(&str, &str); 11] = [
     (
         "focus_full",
         "threads' finer sampling, as captures have too many threads; totals are unaffected",
+    ),
+    (
+        "fine_timer",
+        "captures' faster on-CPU sampling, as their timer did not start; the agent's log says why",
     ),
 ];
 

@@ -58,6 +58,11 @@ impl Ledger {
         }
     }
 
+    /// The time up to which the thread is credited. For one that is gone, that is when it left.
+    pub fn last_seen(&self, thread: ThreadId) -> Option<u64> {
+        self.accounts.get(&thread).map(|account| account.watermark)
+    }
+
     /// When the thread was last renamed, and who it was until then.
     pub fn last_rename(&self, thread: ThreadId) -> Option<(u64, Subject)> {
         self.accounts.get(&thread)?.renamed

@@ -88,9 +88,10 @@ impl Windows {
         self.open.push_back(Open { start, processes: FxHashMap::default() });
     }
 
-    /// Makes two of the oldest window, at a time that has yet to come.
-    pub fn cut_oldest(&mut self, at: u64) {
-        self.open.insert(1, Open { start: at, processes: FxHashMap::default() });
+    /// Makes two of a window, at a time that has yet to come.
+    pub fn cut(&mut self, at: u64) {
+        let index = self.open.partition_point(|window| window.start <= at);
+        self.open.insert(index, Open { start: at, processes: FxHashMap::default() });
     }
 
     fn starts(&self) -> impl Iterator<Item = u64> {

@@ -195,7 +195,7 @@ proptest! {
 #[test]
 fn a_cut_makes_two_windows_that_share_the_time_and_keep_the_regular_end() {
     let mut rig = Rig::new(10);
-    rig.windows.cut_oldest(970);
+    rig.windows.cut(970);
     rig.windows.add_sample(&subject("a"), 10, cause(1), 7);
     rig.windows.add_sample(&subject("a"), 980, cause(2), 7);
     // The agent comes to the cut only after the regular end.
@@ -206,4 +206,12 @@ fn a_cut_makes_two_windows_that_share_the_time_and_keep_the_regular_end() {
         rig.windows.close(&mut rig.divider, |_| Some(Arc::clone(&names)), |_| Task::named("a"));
     assert_eq!(first.iter().map(|entry| entry.nanoseconds).collect::<Vec<_>>(), [970]);
     assert_eq!(rig.close("a", Clock::default()), rows(&[("a", 2, 30)]));
+}
+
+#[test]
+fn the_next_window_can_be_cut_while_the_oldest_closes() {
+    let mut windows = Rig::new(10).windows;
+    windows.open_at(2 * WINDOW);
+    windows.cut(1_300);
+    assert_eq!(windows.starts().collect::<Vec<_>>(), [0, 1_000, 1_300, 2_000]);
 }

@@ -1,13 +1,13 @@
 //! What a capture does on an agent.
 
-use profiler_e2e::programs::workload;
-use profiler_e2e::{Agent, Process, Stack, Window, assert_near, wait_until};
+use profiler_e2e::programs::{workload, workload_path};
+use profiler_e2e::{Agent, Process, Schedstat, Stack, Window, assert_near, wait_until};
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::kernel::perf_events;
+use crate::support::kernel::{perf_events, stolen_seconds};
 use crate::support::totals::{assert_captured, assert_stored, assert_unbroken, of_capture};
-use crate::support::{Rig, SECOND, assert_mentions, await_open_window, now, number};
+use crate::support::{Rig, SECOND, assert_mentions, await_open_window, entry, now, number};
 
 const REGULAR: f64 = 49.0;
 const FINE: f64 = 997.0;
@@ -34,6 +34,9 @@ fn a_capture_starts_within_2_s_and_samples_only_matching_threads_faster_and_tota
     let mut agent = rig.agent(&[&states], "--window 1s");
     agent.await_registration();
     let timers = perf_events(&agent.process);
+    let tasks = ["burning", "starved", "napping"];
+    let clocks = || tasks.map(|task| Schedstat::of(&states, task).running);
+    let (before, stolen_before) = (clocks(), stolen_seconds());
     states.signal(Signal::CONT);
 
     let asked = now();
@@ -43,11 +46,20 @@ fn a_capture_starts_within_2_s_and_samples_only_matching_threads_faster_and_tota
     assert_eq!(capture["status"], "complete", "{capture}");
     assert_eq!(capture["agents"][0]["threads"], 1);
     states.freeze();
+    let stolen = stolen_seconds() - stolen_before;
     let samples = settled_samples(&agent, "on_cpu");
     assert_eq!(perf_events(&agent.process), timers, "the capture's timer runs on");
     agent.stop();
 
     let sent = rig.tap.sent();
+    let stored =
+        rig.server.profile(&[("type", "on_cpu"), ("group_by", "task"), ("from", "now-15m")]);
+    for ((task, after), before) in tasks.into_iter().zip(clocks()).zip(before) {
+        // What a hypervisor takes from a running thread is in its profile, and not on its CPU clock.
+        let (used, running) = (after - before, stored.with("task", task).seconds());
+        eprintln!("{task} ran for {running} s and used {used} s; {stolen} s were stolen");
+        assert_near(task, running, running.clamp(used, used + stolen), 0.02 + used * 0.01);
+    }
     let parts = of_capture(&sent, id);
     assert!(parts[0].interval.start - asked < 2 * SECOND, "it started late");
     let captured = Window::merge(&parts).with("task", "starved");
@@ -176,4 +188,51 @@ fn a_capture_gets_deeper_stacks_than_the_agents_own_limit_for_its_time_only() {
     let sent = rig.tap.sent();
     let after = Window::merge(&sent[sent.len() - 3..]).with("state", "running");
     after.assert_share(0.999, "is cut", |stack| (1..16).contains(&depth(stack)));
+}
+
+#[test]
+fn a_capture_of_a_job_that_ended_earlier_in_the_window_fails_at_once() {
+    let rig = Rig::start("");
+    let [mut job, bystander] = ["naps 1", "burn 0"].map(|it| Process::ready(&mut workload(it)));
+    await_open_window();
+    let mut agent = rig.agent(&[&job, &bystander], "--window 5m");
+    agent.await_registration();
+    job.finish().assert_success();
+    let ended = now();
+    wait_until("its end to be over a second ago", || now() > ended + 3 * SECOND / 2);
+    let answer = rig.server.post("captures", &json!({ "query": r#"{process="naps"}"# }));
+    assert_eq!(answer.status, 422);
+    assert_mentions(&String::from_utf8_lossy(&answer.body), "no agent has a thread that matches");
+}
+
+#[test]
+fn a_capture_whose_timer_fails_keeps_its_depth_its_waits_and_the_regular_samples_and_is_reported() {
+    let rig = Rig::start("");
+    let deep = Process::working(&mut workload("recursion 100 600000"));
+    deep.freeze();
+    let mut naps = Process::ready(&mut workload("naps 10"));
+    let flags = "--window 250ms --max-frames 16";
+    let mut command = Agent::command(&rig.scratch, &rig.tap.url, &[&deep, &naps], flags);
+    let mut agent = Agent::launch(command.env("LD_PRELOAD", workload_path("libno-fine-timer.so")));
+    agent.await_registration();
+    let id =
+        rig.server.post("captures", &json!({ "query": "{}", "duration": "10m", "depth": 200 }));
+    let id = id.created()["id"].as_u64().unwrap();
+    wait_until("the capture's first part", || !of_capture(&rig.tap.sent(), id).is_empty());
+    naps.finish().assert_success();
+    // Its 1,000 short naps last 0.5 s or more, which at the regular period is about 30 stacks.
+    let stacks = settled_samples(&agent, "off_cpu");
+    assert!(stacks > 400.0, "{stacks} stacks");
+    let so_far = agent.samples("on_cpu");
+    deep.signal(Signal::CONT);
+    wait_until("samples on the CPU", || agent.samples("on_cpu") > so_far + 50.0);
+
+    rig.server.stop_capture(id);
+    assert_eq!(rig.server.await_capture(id)["status"], "complete");
+    wait_until("the registry to tell", || {
+        entry(&rig.server, &mut agent)["drops"]["fine_timer"] == 1
+    });
+    assert_eq!(agent.stop().log.matches("cannot start the sampling timer").count(), 1);
+    let captured = rig.server.capture_profile(id, "process,state").with("process", "recursion");
+    captured.with("state", "running").assert_share(0.95, "is whole", Stack::is_whole);
 }

@@ -67,6 +67,11 @@ pub fn control() -> Option<&'static Control> {
 }
 
 #[inline(always)]
+pub fn lacks_fine_timer() -> bool {
+    control().is_some_and(|control| control.lacks_fine_timer != 0)
+}
+
+#[inline(always)]
 pub fn wanted(pid: u32) -> u32 {
     // SAFETY: the value is copied at once, and the agent does not change the map during a pass.
     unsafe { WANTED.get(pid) }.copied().unwrap_or(0)

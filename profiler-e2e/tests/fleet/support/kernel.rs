@@ -1,4 +1,4 @@
-//! What an agent holds in the kernel.
+//! What an agent holds in the kernel, and what the kernel counts.
 
 use std::collections::BTreeSet;
 use std::os::fd::{FromRawFd, OwnedFd};
@@ -52,6 +52,13 @@ impl BpfObject {
 /// The perf events that the process has attached programs to. Its sampling timers are among them.
 pub fn perf_events(process: &Process) -> usize {
     descriptors(process).matches("link_type:\tperf").count()
+}
+
+/// The time that a hypervisor has taken from all CPUs.
+pub fn stolen_seconds() -> f64 {
+    let stat = fs::read_to_string("/proc/stat").unwrap();
+    let ticks: f64 = stat.split_whitespace().nth(8).unwrap().parse().unwrap();
+    ticks / rustix::param::clock_ticks_per_second() as f64
 }
 
 fn descriptors(process: &Process) -> String {

@@ -6,6 +6,7 @@ use aya_ebpf::programs::PerfEventContext;
 use profiler_common::record::kind;
 
 use crate::programs::kernel::{self, setting};
+use crate::programs::maps;
 use crate::programs::stack::{self, User};
 use crate::programs::task::Task;
 use crate::programs::thread::Thread;
@@ -28,6 +29,7 @@ pub fn on_cpu(context: PerfEventContext) -> u32 {
 #[inline(always)]
 fn is_due(waiting: &mut Waiting, tick: u64) -> bool {
     let (fine, is_regular) = (waiting.fine_period(kernel::now()), tick == setting!(period));
+    let fine = if fine != 0 && maps::lacks_fine_timer() { 0 } else { fine };
     if fine == 0 || is_regular {
         return fine == 0 && is_regular;
     }

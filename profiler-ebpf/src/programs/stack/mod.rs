@@ -72,7 +72,8 @@ impl Scratch {
         sample.at = kernel::now();
         let Focus { period, max_frames, until } = thread.waiting.focus;
         (sample.fine_period, sample.max_frames) = if sample.at < until {
-            (period, max_frames.max(setting!(max_frames)))
+            let is_regular = kind == kind::ON_CPU && maps::lacks_fine_timer();
+            (if is_regular { 0 } else { period }, max_frames.max(setting!(max_frames)))
         } else {
             (0, setting!(max_frames))
         };
