@@ -73,7 +73,7 @@ impl Waiting {
     }
 
     #[inline(always)]
-    fn threshold(&self, process: &ProcessId, period: u64) -> u64 {
+    fn threshold(process: &ProcessId, period: u64) -> u64 {
         maps::threshold(process, period != setting!(period)).max(period)
     }
 
@@ -105,7 +105,7 @@ impl Waiting {
     #[inline(always)]
     pub fn choose_blindly(&mut self, process: &ProcessId, site: u64, clock: &Clock) -> bool {
         self.site = site;
-        let threshold = self.threshold(process, self.period(clock.since));
+        let threshold = Self::threshold(process, self.period(clock.since));
         let is_new = clock.state().is_blocked() && *self.short_site() != site;
         let is_curious = is_new && clock.since.wrapping_sub(self.curious_at) >= threshold;
         if is_curious {
@@ -148,13 +148,13 @@ impl Waiting {
     fn weigh(&mut self, blocked: u64, runnable: u64, process: &ProcessId, now: u64) -> (u64, u64) {
         let period = self.period(now);
         if setting!(stacks_at_switch_out) != 0 {
-            return self.weigh_blindly(blocked, runnable, self.threshold(process, period));
+            return self.weigh_blindly(blocked, runnable, Self::threshold(process, period));
         }
         let weights = (self.blocked.weigh(blocked, period), self.runnable.weigh(runnable, period));
         if weights.0 | weights.1 == 0 {
             return weights;
         }
-        let threshold = self.threshold(process, period);
+        let threshold = Self::threshold(process, period);
         (self.blocked.thin(weights.0, threshold), self.runnable.thin(weights.1, threshold))
     }
 
