@@ -17,6 +17,8 @@ CREATE TABLE series (
     owner_id      bigint    NOT NULL,
     digest        uuid      NOT NULL UNIQUE,
     last_used_day integer   NOT NULL,
+    -- The hour, since 1970, in which its earliest window starts.
+    first_hour    integer   NOT NULL,
     -- Whether it is the sum of a service's series, which only rollups hold.
     is_service    boolean   NOT NULL,
     profile_type  text      NOT NULL,
@@ -29,6 +31,8 @@ CREATE INDEX series_label_keys ON series USING gin (label_keys)
     WITH (gin_pending_list_limit = 1024) WHERE NOT is_service;
 CREATE INDEX service_series_label_keys ON series USING gin (label_keys)
     WITH (gin_pending_list_limit = 256) WHERE is_service;
+CREATE INDEX series_owner ON series (owner_id);
+CREATE INDEX series_type ON series (is_service, profile_type);
 
 CREATE TABLE frames (
     id            bigserial PRIMARY KEY,
@@ -116,7 +120,7 @@ ALTER TABLE windows ALTER COLUMN totals SET STORAGE EXTERNAL, ALTER COLUMN paylo
 CREATE TABLE rollups_5m (LIKE windows INCLUDING ALL) PARTITION BY RANGE (start_ns);
 CREATE TABLE rollups_1h (LIKE windows INCLUDING ALL) PARTITION BY RANGE (start_ns);
 
--- A tier is whole from its floor on. The floor rises before anything is removed, and never falls.
+-- A tier is whole from its floor on. The floor rises before anything is removed, and falls only from the future.
 CREATE TABLE tiers (
     tier     smallint PRIMARY KEY,
     floor_ns bigint   NOT NULL DEFAULT 0

@@ -57,13 +57,14 @@ pub fn measure(program: &Path, folder: &Path, fleet: &Fleet, report: &mut Report
         anyhow::Ok((count as f64 / started.elapsed().as_secs_f64(), waits))
     };
     let (first_rate, _) = send(FIRST, Duration::ZERO)?;
-    server.await_rollups(origin + WINDOW_SECONDS)?;
+    server.await_rollups(unix_seconds())?;
     let rollup_seconds = || server.metric("rollup_seconds_sum");
     let before = rollup_seconds()?;
     let (unpaced_rate, _) = send(UNPACED, Duration::ZERO)?;
     wait_until("the rollups begin", || Ok(rollup_seconds()? > before))?;
+    let at_the_start = rollup_seconds()?;
     let (paced_rate, waits) = send(PACED, Duration::from_secs(1) / TARGET_RATE)?;
-    let beside = rollup_seconds()? - before;
+    let beside = rollup_seconds()? - at_the_start;
     server.await_rollups(unix_seconds())?;
 
     let rollups = (rollup_seconds()? - before) / ((PACED.end - UNPACED.start) * fleet.nodes) as f64;
@@ -72,8 +73,8 @@ pub fn measure(program: &Path, folder: &Path, fleet: &Fleet, report: &mut Report
     report.row(
         Row::Ingest,
         format!(
-            "Highest {highest:.0}/s with rollups, {unpaced_rate:.0}/s without; baseline {baseline_rate:.0}/s. Paced: \
-             {paced_rate:.0}/s, p99 {:.2} s. Peak {megabytes:.0} MB",
+            "{paced_rate:.0}/s beside rollups, p99 {:.2} s, {megabytes:.0} MB. Highest {unpaced_rate:.0}/s, or \
+             {highest:.0}/s with the rollups' time added; baseline {baseline_rate:.0}/s",
             percentile(&waits, 99)
         ),
         highest >= TARGET_RATE.into() && paced_rate >= 0.99 * f64::from(TARGET_RATE) && megabytes < 1000.0,
@@ -95,7 +96,24 @@ pub fn measure(program: &Path, folder: &Path, fleet: &Fleet, report: &mut Report
     drop((batches, session));
 
     let slots = origin / 300 * 300..(origin + PACED.end * WINDOW_SECONDS).next_multiple_of(300);
-    query_a_million(&mut server, &services, &slots, report)
+    query_a_million(&mut server, &services, &slots, report)?;
+
+    // Ends that fit no slot take the pods' own windows.
+    let ragged = origin..origin + PACED.end * WINDOW_SECONDS;
+    let of_one = format!("{{service_name=\"{}\"}}", service_name(0));
+    let of_one: Vec<f64> = (0..5)
+        .map(|_| server.time_graph(&of_one, &ragged, services[0].1))
+        .collect::<Result<_>>()?;
+    let total = services.iter().map(|(_, total)| total).sum();
+    let [of_slots, of_windows] = [&slots, &ragged].map(|range| server.time_ranking(range, total));
+    report.note(format!(
+        "In that database, with ends that fit no slot, one service's graph took {:.0} ms. Ranking all services took \
+         {:.1} s, and {:.2} s for whole slots",
+        percentile(&of_one, 50) * 1e3,
+        of_windows?,
+        of_slots?
+    ));
+    Ok(())
 }
 
 fn prepare(fleet: &Fleet, origin: u64) -> Result<Prepared> {

@@ -116,24 +116,34 @@ impl Server {
 
     /// Fetches a flame graph of all time, checks its total, and gives the seconds until its last byte.
     pub fn time_graph(&self, selector: &str, seconds: &Range<u64>, total: u64) -> Result<f64> {
+        self.time("flamegraph", &[("query", selector), ("max_nodes", MAX_NODES)], seconds, total)
+    }
+
+    /// The same for the total of each service.
+    pub fn time_ranking(&self, seconds: &Range<u64>, total: u64) -> Result<f64> {
+        self.time("timeline", &[("group_by", "service_name"), ("step", "1h")], seconds, total)
+    }
+
+    fn time(
+        &self,
+        route: &str,
+        params: &[(&str, &str)],
+        seconds: &Range<u64>,
+        total: u64,
+    ) -> Result<f64> {
         let [from, until] = [seconds.start, seconds.end].map(|second| second.to_string());
-        let params = [
-            ("query", selector),
-            ("type", "full"),
-            ("from", &from),
-            ("until", &until),
-            ("max_nodes", MAX_NODES),
-        ];
-        let request =
-            self.client.get(format!("{}/api/v1/flamegraph", self.url)).query_pairs(params);
+        let request = self.client.get(format!("{}/api/v1/{route}", self.url));
+        let request = request
+            .query_pairs([("type", "full"), ("from", &from), ("until", &until)])
+            .query_pairs(params.iter().copied());
         let (body, took) = timed(|| Ok(request.call()?.body_mut().read_to_vec()?))?;
         let graph: serde_json::Value = serde_json::from_slice(&body)?;
         if let Some(error) = graph.get("error") {
-            bail!("{selector}: {error}");
+            bail!("{params:?}: {error}");
         }
         ensure!(
             graph["total"] == total,
-            "{selector} adds up to {}, and {total} was sent",
+            "{params:?} adds up to {}, and {total} was sent",
             graph["total"]
         );
         Ok(took)

@@ -23,3 +23,9 @@ pub fn day(unix_nanos: i64) -> i32 {
     i32::try_from(unix_nanos.div_euclid(NANOS_PER_DAY))
         .expect("64-bit nanoseconds span 213,504 days")
 }
+
+/// Hours since 1970.
+pub fn hour(unix_nanos: i64) -> i32 {
+    i32::try_from(unix_nanos.div_euclid(NANOS_PER_HOUR))
+        .expect("64-bit nanoseconds span 5,124,096 hours")
+}

@@ -109,7 +109,12 @@ impl Ingest {
         };
         let (batches, _worker) = tokio::task::spawn_blocking(decode).await?;
         let batches = batches?;
-        batches.iter().try_for_each(|(_, prepared)| self.check_interval(prepared.batch()))?;
+        let check =
+            |now| batches.iter().try_for_each(|(_, it)| self.check_interval(it.batch(), now));
+        if check(clock::now_unix_nanos()).is_err() {
+            // A refusal is for good, so it must not rest on this server's clock alone.
+            check(self.storage.now_unix_nanos().await?)?;
+        }
 
         let mut ingested = Vec::new();
         for (totals, prepared) in batches {
@@ -144,10 +149,9 @@ impl Ingest {
 
     /// Besides catching bad clocks, this bounds the partitions that uploads can create, and keeps a batch whose
     /// receipt has expired from counting again.
-    fn check_interval(&self, batch: &Batch<FlatProfile>) -> Result<(), IngestError> {
-        let (start, end, now) =
-            (batch.start_unix_nanos, batch.range().until_unix_nanos, clock::now_unix_nanos());
-        if start < self.storage.oldest_kept_unix_nanos() {
+    fn check_interval(&self, batch: &Batch<FlatProfile>, now: i64) -> Result<(), IngestError> {
+        let (start, end) = (batch.start_unix_nanos, batch.range().until_unix_nanos);
+        if start < now.saturating_sub(clock::nanos(self.storage.retention())) {
             Err(IngestError::Expired { start, retention: self.storage.retention() })
         } else if end > now + clock::nanos(clock::MAX_SKEW) {
             Err(IngestError::InTheFuture { end, now })

@@ -1,6 +1,7 @@
 //! Keeps the rollups going. Every replica works through the same tasks, and skips those that another has.
 
 use std::{
+    collections::VecDeque,
     convert::Infallible,
     time::{Duration, Instant},
 };
@@ -39,26 +40,29 @@ pub async fn run(storage: &Storage, metrics: &UpkeepMetrics) -> Infallible {
     }
 }
 
-/// Returns how many chunks were rolled up. A task that cannot be read does not keep the others waiting.
+/// Returns how many chunks were rolled up. A lot that fails does not keep the others waiting.
 async fn round(storage: &Storage, metrics: &UpkeepMetrics) -> Result<usize, StorageError> {
-    let (mut chunks, mut lag, mut unreadable) = (0, Duration::ZERO, None);
+    let (mut chunks, mut lag, mut failure) = (0, Duration::ZERO, None);
     for stage in Stage::ALL {
-        let tasks = storage.rollups_due(stage).await?;
+        let mut tasks = VecDeque::from(storage.rollups_due(stage).await?);
         lag = tasks.iter().map(|task| task.lag).fold(lag, Duration::max);
         set(&metrics.rollup_lag, lag.as_secs().max(metrics.rollup_lag.get().unsigned_abs()));
-        for task in tasks {
+        while let Some(task) = tasks.pop_front() {
             let started = Instant::now();
             match storage.roll_up(&task).await {
                 Ok(count) => {
                     chunks += count;
                     metrics.rolled_up_chunks.inc_by(count as u64);
                 }
-                Err(error @ StorageError::Unreadable(_)) => unreadable = Some(error),
-                Err(error) => return Err(error),
+                Err(error @ StorageError::Unavailable(_)) => return Err(error),
+                Err(error) => {
+                    failure = Some(error);
+                    tasks.extend(task.split());
+                }
             }
             metrics.rollup_time.observe(started.elapsed());
         }
     }
     set(&metrics.rollup_lag, lag.as_secs());
-    unreadable.map_or(Ok(chunks), Err)
+    failure.map_or(Ok(chunks), Err)
 }

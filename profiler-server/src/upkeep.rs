@@ -44,7 +44,8 @@ async fn round(
             }
         }
     };
-    storage.enforce_retention(note).await?;
+    // A partition that cannot go yet is no reason to leave the rest undone.
+    let enforced = storage.enforce_retention(note).await;
     let (size, most) = (storage.size().await?, storage.settings().max_bytes);
     set(&metrics.database_bytes, size);
     set(&metrics.max_database_bytes, most.unwrap_or_default());
@@ -62,5 +63,5 @@ async fn round(
     {
         metrics.removed_rows.inc_by(rows);
     }
-    Ok(())
+    enforced
 }

@@ -45,7 +45,7 @@ pub struct Window {
     pub entries: Vec<Entry>,
 }
 
-/// The series and the stack are hashes, which are the same in every window.
+/// The series is a dense number and the stack a hash. Both are the same in every window.
 pub struct Entry {
     pub service: u64,
     /// An index into [`OPERATORS`], or beyond them.
@@ -131,7 +131,9 @@ impl Fleet {
                     draw(&mut stacks, family, count, state == "running", &mut random)
                 {
                     stacks.profile.push_sample(Sample { series: id, stack, value });
-                    let series = mix(&[place, generation, index]);
+                    let series = (generation * self.nodes * self.containers + place)
+                        * series.len() as u64
+                        + index;
                     entries.push(Entry {
                         service: pod.service,
                         thread,

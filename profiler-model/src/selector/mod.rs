@@ -2,7 +2,10 @@
 
 mod parse;
 
-use std::fmt::{self, Write};
+use std::{
+    collections::BTreeSet,
+    fmt::{self, Write},
+};
 
 use regex::{Regex, RegexBuilder};
 
@@ -46,8 +49,33 @@ pub struct Matcher {
     name: String,
     operator: Operator,
     value: String,
-    /// Present for the two regex operators.
-    regex: Option<Regex>,
+    test: Test,
+}
+
+#[derive(Clone, Debug)]
+enum Test {
+    /// Of an equality, or of a regular expression that only lists values, as Grafana's variables make them.
+    Listed(BTreeSet<String>),
+    Regex(Regex),
+}
+
+/// The values of a pattern such as `a|b\.c` or `(a|b)`, if it is nothing but those.
+fn listed_in(pattern: &str) -> Option<BTreeSet<String>> {
+    let inner = pattern.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
+    let (mut values, mut value) = (BTreeSet::new(), String::new());
+    let mut characters = inner.unwrap_or(pattern).chars();
+    while let Some(character) = characters.next() {
+        match character {
+            '|' => drop(values.insert(std::mem::take(&mut value))),
+            '\\' => {
+                value.push(characters.next().filter(|&it| r"\.+*?()|[]{}^$#&-~/".contains(it))?)
+            }
+            _ if ".+*?()[]{}^$".contains(character) => return None,
+            _ => value.push(character),
+        }
+    }
+    values.insert(value);
+    Some(values)
 }
 
 impl Matcher {
@@ -57,21 +85,36 @@ impl Matcher {
             name: name.to_owned(),
             operator: Operator::Equal,
             value: value.to_owned(),
-            regex: None,
+            test: Test::Listed([value.to_owned()].into()),
+        }
+    }
+
+    /// The condition `name=~"a|b"`. There must be a value.
+    pub fn one_of<'a>(name: &str, values: impl IntoIterator<Item = &'a str>) -> Self {
+        let values: BTreeSet<String> = values.into_iter().map(str::to_owned).collect();
+        let value = values.iter().map(|it| regex::escape(it)).collect::<Vec<_>>().join("|");
+        Self {
+            name: name.to_owned(),
+            operator: Operator::Matches,
+            value,
+            test: Test::Listed(values),
         }
     }
 
     fn new(name: String, operator: Operator, value: String) -> Result<Self, regex::Error> {
         let build = |pattern: &str| RegexBuilder::new(pattern).size_limit(MAX_REGEX_BYTES).build();
-        let regex = match operator {
-            Operator::Equal | Operator::NotEqual => None,
+        let test = match operator {
+            Operator::Equal | Operator::NotEqual => Test::Listed([value.clone()].into()),
             Operator::Matches | Operator::NotMatches => {
                 // Checked alone first, or `a)|(b` would break out of the anchors.
                 build(&value)?;
-                Some(build(&format!("^(?s:{value})$"))?)
+                match listed_in(&value) {
+                    Some(values) => Test::Listed(values),
+                    None => Test::Regex(build(&format!("^(?s:{value})$"))?),
+                }
             }
         };
-        Ok(Self { name, operator, value, regex })
+        Ok(Self { name, operator, value, test })
     }
 
     /// The label's name.
@@ -91,9 +134,22 @@ impl Matcher {
 
     /// Whether a label with this value passes. A missing label has the value `""`.
     pub fn accepts(&self, value: &str) -> bool {
-        let found =
-            self.regex.as_ref().map_or_else(|| self.value == value, |regex| regex.is_match(value));
-        found == matches!(self.operator, Operator::Equal | Operator::Matches)
+        let found = match &self.test {
+            Test::Listed(values) => values.contains(value),
+            Test::Regex(regex) => regex.is_match(value),
+        };
+        found == self.is_positive()
+    }
+
+    /// All values that pass, if the matcher lists them and a missing label does not pass.
+    pub fn listed_values(&self) -> Option<Vec<&str>> {
+        let Test::Listed(values) = &self.test else { return None };
+        (self.is_positive() && !values.contains(""))
+            .then(|| values.iter().map(String::as_str).collect())
+    }
+
+    fn is_positive(&self) -> bool {
+        matches!(self.operator, Operator::Equal | Operator::Matches)
     }
 }
 
@@ -175,6 +231,37 @@ fn write_quoted(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// Every pattern of up to five of these characters, against the regex crate.
+    #[test]
+    fn a_list_of_values_means_what_its_pattern_does() {
+        let words = |letters: &'static str, most: usize| {
+            let longer = move |words: &Vec<String>| {
+                Some(
+                    words
+                        .iter()
+                        .flat_map(|word| letters.chars().map(move |it| format!("{word}{it}")))
+                        .collect(),
+                )
+            };
+            std::iter::successors(Some(vec![String::new()]), longer)
+                .take(most + 1)
+                .flatten()
+                .collect::<Vec<_>>()
+        };
+        let values = words(r"a.|\)", 2);
+        for pattern in words(r"a.|\()", 5) {
+            let Some(listed) = listed_in(&pattern) else { continue };
+            let regex = Regex::new(&format!("^(?s:{pattern})$")).unwrap();
+            for value in values.iter().chain(&listed) {
+                assert_eq!(listed.contains(value), regex.is_match(value), "{pattern} on {value}");
+            }
+        }
+        let matcher = Matcher::one_of("pod", ["a.b", "c-1"]);
+        assert_eq!(listed_in(matcher.value()).unwrap(), ["a.b", "c-1"].map(String::from).into());
+        assert_eq!(matcher.listed_values().unwrap(), ["a.b", "c-1"]);
+        assert_eq!(Matcher::one_of("pod", ["a", ""]).listed_values(), None);
+    }
 
     fn matches(selector: &str) -> bool {
         let labels = Labels::from_iter([

@@ -42,7 +42,8 @@ impl Parser<'_> {
         }
         while !self.eat("}") {
             let matcher = self.matcher()?;
-            regexes += usize::from(matcher.regex.is_some());
+            regexes +=
+                usize::from(matches!(matcher.operator, Operator::Matches | Operator::NotMatches));
             if regexes > MAX_REGEXES {
                 return Err(self.error(format!("more than {MAX_REGEXES} regular expressions")));
             }

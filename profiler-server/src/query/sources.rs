@@ -2,9 +2,10 @@
 
 use foldhash::HashSet;
 use profiler_model::{
-    Labels, ProfileType, Series, TypeSelection,
+    Labels, ProfileType, Selector, Series, TypeSelection,
     import::is_pushed,
     labels::{SERVICE_NAME, SOURCE},
+    selector::Matcher,
 };
 
 use super::{Query, Result};
@@ -42,7 +43,9 @@ impl Query {
     ) -> Result<HashSet<String>> {
         let from_agent = |labels: &Labels| !is_pushed(labels);
         let search = Search { types: &TypeSelection::Full, ..self.search(Wanted::Only(&[])) };
-        let theirs = snapshot.select_services(services, search, from_agent).await?;
+        let mut selector = Selector::default();
+        selector.push(Matcher::one_of(SERVICE_NAME, services.iter().copied()));
+        let theirs = snapshot.select(&selector, search, from_agent).await?;
         let mut with_samples = HashSet::<usize>::default();
         let note = |_, series, _| {
             with_samples.insert(series);

@@ -85,6 +85,11 @@ impl Storage {
         &self.settings
     }
 
+    /// The database's time, by which agents date their windows.
+    pub async fn now_unix_nanos(&self) -> Result<i64> {
+        database_time(&mut *self.writers.acquire().await?).await
+    }
+
     /// Checks that the database answers.
     pub async fn ping(&self) -> Result<()> {
         sqlx::query("SELECT 1").execute(&mut *self.writers.acquire().await?).await?;
@@ -95,4 +100,8 @@ impl Storage {
     pub async fn close(&self) {
         tokio::join!(self.writers.close(), self.readers.close(), self.fleet.close());
     }
+}
+
+async fn database_time(connection: &mut sqlx::PgConnection) -> Result<i64> {
+    Ok(sqlx::query_scalar("SELECT now_ns()").fetch_one(connection).await?)
 }

@@ -3,7 +3,7 @@
 use sqlx::{Connection, PgConnection};
 
 use super::{
-    Result, Storage, StorageError, locks,
+    Result, Storage, StorageError, database_time, locks,
     partitions::Partition,
     tier::{Floors, PerTier, Tier, round_down},
 };
@@ -37,9 +37,16 @@ impl Storage {
         let lock =
             sqlx::query_scalar::<_, bool>("SELECT pg_try_advisory_lock($1)").bind(locks::RETENTION);
         if lock.fetch_one(&mut connection).await? {
-            self.raise_floors_by_age(&mut connection).await?;
+            // A server that vanishes must not keep the lock, and a dump must not hold up the rest of the upkeep.
+            let limits = "SET idle_session_timeout = '60s'; SET lock_timeout = '40s'";
+            sqlx::raw_sql(limits).execute(&mut connection).await?;
+            // One clock that is far ahead must not remove anything.
+            let clocks = [clock::now_unix_nanos(), database_time(&mut connection).await?];
+            let now = clocks[0].min(clocks[1]);
+            lower_floors_to(&mut connection, clocks[0].max(clocks[1])).await?;
+            self.raise_floors_by_age(&mut connection, now).await?;
             remove_below_floors(&mut connection, |name| removed(name, Cause::Age)).await?;
-            while let Some(oldest) = self.next_to_go_for_size(&mut connection).await? {
+            while let Some(oldest) = self.next_to_go_for_size(&mut connection, now).await? {
                 raise_floor(&mut connection, oldest.tier, oldest.end_ns()).await?;
                 remove_below_floors(&mut connection, |name| removed(name, Cause::Size)).await?;
             }
@@ -52,8 +59,8 @@ impl Storage {
         size(&mut *self.writers.acquire().await?).await
     }
 
-    async fn raise_floors_by_age(&self, connection: &mut PgConnection) -> Result<()> {
-        let (now, partitions) = (clock::now_unix_nanos(), Partition::list(connection).await?);
+    async fn raise_floors_by_age(&self, connection: &mut PgConnection, now: i64) -> Result<()> {
+        let partitions = Partition::list(connection).await?;
         for tier in Tier::ALL {
             let oldest = now.saturating_sub(clock::nanos(self.settings.retention[tier]));
             let floor = round_down(oldest.max(0), tier.partition_nanos());
@@ -72,12 +79,12 @@ impl Storage {
     async fn next_to_go_for_size(
         &self,
         connection: &mut PgConnection,
+        now: i64,
     ) -> Result<Option<Partition>> {
         let Some(most) = self.settings.max_bytes else { return Ok(None) };
         if size(connection).await? <= most {
             return Ok(None);
         }
-        let now = clock::now_unix_nanos();
         let share = |it: &Partition| {
             (now - it.end_ns()) as f64 / self.settings.retention[it.tier].as_secs_f64()
         };
@@ -89,6 +96,18 @@ impl Storage {
 async fn size(connection: &mut PgConnection) -> Result<u64> {
     let select = sqlx::query_scalar::<_, i64>("SELECT pg_database_size(current_database())");
     Ok(select.fetch_one(connection).await?.unsigned_abs())
+}
+
+/// A floor in the future is left from a time when every clock was wrong. What it removed is lost, but it must not go on
+/// barring uploads.
+async fn lower_floors_to(connection: &mut PgConnection, now: i64) -> Result<()> {
+    for tier in Tier::ALL {
+        let update =
+            sqlx::query("UPDATE tiers SET floor_ns = $2 WHERE tier = $1 AND floor_ns > $3");
+        let update = update.bind(tier as i16).bind(round_down(now, tier.partition_nanos()));
+        update.bind(now + clock::NANOS_PER_DAY).execute(&mut *connection).await?;
+    }
+    Ok(())
 }
 
 /// The finer tiers' floors rise with it.

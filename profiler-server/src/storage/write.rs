@@ -106,7 +106,7 @@ async fn insert_receipt(
     let floor = format!("(SELECT floor_ns FROM tiers WHERE tier = {})", Tier::Hours as i16);
     let insert = format!(
         "INSERT INTO batches (instance, sequence, start_ns) SELECT $1, $2, $3 WHERE $3 >= {floor}
-         ON CONFLICT DO NOTHING RETURNING nextval('write_ids'), {ERA}"
+         ON CONFLICT DO NOTHING RETURNING nextval('write_ids'), now_ns(), {ERA}"
     );
     let receipt = sqlx::query_as(AssertSqlSafe(insert))
         .bind(batch.instance)
@@ -114,8 +114,9 @@ async fn insert_receipt(
         .bind(batch.start_unix_nanos)
         .fetch_optional(&mut *connection)
         .await?;
-    if let Some((write_id, postgres_started, schema)) = receipt {
-        return Ok(Ok((write_id, Occasion::now(Era { postgres_started, schema }))));
+    if let Some((write_id, now, postgres_started, schema)) = receipt {
+        let era = Era { postgres_started, schema };
+        return Ok(Ok((write_id, Occasion::new(era, now, batch.start_unix_nanos))));
     }
     let floor: i64 =
         sqlx::query_scalar(AssertSqlSafe(format!("SELECT {floor}"))).fetch_one(connection).await?;

@@ -2,6 +2,8 @@
 
 use std::thread;
 
+use profiler_model::{Batch, FlatProfile, FrameKind, Sample, StackId};
+
 use crate::support::{DAY, EAGER, ON, Server, Session, T0, Window, wait_until};
 
 const TABLES: [&str; 4] = ["owners", "series", "frames", "stacks"];
@@ -89,7 +91,7 @@ fn rows_that_are_swept_while_a_batch_is_using_them_come_back() {
         holder.hold("frames");
         scope.spawn(|| server.send(&release("old", 0)));
         // It has found its stacks, and has not marked them yet.
-        session.wait_for_blocked("SELECT digest, id, last_used_day FROM frames");
+        session.wait_for_blocked("SELECT digest, id, last_used_day, 0 FROM frames");
         session.run("UPDATE sweeps SET horizon_day = 0");
         let _sweeper = host.replica(&[]);
         session.wait_for_blocked("SELECT id FROM frames");
@@ -111,4 +113,20 @@ fn a_row_that_outlived_what_it_points_to_is_mended_by_its_next_use() {
     assert_whole(&host);
     let orphans = "SELECT count(*) FROM series WHERE NOT is_service AND owner_id NOT IN (SELECT id FROM owners)";
     assert_eq!(host.session().number(orphans), 0);
+}
+
+#[test]
+fn a_batch_may_list_a_frame_a_stack_or_a_series_twice() {
+    let server = Server::start(&[EAGER]);
+    let mut batch: Batch<FlatProfile> = Window::at(0).0.convert();
+    for value in [1, 20] {
+        let profile = &mut batch.profile;
+        let (series, frame) =
+            (profile.push_series(ON, [("task", "a")]), profile.push_frame("f", FrameKind::Native));
+        let stack = (0..20).fold(StackId::EMPTY, |stack, _| profile.push_stack(stack, frame));
+        profile.push_sample(Sample { series, stack, value });
+    }
+    server.post(profiler_model::batch::CONTENT_TYPE, batch.encode()).ok();
+    assert_eq!(server.folded(&[("from", "0")]), format!("{} 21\n", ["f"; 20].join(";")));
+    assert_eq!(counts(&mut server.session())[2..], [1, 2]);
 }

@@ -167,3 +167,27 @@ fn beyond_its_size_the_database_loses_what_is_oldest_for_its_tier() {
 fn a_size_without_its_unit_is_refused() {
     assert_mentions(&failure(command().args(["--max-storage", "50"])), &["--max-storage", "50GiB"]);
 }
+
+/// As seen from a server whose clock is a year ahead.
+#[test]
+fn a_wrong_clock_neither_removes_samples_nor_refuses_them() {
+    let server = server_with_history();
+    let mut session = server.session();
+    let set_clock = |session: &mut Session, seconds: i64| {
+        session.run(&format!(
+            "CREATE OR REPLACE FUNCTION now_ns() RETURNS bigint LANGUAGE sql AS 'SELECT {seconds}::bigint * 1000000000'"
+        ));
+    };
+    set_clock(&mut session, *T0 - 365 * DAY);
+    let ahead = server.replica(&["--retention=2d"]);
+    wait_until("a round of upkeep is over", || ahead.metric("database_bytes") > 0.0);
+    assert_eq!(server.total(&ALL_TIME), 4321);
+    assert_eq!(ahead.send(&Window::simple(-365 * DAY, 1)), "stored");
+
+    // Had both clocks been ahead, the floors would be too.
+    set_clock(&mut session, *T0);
+    session.run(&format!("UPDATE tiers SET floor_ns = {}::bigint * 1000000000", *T0 + 300 * DAY));
+    let mended = server.replica(&[]);
+    wait_until("a round of upkeep is over", || mended.metric("database_bytes") > 0.0);
+    assert_eq!(mended.send(&Window::simple(HOUR / 2, 1)), "stored");
+}

@@ -135,15 +135,39 @@ fn a_replica_skips_the_work_that_another_has_and_does_the_rest() {
 }
 
 #[test]
-fn a_damaged_chunk_is_reported_and_holds_up_no_other_time() {
+fn a_damaged_chunk_is_reported_and_holds_up_no_other() {
     let host = Server::start(&["--rollup-delay=1h"]);
     let mut session = host.session();
     host.send(&of_pod("a", 5, 10, 1));
     session.run("UPDATE chunks SET payload = ''");
     host.send(&of_pod("a", 3, 10, 20));
+    host.send(&of_pod("b", 5, 10, 300));
     let worker = host.replica(&[EAGER]);
     wait_until("it is reported", || worker.log().contains("a chunk is damaged"));
     assert!(worker.metric("rollup_failures_total") >= 1.0);
-    assert_eq!(session.number("SELECT count(*) FROM chunks"), 1);
+    assert_eq!(session.number("SELECT count(*) FROM chunks WHERE stage = 0"), 1);
+    assert_eq!(host.total(&[WEEK, ("pod", "b")]), 300);
     assert_eq!(host.total(&[("from", &(*T0 + hour() - 4 * HOUR).to_string())]), 20);
+}
+
+#[test]
+fn a_query_looks_only_at_the_series_of_its_time() {
+    let server = Server::start(&[EAGER, "--max-query-series=2"]);
+    for (pod, hours_ago) in [("a", 9), ("b", 7), ("c", 5), ("d", 3)] {
+        server.send(&of_pod(pod, hours_ago, 10, 1));
+    }
+    let pods = |query, hours_ago: i64| {
+        let [from, until] =
+            [0, HOUR].map(|offset| (*T0 + hour() - hours_ago * HOUR + offset).to_string());
+        server.folded(&[("query", query), ("from", &from), ("until", &until), ("group_by", "pod")])
+    };
+    for _ in ["queued", "rolled up"] {
+        assert_eq!(pods("{service_name=\"web\"}", 9), "pod=a;main;work 1\n");
+        assert_eq!(pods("{}", 5), "pod=c;main;work 1\n");
+        assert_eq!(pods("{pod=~\"(a|d)\"}", 3), "pod=d;main;work 1\n");
+        server.session().await_rollups();
+    }
+    // A series that is cached already turns out to be older than it seemed.
+    server.send(&of_pod("d", 11, 10, 20));
+    assert_eq!(pods("{service_name=\"web\"}", 11), "pod=d;main;work 20\n");
 }

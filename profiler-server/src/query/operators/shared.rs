@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use profiler_model::{
     Labels, Selector, Series,
     labels::{CONTAINER, JOB, JOB_ID, NAMESPACE, NODE, POD, PROCESS, ROLE, SERVICE_NAME, STATE},
+    selector::Matcher,
 };
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -46,14 +47,22 @@ pub(super) async fn read(
         places.entry(labels.only(&PLACE)).or_default().insert(JobName { job, job_id });
     }
 
+    if places.is_empty() {
+        return Ok(Vec::new());
+    }
+
     // Asleep, they only wait for work.
     let is_cost = |labels: &Labels| {
         labels.get(STATE) != Some("sleeping") && places.contains_key(&labels.only(&PLACE))
     };
     let mut costs = BTreeMap::<Labels, [Vec<(Series, u64)>; ROLES.len()]>::new();
     for (index, role) in ROLES.into_iter().enumerate() {
-        let query =
-            Query { selector: Selector::from(&Labels::from_iter([(ROLE, role)])), ..query.clone() };
+        let mut selector = Selector::from(&Labels::from_iter([(ROLE, role)]));
+        selector.push(Matcher::one_of(
+            SERVICE_NAME,
+            places.keys().map(|it| it.get(SERVICE_NAME).unwrap_or_default()),
+        ));
+        let query = Query { selector, ..query.clone() };
         for total in SeriesTotals::read(snapshot, &query, is_cost).await?.series {
             costs.entry(total.0.labels.only(&PLACE)).or_default()[index].push(total);
         }

@@ -13,6 +13,8 @@ use super::{digest::Digest, marks::Era};
 pub struct Known {
     pub id: i64,
     pub last_used_day: i32,
+    /// The row's own is no later. Only series have one, and other rows count as used since 1970.
+    pub first_hour: i32,
 }
 
 /// Two generations, of half the capacity each. What is used moves to the young one, and once that is full the old one
@@ -84,7 +86,7 @@ mod tests {
     const DIGESTS: [Digest; 3] = [Digest::from_u128(1), Digest::from_u128(2), Digest::from_u128(3)];
 
     fn known(id: i64) -> Known {
-        Known { id, last_used_day: 0 }
+        Known { id, last_used_day: 0, first_hour: 0 }
     }
 
     #[test]

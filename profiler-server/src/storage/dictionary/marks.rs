@@ -23,6 +23,8 @@ pub struct Era {
 pub struct Occasion {
     pub era: Era,
     unix_nanos: i64,
+    /// In which the samples start.
+    pub(super) hour: i32,
 }
 
 /// How recent a row's mark must be.
@@ -35,8 +37,9 @@ pub enum Marking {
 }
 
 impl Occasion {
-    pub fn now(era: Era) -> Self {
-        Self { era, unix_nanos: clock::now_unix_nanos() }
+    /// `now` is the database's time, which all servers share, and `start` that of the samples.
+    pub fn new(era: Era, now: i64, start: i64) -> Self {
+        Self { era, unix_nanos: now.max(start - clock::nanos(MAX_SKEW)), hour: clock::hour(start) }
     }
 
     pub(super) fn day(self) -> i32 {
@@ -72,10 +75,8 @@ mod tests {
             .map(|n| crate::storage::dictionary::digest::of_owner(&u32::to_be_bytes(n), false))
             .collect();
         let accepted = |marking, hour, day| {
-            let occasion = Occasion {
-                era: Era::default(),
-                unix_nanos: 100 * NANOS_PER_DAY + hour * NANOS_PER_HOUR,
-            };
+            let occasion =
+                Occasion::new(Era::default(), 100 * NANOS_PER_DAY + hour * NANOS_PER_HOUR, 0);
             digests.iter().filter(|&&digest| occasion.accepts(marking, digest, day)).count()
         };
         assert!((450..550).contains(&accepted(Marking::Staggered, 6, 99)));

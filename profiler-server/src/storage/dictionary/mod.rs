@@ -67,7 +67,7 @@ impl Dictionary {
         let table = |name| Table::new(name, cache_entries);
         Self {
             owners: table("owners"),
-            series: table("series"),
+            series: table("series").dated(),
             frames: table("frames"),
             stacks: table("stacks"),
         }

@@ -10,7 +10,12 @@ use profiler_model::{
 };
 use sqlx::PgConnection;
 
-use super::{Dictionary, Occasion, digest, label_key, marks::Marking, quota, table::Rows};
+use super::{
+    Dictionary, Occasion, digest, label_key,
+    marks::Marking,
+    quota,
+    table::{FIRST_HOUR, Rows},
+};
 use crate::storage::{
     Result, StorageError,
     chunk::SeriesKey,
@@ -190,6 +195,7 @@ impl Dictionary {
         self.series.reserve_ids(connection, rows).await?;
         let columns = [
             ("owner_id", "bigint"),
+            (FIRST_HOUR, "integer"),
             ("is_service", "boolean"),
             ("profile_type", "text"),
             ("labels", "bytea"),
@@ -199,6 +205,7 @@ impl Dictionary {
         if let Some(upsert) = self.series.upsert(occasion, rows, &columns) {
             let upsert = upsert
                 .bind(rows.column(|row| candidate(row).owner_id))
+                .bind(rows.column(|_| occasion.hour))
                 .bind(rows.column(|row| candidate(row).series.is_service))
                 .bind(rows.column(|row| candidate(row).series.profile_type.id()))
                 .bind(rows.column(|row| &candidate(row).series.labels[..]))

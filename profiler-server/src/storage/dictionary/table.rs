@@ -12,16 +12,20 @@ use super::{
 };
 use crate::storage::Result;
 
+pub const FIRST_HOUR: &str = "first_hour";
+
 pub struct Table {
     name: &'static str,
+    /// Whether it has the column [`FIRST_HOUR`].
+    is_dated: bool,
     cache: Cache,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
     Cached,
-    /// Marked as used on this day, which is recent enough. Clean-up leaves such a row alone, so it needs no lock.
-    Fresh(i32),
+    /// Marked as used recently enough. Clean-up leaves such a row alone, so it needs no lock.
+    Fresh(Known),
     Stale,
     Missing,
 }
@@ -38,7 +42,12 @@ pub type Upsert<'q> = QueryAs<'q, Postgres, (Digest, i64), PgArguments>;
 
 impl Table {
     pub fn new(name: &'static str, cache_entries: NonZeroUsize) -> Self {
-        Self { name, cache: Cache::new(cache_entries) }
+        Self { name, is_dated: false, cache: Cache::new(cache_entries) }
+    }
+
+    /// Its upserts must name [`FIRST_HOUR`] among their columns.
+    pub fn dated(self) -> Self {
+        Self { is_dated: true, ..self }
     }
 
     /// The ids of the rows that are known to need no new mark.
@@ -50,7 +59,7 @@ impl Table {
     ) -> Vec<Option<i64>> {
         let known = self.cache.get(occasion.era, digests).into_iter().zip(digests);
         let id = |(known, &digest): (Option<Known>, _)| {
-            known.filter(|it| occasion.accepts(marking, digest, it.last_used_day)).map(|it| it.id)
+            known.filter(|it| it.serves(occasion, marking, digest)).map(|it| it.id)
         };
         known.map(id).collect()
     }
@@ -69,18 +78,18 @@ impl Table {
         let mut rows = Rows { digests, ids, states };
         let unknown = rows.positions(rows.missing());
         if !unknown.is_empty() {
+            let (name, first_hour) = (self.name, if self.is_dated { FIRST_HOUR } else { "0" });
             let select = format!(
-                "SELECT digest, id, last_used_day FROM {} WHERE digest = ANY($1)",
-                self.name
+                "SELECT digest, id, last_used_day, {first_hour} FROM {name} WHERE digest = ANY($1)"
             );
             let query = sqlx::query_as(AssertSqlSafe(select))
                 .bind(unknown.keys().copied().collect::<Vec<_>>());
-            let found: Vec<(Digest, i64, i32)> = query.fetch_all(connection).await?;
-            for (digest, id, last_used_day) in found {
-                rows.ids[unknown[&digest]] = id;
-                rows.states[unknown[&digest]] = if occasion.accepts(marking, digest, last_used_day)
-                {
-                    State::Fresh(last_used_day)
+            let found: Vec<(Digest, i64, i32, i32)> = query.fetch_all(connection).await?;
+            for (digest, id, last_used_day, first_hour) in found {
+                let (row, known) = (unknown[&digest], Known { id, last_used_day, first_hour });
+                rows.ids[row] = id;
+                rows.states[row] = if known.serves(occasion, marking, digest) {
+                    State::Fresh(known)
                 } else {
                     State::Stale
                 };
@@ -131,12 +140,14 @@ impl Table {
             .map(|(name, _)| format!(", {name} = excluded.{name}"))
             .collect::<Vec<_>>()
             .concat();
+        let first = format!(", {FIRST_HOUR} = least({table}.{FIRST_HOUR}, excluded.{FIRST_HOUR})");
+        let first = if self.is_dated { &first } else { "" };
         let statement = format!(
             "INSERT INTO {table} (last_used_day, id, digest, {names})
              SELECT $1, id, digest, {values}
              FROM unnest($2::bigint[], $3::uuid[], {arrays}) AS new (id, digest, {names})
              ORDER BY digest
-             ON CONFLICT (digest) DO UPDATE SET last_used_day = greatest({table}.last_used_day, $1){links}
+             ON CONFLICT (digest) DO UPDATE SET last_used_day = greatest({table}.last_used_day, $1){first}{links}
              RETURNING digest, id"
         );
         let upsert = sqlx::query_as(AssertSqlSafe(statement)).bind(occasion.day());
@@ -149,14 +160,25 @@ impl Table {
 
     pub fn remember(&self, occasion: Occasion, rows: &Rows) {
         let learned = rows.states.iter().enumerate().filter_map(|(index, state)| {
-            let last_used_day = match *state {
+            let known = match *state {
                 State::Cached => return None,
-                State::Fresh(day) => day,
-                State::Stale | State::Missing => occasion.day(),
+                State::Fresh(known) => known,
+                State::Stale | State::Missing => Known {
+                    id: rows.ids[index],
+                    last_used_day: occasion.day(),
+                    first_hour: if self.is_dated { occasion.hour } else { 0 },
+                },
             };
-            Some((rows.digests[index], Known { id: rows.ids[index], last_used_day }))
+            Some((rows.digests[index], known))
         });
         self.cache.put(occasion.era, learned);
+    }
+}
+
+impl Known {
+    /// Whether the row can be used as it is.
+    fn serves(self, occasion: Occasion, marking: Marking, digest: Digest) -> bool {
+        self.first_hour <= occasion.hour && occasion.accepts(marking, digest, self.last_used_day)
     }
 }
 

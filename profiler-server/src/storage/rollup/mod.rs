@@ -78,7 +78,7 @@ impl Storage {
         if count > 0 && slot >= floors[Tier::Hours] {
             let Output { windows, sums, summed } =
                 compute(move || add_up(claimed, stage, slot, keeps_windows)).await??;
-            let (write_id, occasion) = begin_writing(&mut transaction).await?;
+            let (write_id, occasion) = begin_writing(&mut transaction, slot).await?;
             if keeps_windows {
                 windows.store(&mut transaction, write_id, Tier::Windows).await?;
             }
@@ -104,10 +104,11 @@ impl Storage {
     }
 }
 
-async fn begin_writing(connection: &mut PgConnection) -> Result<(i64, Occasion)> {
-    let select = sqlx::AssertSqlSafe(format!("SELECT nextval('write_ids'), {ERA}"));
-    let (write_id, postgres_started, schema) = sqlx::query_as(select).fetch_one(connection).await?;
-    Ok((write_id, Occasion::now(Era { postgres_started, schema })))
+async fn begin_writing(connection: &mut PgConnection, slot: i64) -> Result<(i64, Occasion)> {
+    let select = sqlx::AssertSqlSafe(format!("SELECT nextval('write_ids'), now_ns(), {ERA}"));
+    let (write_id, now, postgres_started, schema) =
+        sqlx::query_as(select).fetch_one(connection).await?;
+    Ok((write_id, Occasion::new(Era { postgres_started, schema }, now, slot)))
 }
 
 fn add_up(claimed: Claimed, stage: Stage, slot: i64, keeps_windows: bool) -> Result<Output> {

@@ -28,6 +28,14 @@ pub struct Task {
     entries: i64,
 }
 
+impl Task {
+    /// A task for each lot, or none if it has only one.
+    pub fn split(&self) -> impl Iterator<Item = Self> {
+        let lots = self.lots.iter().filter(|_| self.lots.len() > 1);
+        lots.map(|&lot| Self { lots: vec![lot], ..*self })
+    }
+}
+
 impl Storage {
     /// A lot is due once its slot has been over for the delay, and no more is to be expected: for batches, none has
     /// come for the delay, and for the other stages, none of the slot is in an earlier one.

@@ -9,8 +9,16 @@ impl Snapshot {
     /// The types of the series that were in use on the range's first day or later, in order.
     pub async fn types(&mut self, range: TimeRange) -> Result<Vec<ProfileType>> {
         let from = range.from_unix_nanos.max(self.oldest_kept_unix_nanos);
+        // It steps through the index from one type to the next.
         let ids: Vec<String> = sqlx::query_scalar(
-            "SELECT DISTINCT profile_type FROM series WHERE last_used_day >= $1 AND $2",
+            "WITH RECURSIVE types (id) AS (
+                 SELECT '' UNION ALL
+                 SELECT (SELECT min(profile_type) FROM series WHERE NOT is_service AND profile_type > types.id)
+                 FROM types WHERE id IS NOT NULL
+             )
+             SELECT id FROM types WHERE $2 AND (
+                 SELECT true FROM series WHERE NOT is_service AND profile_type = types.id AND last_used_day >= $1 LIMIT 1
+             )",
         )
         .bind(earliest_mark(from))
         .bind(from < range.until_unix_nanos)

@@ -2,6 +2,7 @@
 
 mod chunks;
 mod extent;
+mod present;
 mod selection;
 mod series;
 mod stack_cache;

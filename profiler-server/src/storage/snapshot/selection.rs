@@ -6,7 +6,10 @@ use foldhash::{HashMap, fast::RandomState};
 use indexmap::IndexSet;
 use profiler_model::{Series, TimeRange};
 
-use crate::storage::{chunk::SeriesKey, tier::Piece};
+use crate::storage::{
+    chunk::SeriesKey,
+    tier::{Piece, Tier},
+};
 
 /// Stored series that differ only in labels that the reader does not want count as one.
 #[derive(Default)]
@@ -33,6 +36,15 @@ impl Selection {
     /// Scans skip the series at the other positions.
     pub fn retain(&mut self, keep: impl Fn(usize, &Series) -> bool) {
         self.members.retain(|_, member| keep(member.position, &self.series[member.position]));
+    }
+
+    /// The range as the tiers serve it, unless that is empty.
+    pub(super) fn span(&self) -> Option<TimeRange> {
+        self.pieces.iter().map(|piece| piece.range).reduce(TimeRange::hull)
+    }
+
+    pub(super) fn is_of_services(&self, piece: &Piece) -> bool {
+        self.by_service && piece.tier != Tier::Windows
     }
 
     pub(super) fn owners(&self, of_services: bool) -> Vec<i64> {

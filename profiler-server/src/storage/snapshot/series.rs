@@ -1,11 +1,9 @@
 //! Resolves a selector to series, and those to owners.
 
-use foldhash::HashSet;
 use futures_util::TryStreamExt;
 use profiler_model::{
     Labels, Selector, Series, TimeRange, TypeSelection,
     labels::{OTHER, SERVICE_NAME, SOURCE},
-    selector::Operator,
 };
 use sqlx::Row;
 
@@ -13,14 +11,18 @@ use super::{
     Snapshot,
     selection::{Member, Selection},
 };
+use crate::clock;
 use crate::storage::{
     Result, StorageError,
     chunk::SeriesKey,
     dictionary::{earliest_mark, label_key},
     packing::unpack_series,
     rollup::{LABELS_THAT_SERVICES_LACK, Stage},
-    tier::{self, Tier, round_down},
+    tier::{self, Tier},
 };
+
+/// A selection may hold this many stored series for each that `--max-query-series` lets it tell apart.
+const MEMBERS_PER_SERIES: usize = 8;
 
 /// Which labels a reader looks at. It always gets `source` and `service_name`, which decide what counts toward a sum.
 #[derive(Clone, Copy, Debug)]
@@ -49,6 +51,27 @@ struct Keys {
     one_of: Vec<i64>,
 }
 
+impl Keys {
+    /// Of several lists of values, the shortest serves.
+    fn of(selector: &Selector) -> Self {
+        let mut keys = Self::default();
+        for matcher in selector.matchers() {
+            let values = matcher.listed_values().unwrap_or_default();
+            let listed: Vec<_> =
+                values.iter().map(|value| label_key(matcher.name(), value)).collect();
+            match listed[..] {
+                [] => {}
+                [only] => keys.all_of.push(only),
+                _ if keys.one_of.is_empty() || listed.len() < keys.one_of.len() => {
+                    keys.one_of = listed
+                }
+                _ => {}
+            }
+        }
+        keys
+    }
+}
+
 impl Wanted<'_> {
     fn fits_services(self) -> bool {
         matches!(self, Self::Only(names) if names.iter().all(|name| services_have(name)))
@@ -75,34 +98,16 @@ fn services_have(label: &str) -> bool {
 }
 
 impl Snapshot {
-    /// The index narrows the search by the selector's equalities. The selector itself decides, along with `keep`.
+    /// The index narrows the search by the values that the selector lists. The selector itself decides, along with `keep`.
     pub async fn select(
         &mut self,
         selector: &Selector,
         search: Search<'_>,
         keep: impl Fn(&Labels) -> bool,
     ) -> Result<Selection> {
-        let matchers = selector.matchers();
-        let equalities =
-            matchers.iter().filter(|it| it.operator() == Operator::Equal && !it.value().is_empty());
-        let all_of = equalities.map(|matcher| label_key(matcher.name(), matcher.value())).collect();
-        let by_service = matchers.iter().all(|matcher| services_have(matcher.name()));
+        let by_service = selector.matchers().iter().all(|matcher| services_have(matcher.name()));
         let keep = |labels: &Labels| selector.matches(labels) && keep(labels);
-        self.search(&Keys { all_of, ..Keys::default() }, search, by_service, keep).await
-    }
-
-    /// The series of these services.
-    pub async fn select_services(
-        &mut self,
-        names: &HashSet<&str>,
-        search: Search<'_>,
-        keep: impl Fn(&Labels) -> bool,
-    ) -> Result<Selection> {
-        let one_of = names.iter().map(|name| label_key(SERVICE_NAME, name)).collect();
-        let keep = |labels: &Labels| {
-            labels.get(SERVICE_NAME).is_some_and(|it| names.contains(it)) && keep(labels)
-        };
-        self.search(&Keys { one_of, ..Keys::default() }, search, true, keep).await
+        self.search(&Keys::of(selector), search, by_service, keep).await
     }
 
     async fn search(
@@ -116,34 +121,41 @@ impl Snapshot {
         let range = TimeRange { from_unix_nanos: from, ..search.range };
         let pieces = tier::cover(range, self.floors, search.coarsest);
         let by_service = by_service && search.wanted.fits_services();
-        let start_of = |is_service: bool| {
-            let served = pieces
-                .iter()
-                .filter(|piece| (by_service && piece.tier != Tier::Windows) == is_service);
-            served.map(|piece| piece.range.from_unix_nanos).min()
-        };
-        let (services_from, mut owners_from) = (start_of(true), start_of(false));
-        if let Some(from) = services_from {
-            // The containers of a long range are many, and only those with samples outside the rollups matter.
-            let queued = self.first_queued_slot(from, range.until_unix_nanos).await?;
-            owners_from = owners_from.into_iter().chain(queued).min();
-        }
-
         let mut selection = Selection { range, pieces, by_service, ..Selection::default() };
-        for (is_service, from) in [(false, owners_from), (true, services_from)] {
-            if let Some(from) = from {
-                self.add_series(&mut selection, keys, search, (is_service, from), &keep).await?;
+        let Some(span) = selection.span() else { return Ok(selection) };
+        let span_of = |is_service: bool| {
+            let served =
+                selection.pieces.iter().filter(|it| selection.is_of_services(it) == is_service);
+            served.map(|piece| piece.range).reduce(TimeRange::hull)
+        };
+        let (of_services, mut of_owners) = (span_of(true), span_of(false));
+        if let Some(of_services) = of_services {
+            // The containers of a long range are many, and only those with samples outside the rollups matter.
+            let queued = self.first_queued_slot(of_services).await?;
+            let queued = queued.map(|slot| TimeRange::new(slot, span.until_unix_nanos));
+            of_owners = of_owners.into_iter().chain(queued).reduce(TimeRange::hull);
+        }
+        for (is_service, range) in [(false, of_owners), (true, of_services)] {
+            if let Some(range) = range {
+                self.add_series(
+                    &mut selection,
+                    keys,
+                    Search { range, ..search },
+                    is_service,
+                    &keep,
+                )
+                .await?;
             }
         }
         Ok(selection)
     }
 
-    /// `until` may yet grow to a whole slot.
-    async fn first_queued_slot(&mut self, from: i64, until: i64) -> Result<Option<i64>> {
+    async fn first_queued_slot(&mut self, range: TimeRange) -> Result<Option<i64>> {
         let select = "SELECT min(slot_ns) FROM rollup_work WHERE stage = $1 AND slot_ns >= $2 AND slot_ns < $3";
-        let hour = Tier::Hours.slot_nanos();
-        let until = round_down(until, hour).saturating_add(hour);
-        let select = sqlx::query_scalar(select).bind(Stage::Batches as i16).bind(from).bind(until);
+        let select = sqlx::query_scalar(select)
+            .bind(Stage::Batches as i16)
+            .bind(range.from_unix_nanos)
+            .bind(range.until_unix_nanos);
         Ok(select.fetch_one(&mut *self.connection).await?)
     }
 
@@ -152,20 +164,31 @@ impl Snapshot {
         selection: &mut Selection,
         keys: &Keys,
         search: Search<'_>,
-        (is_service, from): (bool, i64),
+        is_service: bool,
         keep: impl Fn(&Labels) -> bool,
     ) -> Result<()> {
-        let mut rows = sqlx::query(
+        let is_unbounded = !is_service && keys.all_of.is_empty() && keys.one_of.is_empty();
+        let owners = if is_unbounded { Some(self.present_owners(selection).await?) } else { None };
+        // The expressions leave the planner only the index that is meant, whatever it believes of the others.
+        let narrowing = match (&owners, is_service) {
+            (Some(_), _) => "owner_id = ANY((SELECT $6)::bigint[]) AND is_service::int = 0",
+            (None, true) => "is_service",
+            (None, false) => "NOT is_service",
+        };
+        let select = format!(
             "SELECT id, owner_id, last_used_day, profile_type, labels FROM series
-             WHERE is_service = $5 AND ($1::text[] IS NULL OR profile_type = ANY($1)) AND last_used_day >= $2
-               AND (cardinality($3) = 0 OR label_keys @> $3) AND (cardinality($4) = 0 OR label_keys && $4)",
-        )
-        .bind(search.types.ids())
-        .bind(earliest_mark(from))
-        .bind(&keys.all_of)
-        .bind(&keys.one_of)
-        .bind(is_service)
-        .fetch(&mut *self.connection);
+             WHERE {narrowing} AND ($1::text[] IS NULL OR profile_type || '' = ANY($1))
+               AND last_used_day >= $2 AND first_hour <= $3
+               AND (cardinality($4) = 0 OR label_keys @> $4) AND (cardinality($5) = 0 OR label_keys && $5)"
+        );
+        let mut rows = sqlx::query(sqlx::AssertSqlSafe(select))
+            .bind(search.types.ids())
+            .bind(earliest_mark(search.range.from_unix_nanos))
+            .bind(clock::hour(search.range.until_unix_nanos - 1))
+            .bind(&keys.all_of)
+            .bind(&keys.one_of)
+            .bind(owners)
+            .fetch(&mut *self.connection);
 
         let most = self.storage.settings.max_query_series;
         while let Some(row) = rows.try_next().await? {
@@ -174,7 +197,7 @@ impl Snapshot {
                 let (position, _) = selection
                     .series
                     .insert_full(Series { profile_type, labels: search.wanted.of(labels) });
-                if position >= most {
+                if position >= most || selection.members.len() / MEMBERS_PER_SERIES >= most {
                     return Err(StorageError::TooManySeries(most));
                 }
                 let member = Member { position, owner: row.try_get(1)?, is_service };
