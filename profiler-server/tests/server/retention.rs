@@ -99,7 +99,7 @@ fn a_query_never_answers_from_a_tier_that_was_removed_under_it() {
     let (mut holder, mut session) = (server.session(), server.session());
     session.await_rollups();
     let [from, until] = [10, 20].map(|offset| (*T0 + start + offset).to_string());
-    let range = [("from", &*from), ("until", &*until)];
+    let range = [("from", &*from), ("until", &*until), ("query", "{process=\"app\"}")];
     thread::scope(|scope| {
         holder.hold("series");
         let query = scope.spawn(|| server.graph(&range));
