@@ -67,12 +67,14 @@ impl FlatProfile {
     }
 
     /// A frame's name and kind.
+    #[inline]
     pub fn frame(&self, id: FrameId) -> (&str, FrameKind) {
         let (name, kind) = &self.frames[id.index()];
         (&self.text[name.clone()], *kind)
     }
 
     /// The prefix and the leaf of stack 1, 2 and so on. A prefix comes before its stacks.
+    #[inline]
     pub fn stacks(&self) -> &[(StackId, FrameId)] {
         &self.stacks
     }
@@ -83,6 +85,7 @@ impl FlatProfile {
     }
 
     /// A series' labels, sorted by name.
+    #[inline]
     pub fn labels(&self, id: SeriesId) -> impl ExactSizeIterator<Item = (&str, &str)> + Clone {
         let labels = self.labels[self.series[id.index()].1.clone()].iter();
         labels.map(|[name, value]| (&self.text[name.clone()], &self.text[value.clone()]))

@@ -13,6 +13,7 @@ macro_rules! id {
 
         impl $name {
             /// Ids are dense and count from 0, so they can index a side table.
+            #[inline]
             pub fn index(self) -> usize {
                 self.0 as usize
             }

@@ -112,15 +112,14 @@ struct Edge {
     /// Its frames, as positions in the table's runs and then in `more_runs`.
     run: [u32; 2],
     prefix: u32,
-    /// A list of the edges that go on from this one. It ends with 0, which is the root.
-    first_child: u32,
-    next_sibling: u32,
+    /// Where the edges that go on from this one are among the `branches`.
+    children: [u32; 2],
     self_time: u64,
     total: u64,
 }
 
 /// A place on an edge.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Cursor {
     /// The one that it passed last.
     frame: u32,
@@ -133,6 +132,8 @@ struct Cursor {
 struct Used<'a> {
     table: &'a StackTable,
     edges: Vec<Edge>,
+    /// The start of each edge, beside those of its siblings. A list would take a read of memory for each.
+    branches: Vec<Cursor>,
     more_frames: IndexSet<Frame, RandomState>,
     more_runs: Vec<u32>,
 }
@@ -142,6 +143,7 @@ impl<'a> Used<'a> {
         let mut used = Self {
             table,
             edges: vec![Edge::default()],
+            branches: Vec::new(),
             more_frames: IndexSet::default(),
             more_runs: Vec::new(),
         };
@@ -172,15 +174,31 @@ impl<'a> Used<'a> {
                 *self_time = self_time.saturating_add(value);
             }
         }
-        for index in (1..used.edges.len()).rev() {
-            let edge = &mut used.edges[index];
+        used.link();
+        used
+    }
+
+    /// Sums the edges, and sorts them by their prefixes.
+    fn link(&mut self) {
+        for index in (1..self.edges.len()).rev() {
+            let edge = &mut self.edges[index];
             edge.total = edge.total.saturating_add(edge.self_time);
             let (prefix, total) = (edge.prefix as usize, edge.total);
-            used.edges[prefix].total = used.edges[prefix].total.saturating_add(total);
-            used.edges[index].next_sibling =
-                std::mem::replace(&mut used.edges[prefix].first_child, narrow(index));
+            let prefix = &mut self.edges[prefix];
+            (prefix.total, prefix.children[1]) =
+                (prefix.total.saturating_add(total), prefix.children[1] + 1);
         }
-        used
+        let mut start = 0;
+        for edge in &mut self.edges {
+            (edge.children, start) = ([start; 2], start + edge.children[1]);
+        }
+        self.branches = vec![Cursor::default(); start as usize];
+        for index in 1..self.edges.len() {
+            let (prefix, cursor) = (self.edges[index].prefix as usize, self.cursor(narrow(index)));
+            let end = &mut self.edges[prefix].children[1];
+            self.branches[*end as usize] = cursor;
+            *end += 1;
+        }
     }
 
     fn add(&mut self, prefix: u32, run: [u32; 2]) -> u32 {
@@ -214,20 +232,21 @@ impl<'a> Used<'a> {
     /// that go on from there. Returns the time of the edges that ended.
     fn step(&self, cursors: &mut Vec<Cursor>) -> u64 {
         let (runs, mut self_time, mut index) = (&self.table.runs, 0_u64, 0);
-        while let Some(Cursor { frame, rest: [next, end], .. }) = cursors.get_mut(index) {
+        while let Some(Cursor { rest: [next, end], .. }) = cursors.get(index) {
             if next < end {
-                let at = *next as usize;
-                *frame = runs.get(at).copied().unwrap_or_else(|| self.more_runs[at - runs.len()]);
-                (*next, index) = (*next + 1, index + 1);
+                index += 1;
             } else {
-                let edge = &self.edges[cursors.swap_remove(index).edge as usize];
-                self_time = self_time.saturating_add(edge.self_time);
-                let mut child = edge.first_child;
-                while child != 0 {
-                    cursors.push(self.cursor(child));
-                    child = self.edges[child as usize].next_sibling;
-                }
+                let Edge { self_time: own, children: [first, end], .. } =
+                    self.edges[cursors.swap_remove(index).edge as usize];
+                self_time = self_time.saturating_add(own);
+                cursors.extend(&self.branches[first as usize..end as usize]);
             }
+        }
+        // In a loop of their own, these reads of memory overlap.
+        for Cursor { frame, rest: [next, _], .. } in &mut *cursors {
+            let at = *next as usize;
+            *frame = runs.get(at).copied().unwrap_or_else(|| self.more_runs[at - runs.len()]);
+            *next += 1;
         }
         cursors.sort_unstable_by_key(|cursor| cursor.frame);
         self_time

@@ -15,6 +15,7 @@ mod http;
 mod ingest;
 mod lifecycle;
 mod metrics;
+mod priority;
 mod private_postgres;
 mod query;
 mod rollups;

@@ -139,7 +139,8 @@ fn marks(bytes: &[u8]) -> Result<Vec<CaptureMark>> {
 
 /// Stops one byte past the limit, so a decompression bomb costs no more than a batch at the limit.
 fn decompress(bytes: &[u8], allowed: usize) -> Result<Bytes> {
-    let mut unpacked = Vec::new();
+    // A guess that saves most of the copying as it grows.
+    let mut unpacked = Vec::with_capacity(allowed.min(bytes.len().saturating_mul(8)));
     zstd::Decoder::with_buffer(bytes)
         .and_then(|decoder| {
             decoder.take((allowed as u64).saturating_add(1)).read_to_end(&mut unpacked)
@@ -251,6 +252,7 @@ impl<'a> Tables<'a> {
         Ok(self.profile)
     }
 
+    #[inline]
     fn string(&mut self) -> Result<(&'a str, Span)> {
         let start = self.text_read;
         self.text_read += self.text_lengths.index_below(self.text.len() - start + 1)?;

@@ -68,7 +68,7 @@ fn listed_in(pattern: &str) -> Option<BTreeSet<String>> {
         match character {
             '|' => drop(values.insert(std::mem::take(&mut value))),
             '\\' => {
-                value.push(characters.next().filter(|&it| r"\.+*?()|[]{}^$#&-~/".contains(it))?)
+                value.push(characters.next().filter(|&it| r"\.+*?()|[]{}^$#&-~/".contains(it))?);
             }
             _ if ".+*?()[]{}^$".contains(character) => return None,
             _ => value.push(character),

@@ -13,9 +13,6 @@ use tokio::{
 
 use super::ApiError;
 
-/// Against a thread of ingest, one of these gets a quarter of a CPU.
-#[cfg(target_os = "linux")]
-const NICENESS: i32 = 5;
 /// Even on one CPU, a long query must not hold up all short ones.
 const LEAST_THREADS: usize = 4;
 
@@ -28,13 +25,7 @@ impl QueryThreads {
         let threads =
             std::thread::available_parallelism().map_or(0, usize::from).max(LEAST_THREADS);
         builder.enable_all().thread_name("query").worker_threads(threads);
-        // Only Linux has a priority for each thread. Without it, queries still work.
-        #[cfg(target_os = "linux")]
-        if let Ok(own) = rustix::process::getpriority_process(None) {
-            builder.on_thread_start(move || {
-                _ = rustix::process::setpriority_process(None, own + NICENESS);
-            });
-        }
+        builder.on_thread_start(crate::priority::lowering());
         let runtime = builder.build()?;
         let threads = Self(runtime.handle().clone());
         Ok((runtime, threads))

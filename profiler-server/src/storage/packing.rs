@@ -8,15 +8,24 @@ pub use prost::encoding::encode_varint as put_varint;
 
 #[inline]
 pub fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
+    if let [low @ ..0x80, rest @ ..] = *bytes {
+        *bytes = rest;
+        return Some((*low).into());
+    }
     prost::encoding::decode_varint(bytes).ok()
 }
 
 /// Each name and then its value, behind its length, in the order of the names. Equal sets give equal bytes.
 pub fn pack_labels<'a>(labels: impl IntoIterator<Item = (&'a str, &'a str)>) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(256);
-    for text in labels.into_iter().flat_map(<[&str; 2]>::from) {
-        put_varint(text.len() as u64, &mut bytes);
-        bytes.extend(text.as_bytes());
+    let mut bytes = Vec::with_capacity(512);
+    for (name, value) in labels {
+        for text in [name, value] {
+            match u8::try_from(text.len()) {
+                Ok(short @ ..0x80) => bytes.push(short),
+                _ => put_varint(text.len() as u64, &mut bytes),
+            }
+            bytes.extend_from_slice(text.as_bytes());
+        }
     }
     bytes
 }

@@ -153,3 +153,20 @@ fn a_steady_load_is_level_in_a_timeline_whatever_the_step() {
     );
     server.graph(&[]).assert_error(500, &["chunk is damaged"]);
 }
+
+/// So many that they are loaded in portions, over two connections.
+#[test]
+fn a_hundred_thousand_new_stacks_each_keep_their_frames() {
+    let server = Server::start(&[]);
+    let stacks = (0..100_000).map(|n| (format!("main;a{};b{}", n / 300, n % 300), n + 1));
+    let mut expected = Vec::new();
+    server.send(&stacks.fold(Window::at(0), |window, (stack, value)| {
+        expected.push(format!("{stack} {value}"));
+        window.with(ON, &[("process", "app")], &stack.split(';').collect::<Vec<_>>(), value)
+    }));
+    let folded = server.folded(&[]);
+    let mut found: Vec<_> = folded.lines().collect();
+    found.sort_unstable();
+    expected.sort_unstable();
+    assert!(found == expected, "{} stacks", found.len());
+}

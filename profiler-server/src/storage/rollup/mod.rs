@@ -135,8 +135,14 @@ fn pack_sums(chunks: BTreeMap<i64, ChunkBuilder>, slot: i64) -> ChunkRows {
     rows
 }
 
-/// Keeps the threads that serve requests free.
+/// Work comes every five minutes, all at once, so it gets a thread that yields to ingest.
 async fn compute<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-    let done = tokio::task::spawn_blocking(work).await;
-    done.map_err(|error| StorageError::Unreadable(format!("summing it failed: {error}")))
+    let ((report, done), lower) = (tokio::sync::oneshot::channel(), crate::priority::lowering());
+    let thread = std::thread::Builder::new().name("rollup".to_owned()).spawn(move || {
+        lower();
+        _ = report.send(work());
+    });
+    thread
+        .map_err(|error| StorageError::Refused(format!("there is no thread to sum it: {error}")))?;
+    done.await.map_err(|_| StorageError::Unreadable("summing it failed".to_owned()))
 }

@@ -28,6 +28,7 @@ pub struct Snapshot {
     storage: Arc<Storage>,
     connection: PoolConnection<Postgres>,
     oldest_kept_unix_nanos: i64,
+    timeout: Duration,
     era: Era,
     floors: Floors,
     /// The earliest instant that was read of each tier.
@@ -48,6 +49,7 @@ impl Storage {
                 other => other,
             })?,
             oldest_kept_unix_nanos: self.oldest_kept_unix_nanos(),
+            timeout,
             era: Era::default(),
             floors: Floors::default(),
             read_from: PerTier([i64::MAX; 3]),

@@ -63,7 +63,7 @@ impl Keys {
                 [] => {}
                 [only] => keys.all_of.push(only),
                 _ if keys.one_of.is_empty() || listed.len() < keys.one_of.len() => {
-                    keys.one_of = listed
+                    keys.one_of = listed;
                 }
                 _ => {}
             }

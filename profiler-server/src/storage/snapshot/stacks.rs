@@ -1,9 +1,13 @@
 //! Turns stack ids back into frames and names.
 
-use std::ops::Range;
+use std::{
+    ops::Range,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
 use foldhash::HashSet;
-use futures_util::TryStreamExt;
+use futures_util::{FutureExt, TryStreamExt};
 use profiler_model::FrameKind;
 use sqlx::Row;
 
@@ -15,6 +19,8 @@ use crate::storage::{Result, StackKey, StorageError, packing::take_varint};
 
 /// How many stacks are loaded at a time. In between, other queries get their turn at the tree.
 const PORTION: usize = 32_768;
+/// When all connections are taken, a query does without a second.
+const HELPER_PATIENCE: Duration = Duration::from_millis(200);
 
 fn damaged() -> StorageError {
     StorageError::damaged("a stack")
@@ -35,18 +41,52 @@ impl Snapshot {
     ) -> Result<SharedStacks> {
         let shared = self.storage.stacks.get(self.era);
         let missing = lacking(&*shared.read().await, keys);
-        for portion in missing.chunks(PORTION) {
-            let edges = self.load_edges(&shared, portion).await?;
-            let frames = self.load_frames(&shared, &edges.frame_ids).await?;
-            let mut stacks = shared.write().await;
-            for (id, kind, name) in frames {
-                stacks.add_frame(id, &String::from_utf8_lossy(&name), kind);
+        let portions = Mutex::new(missing.chunks(PORTION).rev().collect::<Vec<_>>());
+        let left = || portions.lock().unwrap_or_else(PoisonError::into_inner);
+        let next = || left().pop();
+        let (storage, era, timeout) = (Arc::clone(&self.storage), self.era, self.timeout);
+        // An id never changes its meaning, so a second connection can read while this one's rows are unpacked. What
+        // it fails at is left to the first.
+        let help = async {
+            if missing.len() > 2 * PORTION
+                && let Ok(Ok(mut helper)) =
+                    tokio::time::timeout(HELPER_PATIENCE, storage.snapshot(timeout)).await
+                && helper.era == era
+            {
+                while let Some(portion) = next() {
+                    if helper.load_portion(&shared, portion).await.is_err() {
+                        return left().push(portion);
+                    }
+                }
+                _ = helper.finish().await;
             }
-            let grown = edges.add_to(&mut stacks, portion);
-            self.storage.stacks.note_size(&shared, stacks.bytes());
-            grown.ok_or_else(damaged)?;
-        }
+        };
+        tokio::try_join!(self.load_all(&shared, next), help.map(Ok))?;
+        self.load_all(&shared, next).await?;
         Ok(shared)
+    }
+
+    async fn load_all<'a>(
+        &mut self,
+        shared: &SharedStacks,
+        next: impl Fn() -> Option<&'a [StackKey]>,
+    ) -> Result<()> {
+        while let Some(portion) = next() {
+            self.load_portion(shared, portion).await?;
+        }
+        Ok(())
+    }
+
+    async fn load_portion(&mut self, shared: &SharedStacks, keys: &[StackKey]) -> Result<()> {
+        let edges = self.load_edges(shared, keys).await?;
+        let frames = self.load_frames(shared, &edges.frame_ids).await?;
+        let mut stacks = shared.write().await;
+        for (id, kind, name) in frames {
+            stacks.add_frame(id, &String::from_utf8_lossy(&name), kind);
+        }
+        let grown = edges.add_to(&mut stacks, keys);
+        self.storage.stacks.note_size(shared, stacks.bytes());
+        grown.ok_or_else(damaged)
     }
 
     /// Climbs from the stacks toward the root, a level at a time, until it meets the tree.
