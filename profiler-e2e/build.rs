@@ -6,7 +6,7 @@ use std::process::Command;
 use std::{env, fs};
 
 /// Those that need no flags of their own.
-const PLAIN: [&str; 12] = [
+const PLAIN: [&str; 13] = [
     "crowd",
     "family",
     "headless",
@@ -17,6 +17,7 @@ const PLAIN: [&str; 12] = [
     "shares",
     "signals",
     "states",
+    "steady",
     "vdso",
     "waits",
 ];

@@ -20,6 +20,8 @@ profiling:
   frequency: 49
   # The time that a batch covers.
   window: 10s
+  # The share of a node's CPU time above which its agent takes fewer samples. "100%" turns that off.
+  cpuBudget: 2%
   # Only the pods of these namespaces, and none of the node's own processes.
   namespaces: []
   excludeNamespaces: []

@@ -18,7 +18,7 @@ const INSTANCES: &str = "instances";
 const MAX_INSTANCES: usize = 8;
 /// The ending of a file that is being written.
 pub const PARTIAL: &str = ".partial";
-pub const POLL: Duration = Duration::from_millis(200);
+const POLL: Duration = Duration::from_millis(200);
 pub const DEAD_MOUNT: &str =
     "the state folder is a mount of a deleted folder: restart the agent's pod or container";
 

@@ -1,36 +1,23 @@
-//! The table of targets, and what was measured for each.
+//! A table of targets, and what was measured for each.
 
 use std::{collections::BTreeMap, fmt};
 
-/// In the order of the table.
+/// A line of the table.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Row {
-    Ingest,
-    Disk,
-    Operator,
-    Service,
-    MillionStacks,
-    TenTimes,
+pub struct Row {
+    position: u8,
+    name: &'static str,
+    target: &'static str,
 }
 
 impl Row {
-    fn name_and_target(self) -> [&'static str; 2] {
-        match self {
-            Self::Ingest => ["Ingest", "100 batches/s with rollups running, server under 1 GB"],
-            Self::Disk => {
-                ["Disk, with dictionary, indexes and rollups", "A tenth of the baseline's"]
-            }
-            Self::Operator => ["One operator, 1 hour", "100 ms at p95"],
-            Self::Service => [
-                "One service of 100 pods, 24 hours",
-                "500 ms, and 20 times faster than the baseline",
-            ],
-            Self::MillionStacks => ["A million distinct stacks in range", "1 s warm, 5 s cold"],
-            Self::TenTimes => ["Ten times the stored data", "At most 1.5 times as long"],
-        }
+    /// Rows are printed in the order of their positions.
+    pub const fn new(position: u8, name: &'static str, target: &'static str) -> Self {
+        Self { position, name, target }
     }
 }
 
+/// It prints as Markdown.
 #[derive(Default)]
 pub struct Report {
     rows: BTreeMap<Row, (String, bool)>,
@@ -38,8 +25,9 @@ pub struct Report {
 }
 
 impl Report {
+    /// Fills a row in.
     pub fn row(&mut self, row: Row, measured: String, is_met: bool) {
-        eprintln!("{}: {measured}", row.name_and_target()[0]);
+        eprintln!("{}: {measured}", row.name);
         self.rows.insert(row, (measured, is_met));
     }
 
@@ -53,8 +41,7 @@ impl Report {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "| | Target | Measured | Met |\n|---|---|---|---|")?;
-        for (row, (measured, is_met)) in &self.rows {
-            let [name, target] = row.name_and_target();
+        for (Row { name, target, .. }, (measured, is_met)) in &self.rows {
             writeln!(
                 f,
                 "| {name} | {target} | {measured} | {} |",

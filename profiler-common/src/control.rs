@@ -40,6 +40,8 @@ pub struct Settings {
     pub page_shift: u64,
     /// Nonzero to take off-CPU stacks at switch-out, for want of a resume hook.
     pub stacks_at_switch_out: u64,
+    /// Nonzero if the scheduler has no hooks. A thread's time is then the kernel's own count of its CPU time.
+    pub on_cpu_only: u64,
     /// Nonzero to report that a task has changed its cgroup.
     pub watch_cgroups: u64,
     /// Which pods may be profiled: one of [`pods`].
@@ -72,6 +74,8 @@ pub struct Control {
     pub whole_machine: u64,
     /// A listing gives each thread that was born before this time its [`Focus`], or takes it away.
     pub focus_before: u64,
+    /// Outside of captures, one sample in two to this power is taken.
+    pub thinning_shift: u64,
     /// Nonzero if the captures' timer could not be started, so that the regular one samples focused threads too.
     pub lacks_fine_timer: u64,
 }

@@ -36,6 +36,7 @@ pub struct Layout {
     pub task_real_parent: u32,
     pub task_start_boottime: u32,
     pub task_self_exec_id: u32,
+    pub task_runtime: u32,
     pub task_cfs_rq: u32,
     pub task_in_execve: Bit,
     pub task_in_iowait: Bit,

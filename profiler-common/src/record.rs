@@ -84,6 +84,10 @@ pub struct Sample {
     pub subject: Subject,
     /// When it was taken.
     pub at: u64,
+    /// The nanoseconds that taking it took.
+    pub cost: u32,
+    /// It stands for two to this power samples, unless a capture took it.
+    pub thinning_shift: u32,
     /// The period at which a capture samples the thread, or zero.
     pub fine_period: u64,
     /// The most user frames that it may have.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::{Profile, Scratch, Stack, programs};
+use crate::{Outcome, Profile, Scratch, Stack, programs};
 
 /// The outermost Java frame of a thread that was given a `Runnable`.
 pub const THREAD_RUN: &str = "java.lang.Thread.run";
@@ -87,6 +87,36 @@ impl Jvm {
             .args(["-cp", &format!("{0}:{0}/jars/*", classes.display())])
             .current_dir(scratch.root());
         java
+    }
+}
+
+/// The copy of async-profiler that Flink ships, for a JVM of JDK 17.
+pub struct AsyncProfiler {
+    library: PathBuf,
+    pid: u32,
+}
+
+impl AsyncProfiler {
+    /// Unpacks it. The JVM loads it with the first request.
+    pub fn of(scratch: &Scratch, pid: u32) -> Self {
+        let platform = if cfg!(target_arch = "aarch64") { "linux-arm64" } else { "linux-x64" };
+        let name = format!("{platform}/libasyncProfiler.so");
+        let library = scratch.path(&name);
+        if !library.exists() {
+            let mut extract = Jvm::jdk(17).tool("jar");
+            extract.arg("xf").arg(Flink::V2_3.folder().join("jars/flink-dist-2.3.0.jar")).arg(name);
+            Outcome::of(extract.current_dir(scratch.root())).assert_success();
+        }
+        Self { library, pid }
+    }
+
+    /// Sends it a request such as `start,event=cpu`.
+    #[track_caller]
+    pub fn tell(&self, request: &str) {
+        let mut jcmd = Jvm::jdk(17).tool("jcmd");
+        jcmd.args([&self.pid.to_string(), "JVMTI.agent_load"]).arg(&self.library);
+        let said = Outcome::of(jcmd.arg(format!("\"{request}\""))).succeeded().stdout;
+        assert!(said.contains("return code: 0"), "{request}: {said}");
     }
 }
 

@@ -22,9 +22,12 @@ pub fn order_service() -> Command {
     Command::new(built("order-service"))
 }
 
-/// `profiler-agent`, with arguments given as words.
+/// `profiler-agent`, with arguments given as words. Tests count on their samples, so it has no governor unless they
+/// give it `--cpu-budget`.
 pub fn agent(arguments: &str) -> Command {
-    product("profiler-agent", arguments)
+    let mut agent = product("profiler-agent", arguments);
+    agent.env("PROFILER_CPU_BUDGET", "100%");
+    agent
 }
 
 /// `profiler-server`, with arguments given as words.

@@ -1,14 +1,17 @@
 //! Builds the benchmarks, which are in `profiler-bench`, and runs them.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
 use clap::Subcommand;
 
-use crate::command::{Run, announce};
-use crate::setup::packages;
-use crate::{cargo, paths, setup};
+use crate::command::{Run, announce, as_root};
+use crate::setup::packages::{self, Package};
+use crate::{cargo, java, paths, setup};
+
+const PROFILE_BEE: &str = "0.3.13";
 
 #[derive(Subcommand)]
 pub enum Benchmark {
@@ -19,20 +22,44 @@ pub enum Benchmark {
         #[arg(allow_hyphen_values = true)]
         flags: Vec<OsString>,
     },
+    /// The agent's CPU, memory and slowdown, beside other profilers
+    #[command(disable_help_flag = true)]
+    Agent {
+        /// `--help` lists them
+        #[arg(allow_hyphen_values = true)]
+        flags: Vec<OsString>,
+    },
 }
 
-pub fn run(Benchmark::Server { flags }: Benchmark) -> Result<()> {
-    setup::ensure(&[packages::POSTGRES])?;
-    announce!("Building the server and the benchmark");
-    cargo::command()
-        .args(["build", "--release", "-p", "profiler-server", "-p", "profiler-bench"])
-        .run()?;
-    let release = paths::target().join("release");
-    Command::new(release.join("profiler-bench"))
-        .arg("--server")
-        .arg(release.join("profiler-server"))
-        .arg("--folder")
-        .arg(paths::target())
-        .args(flags)
-        .run()
+pub fn run(benchmark: Benchmark) -> Result<()> {
+    match benchmark {
+        Benchmark::Server { flags } => {
+            setup::ensure(&[packages::POSTGRES])?;
+            let release = build()?;
+            let mut command = Command::new(release.join("bench-server"));
+            command.arg("--server").arg(release.join("profiler-server"));
+            command.arg("--folder").arg(paths::target()).args(flags).run()
+        }
+        Benchmark::Agent { flags } => {
+            let peers = [
+                Package::with_program("linux-perf", "perf"),
+                Package::with_file("libbpf-tools", "/usr/sbin/offcputime"),
+            ];
+            setup::ensure(&[&peers[..], &[packages::POSTGRES]].concat())?;
+            java::DEMO.prepare()?;
+            let probee = setup::cargo_install("profile-bee", PROFILE_BEE, "probee")?;
+            let release = build()?;
+            let mut command = as_root(release.join("bench-agent"))?;
+            command.arg("--agent").arg(release.join("profiler-agent"));
+            command.arg("--probee").arg(probee).args(flags).run()
+        }
+    }
+}
+
+/// Both benchmarks select the same packages, so that they share a build.
+fn build() -> Result<PathBuf> {
+    announce!("Building the programs and the benchmarks");
+    let packages = ["-p", "profiler-agent", "-p", "profiler-server", "-p", "profiler-bench"];
+    cargo::command().args(["build", "--release"]).args(packages).run()?;
+    Ok(paths::target().join("release"))
 }

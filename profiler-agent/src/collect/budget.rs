@@ -24,6 +24,8 @@ struct Usage {
 
 pub struct Budget {
     per_second: f64,
+    /// The kernel multiplies every threshold by this, so the stacks that it takes count as many times.
+    pub thinning: u32,
     period: u64,
     last_tick: u64,
     stacks: u32,
@@ -32,7 +34,14 @@ pub struct Budget {
 
 impl Budget {
     pub fn new(per_second: f64, period: u64, now: u64) -> Self {
-        Self { per_second, period, last_tick: now, stacks: 0, usage: FxHashMap::default() }
+        Self {
+            per_second,
+            thinning: 1,
+            period,
+            last_tick: now,
+            stacks: 0,
+            usage: FxHashMap::default(),
+        }
     }
 
     pub fn per_second(&self) -> f64 {
@@ -74,7 +83,7 @@ impl Budget {
 
         let level = fair_level(
             self.usage.values().map(|usage| usage.demand).collect(),
-            AIM * self.per_second,
+            AIM * self.per_second / f64::from(self.thinning),
         );
         let highest = MAX_THRESHOLD as f64 / self.period as f64;
         let mut changes = Vec::new();

@@ -1,12 +1,15 @@
 //! Closes a window: reads every clock, finds stacks for the waits that are still open, and divides.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use profiler_common::clock::State;
 use profiler_common::control::Loss;
 use profiler_common::identity::Subject;
+use rustix::time::{ClockId, clock_gettime};
 
 use super::Collector;
+use super::governor::Ruling;
 use crate::kernel::records::Listed;
 use crate::metrics::Lost;
 use crate::window::ClosedWindow;
@@ -93,14 +96,18 @@ impl Collector {
         self.open_waits.credit(&listing, end.monotonic, &mut self.windows, &self.ledger);
 
         let task_of = |subject: &Subject| self.unwinder.runtimes.task_of(subject, &self.rules);
-        let entries =
+        let mut entries =
             self.windows.close(&mut self.divider, |process| self.processes.names(process), task_of);
+        if self.kernel.settings.on_cpu_only != 0 {
+            entries.retain(|entry| entry.state == State::Running);
+        }
         self.tidy(start.monotonic)?;
         self.metrics.report_window(listing.len());
         let captures = self.capturing.captures.mark(start.monotonic, end.monotonic);
         if captures.iter().any(|mark| mark.is_last) {
             self.capturing.hasten();
         }
+        self.govern(!captures.is_empty())?;
         Ok(ClosedWindow {
             captures,
             start_unix_nanos: self.schedule.stamp(start, end),
@@ -171,6 +178,29 @@ impl Collector {
             self.work()?;
         }
         Ok(progress)
+    }
+
+    /// Whoever starts a capture has asked for its cost.
+    fn govern(&mut self, has_capture: bool) -> Result<()> {
+        let own = Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap_or_default();
+        let Some(Ruling { thinning, used }) =
+            self.governor.judge(self.kernel.clock.now(), own, has_capture)
+        else {
+            return Ok(());
+        };
+        let percent = 100.0 * used / self.cpus as f64;
+        if thinning > self.budget.thinning {
+            tracing::warn!(
+                "the agent uses {percent:.2}% of the machine, above --cpu-budget, so it takes 1 sample in {thinning}; totals are unaffected"
+            );
+        } else {
+            tracing::info!(
+                "the agent uses {percent:.2}% of the machine, so it takes 1 sample in {thinning} again"
+            );
+        }
+        self.budget.thinning = thinning;
+        self.metrics.set_thinning(thinning);
+        self.kernel.steer(|control| control.thinning_shift = thinning.ilog2().into())
     }
 
     /// Drops what has not been needed since `start`, and reports the window's losses.

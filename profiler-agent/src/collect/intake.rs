@@ -36,7 +36,11 @@ impl Intake {
         self.metrics.count_stack(&stack.trace);
         if sample.kind == kind::ON_CPU {
             let cause = Cause { stack: Arc::clone(stack), reason: None, waker: None };
-            let weight = if sample.fine_period == 0 { self.period } else { sample.fine_period };
+            let weight = if sample.fine_period == 0 {
+                self.period << sample.thinning_shift
+            } else {
+                sample.fine_period
+            };
             return windows.add_sample(&sample.subject, sample.at, cause, weight);
         }
         let reason = (sample.wait.blocked_weight > 0).then(|| {

@@ -3,6 +3,7 @@
 mod budget;
 mod capturing;
 mod closing;
+mod governor;
 mod intake;
 mod memory;
 mod open_waits;
@@ -23,6 +24,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use self::budget::Budget;
 pub use self::capturing::CaptureOptions;
 use self::capturing::Capturing;
+use self::governor::Governor;
 use self::intake::Intake;
 use self::open_waits::OpenWaits;
 use self::scope::Membership;
@@ -40,6 +42,8 @@ use crate::window::{Boundary, Calendar, ClosedWindow, Divider, Ledger, Schedule,
 
 /// How long records may lie in the ring if none is urgent.
 const POLL: u64 = 100_000_000;
+/// The same while none of them needs anything that may be gone by then. A capture's order waits as long.
+const SLOW_POLL: u64 = 500_000_000;
 /// How long after its end a window is closed, so that the short waits that span the end are over.
 const GRACE: u64 = 50_000_000;
 /// The most records taken before the collector looks at the time.
@@ -53,6 +57,8 @@ pub struct CollectorOptions {
     pub window: Duration,
     /// Off-CPU stacks a second for each CPU.
     pub off_cpu_budget: u32,
+    /// A share of all CPUs.
+    pub cpu_budget: f64,
     pub max_tasks: usize,
     pub rules: Rules,
     pub debug_dirs: Vec<PathBuf>,
@@ -81,6 +87,7 @@ pub struct Collector {
     intake: Intake,
     open_waits: OpenWaits,
     budget: Budget,
+    governor: Governor,
     cpus: usize,
     capturing: Capturing,
     processes: Processes,
@@ -106,6 +113,7 @@ impl Collector {
         }
         tracing::debug!("resume hook: {resume_hook:?}");
         let features = [
+            ("off_cpu", !options.kernel.on_cpu_only),
             ("resume_hook", resume_hook != ResumeHook::None),
             ("kernel_unwinding", inspector.finds_mappings()),
             ("throttling", sees_throttling),
@@ -140,6 +148,7 @@ impl Collector {
                 settings.period,
                 start.monotonic,
             ),
+            governor: Governor::new(options.cpu_budget * cpus as f64, start.monotonic),
             cpus,
             capturing: Capturing::new(options.captures),
             processes: Processes::default(),
@@ -178,8 +187,13 @@ impl Collector {
 
     /// Sleeps until `deadline` at the latest, then handles what has come. Says whether `stop` is readable.
     fn wait(&mut self, deadline: u64, stop: Option<&OwnedFd>) -> Result<bool> {
-        let nanos =
-            deadline.saturating_sub(self.kernel.clock.now()).min(self.unwinder.patience(POLL));
+        let is_calm = stop.is_some()
+            && self.kernel.settings.on_cpu_only != 0
+            && self.unwinder.runtimes.is_empty()
+            && self.capturing.captures.is_empty()
+            && self.membership.is_settled();
+        let longest = self.unwinder.patience(if is_calm { SLOW_POLL } else { POLL });
+        let nanos = deadline.saturating_sub(self.kernel.clock.now()).min(longest);
         let sources = [self.kernel.wakeup(), self.unwinder.catalog.wakeup()]
             .into_iter()
             .chain(stop.map(AsFd::as_fd));
@@ -240,6 +254,7 @@ impl Collector {
                 self.metrics.ring_wait.observe(Duration::from_nanos(waited));
                 let fine = self.capturing.budget.as_mut().filter(|_| sample.fine_period != 0);
                 fine.unwrap_or(&mut self.budget).count(&sample);
+                self.governor.charge(sample.cost.into());
                 self.open_waits.note_sample(&sample);
                 self.unwinder.take_sample(sample, trace);
                 self.file_samples();

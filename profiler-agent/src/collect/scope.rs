@@ -121,6 +121,11 @@ impl Membership {
         self.has_changed = true;
     }
 
+    /// Whether only the kernel's urgent notice of a move can call for [`Membership::refresh`] soon.
+    pub fn is_settled(&self) -> bool {
+        !self.has_changed && self.pods.is_none()
+    }
+
     pub fn refresh(&mut self, kernel: &mut Kernel) -> Result<()> {
         let elapsed = self.read_at.elapsed();
         if elapsed >= PAUSE

@@ -11,10 +11,13 @@ use crate::fleet::Link;
 use crate::metrics::Metrics;
 use crate::pipeline::Pipeline;
 use crate::ship::Shipper;
-use crate::state_folder::{self, StateFolder};
+use crate::state_folder::StateFolder;
 
 /// How long the last batches are tried for. What is left stays in the spool for the next agent.
 const LAST_FLUSH: Duration = Duration::from_secs(10);
+
+/// The state folder is also checked before each window is written to it.
+const FOLDER_CHECK: Duration = Duration::from_secs(1);
 
 pub struct Duty {
     pub pipeline: Pipeline,
@@ -40,7 +43,7 @@ impl Duty {
                         None => break,
                     },
                     _ = signals.next() => pipeline.hurry(),
-                    () = tokio::time::sleep(state_folder::POLL) => {}
+                    () = tokio::time::sleep(FOLDER_CHECK) => {}
                 }
                 if ousted.is_none()
                     && let Err(reason) = folder.keep(&metrics)

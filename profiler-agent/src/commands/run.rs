@@ -21,7 +21,7 @@ use super::kubernetes::KubernetesFlags;
 use super::sampling::SamplingFlags;
 use super::signals::StopSignals;
 use super::status;
-use crate::collect::Scope;
+use crate::collect::{CollectorOptions, Scope};
 use crate::fleet::{self, Health, Link};
 use crate::kernel::requirements::Survey;
 use crate::kubernetes::{self, PodMetrics};
@@ -64,6 +64,9 @@ pub struct Run {
     /// The most that unsent batches may take up. The oldest go first.
     #[arg(long, env = "PROFILER_SPOOL_SIZE", default_value = "256MiB", value_name = "SIZE", value_parser = parse_size::<u64>)]
     spool_size: u64,
+    /// The share of the machine's CPU time above which the agent takes fewer samples. 100% turns that off.
+    #[arg(long, env = "PROFILER_CPU_BUDGET", default_value = "2%", value_name = "PERCENT", value_parser = parse_share)]
+    cpu_budget: f64,
     /// Where to serve /healthz, /readyz and /metrics.
     #[arg(long, env = "PROFILER_LISTEN", default_value = "127.0.0.1:7071", value_name = "ADDRESS", value_parser = parse_address)]
     listen: SocketAddr,
@@ -89,7 +92,10 @@ impl Run {
             "--label: at most {MAX_FIXED_LABELS} labels can be added"
         );
         let symbols = self.sampling.symbols(self.node.as_deref(), fixed)?;
-        let options = self.sampling.collector(scope, self.window)?;
+        let options = CollectorOptions {
+            cpu_budget: self.cpu_budget,
+            ..self.sampling.collector(scope, self.window)?
+        };
         let mut metrics = Metrics::new();
         let cluster = match self.kubernetes.policy(&symbols.labels, &options.rules)? {
             Some(policy) => {
@@ -184,6 +190,12 @@ fn parse_window(text: &str) -> Result<Duration, String> {
     let window = parse_duration(text).map_err(|error| error.to_string())?;
     let is_sensible = (Duration::from_millis(250)..=Duration::from_mins(5)).contains(&window);
     is_sensible.then_some(window).ok_or_else(|| "expected a duration from 250ms to 5m".to_owned())
+}
+
+fn parse_share(text: &str) -> Result<f64, &'static str> {
+    let percent = text.strip_suffix('%').and_then(|number| number.parse::<f64>().ok());
+    let share = percent.filter(|&it| it > 0.0 && it <= 100.0).map(|it| it / 100.0);
+    share.ok_or("expected a percentage above 0 and up to 100, such as 0.5%")
 }
 
 fn parse_address(text: &str) -> Result<SocketAddr, String> {

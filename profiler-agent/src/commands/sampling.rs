@@ -27,6 +27,9 @@ pub struct KernelFlags {
     /// When the stack of a wait is taken.
     #[arg(long, env = "PROFILER_OFF_CPU_STACKS", default_value = "auto", value_name = "WHEN")]
     off_cpu_stacks: OffCpuStacks,
+    /// Take no off-CPU time at all. Context switches then cost nothing more.
+    #[arg(long, env = "PROFILER_ON_CPU_ONLY", conflicts_with = "off_cpu_stacks")]
+    on_cpu_only: bool,
     /// The most user frames in a stack.
     #[arg(long, env = "PROFILER_MAX_FRAMES", default_value_t = 1024, value_name = "N", value_parser = parse_max_frames)]
     max_frames: u16,
@@ -78,6 +81,7 @@ impl KernelFlags {
             ring_bytes: self.ring_size,
             rule_bytes: self.rule_memory,
             off_cpu_stacks: self.off_cpu_stacks,
+            on_cpu_only: self.on_cpu_only,
             watch_cgroups,
             pods,
         }
@@ -93,6 +97,7 @@ impl SamplingFlags {
             pods: None,
             window,
             off_cpu_budget: self.off_cpu_budget,
+            cpu_budget: 1.0,
             max_tasks: self.max_tasks as usize,
             debug_dirs: self.debug_dir.clone(),
             captures: CaptureOptions::default(),

@@ -42,6 +42,9 @@ impl Health {
         });
         report.unsent_batches = self.shipper.unsent() as u64;
         report.problems.extend(self.shipper.trouble());
+        if let thinning @ 2.. = self.metrics.thinning() {
+            report.problems.push(format!("it takes 1 sample in {thinning} to stay within --cpu-budget, so shares are coarser; totals are unaffected"));
+        }
         for (index, loss) in losses.iter().enumerate().filter(|(_, loss)| loss.count > 0) {
             report.drops.insert(loss.reason.to_owned(), loss.count);
             if let new @ 1.. = loss.count - before.losses.get(index).map_or(0, |it| it.count) {

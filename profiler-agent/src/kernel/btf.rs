@@ -64,6 +64,7 @@ impl KernelTypes {
             task_real_parent: task("real_parent")?,
             task_start_boottime: task("start_boottime")?,
             task_self_exec_id: task("self_exec_id")?,
+            task_runtime: task("se.sum_exec_runtime")?,
             task_cfs_rq: task("se.cfs_rq").unwrap_or(ABSENT),
             task_in_execve: self.bit("task_struct", "in_execve")?,
             task_in_iowait: self.bit("task_struct", "in_iowait")?,

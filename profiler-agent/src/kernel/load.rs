@@ -62,6 +62,8 @@ pub struct KernelOptions {
     pub ring_bytes: u32,
     pub rule_bytes: u64,
     pub off_cpu_stacks: OffCpuStacks,
+    /// Leaves the scheduler without hooks.
+    pub on_cpu_only: bool,
     /// Whether the scope follows the members of cgroups.
     pub watch_cgroups: bool,
     /// One of [`pods`].
@@ -85,6 +87,9 @@ pub struct Loaded {
 
 pub fn load(survey: Survey, options: &KernelOptions) -> Result<Loaded> {
     let types = survey.require()?;
+    if options.on_cpu_only {
+        return load_with(&types, options, ResumeHook::None).map_err(explain);
+    }
     let hook = match options.off_cpu_stacks {
         OffCpuStacks::SwitchOut => ResumeHook::None,
         OffCpuStacks::Auto | OffCpuStacks::Resume => find_resume_hook(&types),
@@ -140,6 +145,7 @@ fn load_with(
         address_mask: address_mask(),
         page_shift: rustix::param::page_size().ilog2().into(),
         stacks_at_switch_out: (resume_hook == ResumeHook::None).into(),
+        on_cpu_only: options.on_cpu_only.into(),
         watch_cgroups: options.watch_cgroups.into(),
         pods: options.pods,
         cgroups: match options.pods {
@@ -203,8 +209,15 @@ fn load_with(
 }
 
 fn tracepoints(options: &KernelOptions) -> impl Iterator<Item = &'static str> {
-    ["sched_switch", "sched_waking", "task_newtask", "sched_process_exec", "task_rename"]
-        .into_iter()
+    let scheduler: &[_] = if options.on_cpu_only {
+        &["sched_process_free"]
+    } else {
+        &["sched_switch", "sched_waking"]
+    };
+    scheduler
+        .iter()
+        .copied()
+        .chain(["task_newtask", "sched_process_exec", "task_rename"])
         .chain(options.sees_moves().then_some("cgroup_attach_task"))
 }
 

@@ -138,6 +138,7 @@ pub struct Metrics {
     fallbacks: [Counter; 2],
     windows: Counter,
     threads: Gauge,
+    thinning: Gauge,
     files: Gauge,
     rule_bytes: Gauge,
     spool_bytes: Gauge,
@@ -173,7 +174,14 @@ impl Metrics {
         let queues = Queues::register(into);
         let [collector, rule_builders, namer] =
             Workers::register(into, [("collector", 1), ("rules", 2), ("namer", 1)]);
+        let thinning: Gauge = single(
+            into,
+            "thinning",
+            "One sample in so many is taken, to stay within the CPU budget",
+        );
+        thinning.set(1);
         Self {
+            thinning,
             samples: labelled(
                 into,
                 "samples",
@@ -306,6 +314,14 @@ impl Metrics {
         self.ring_bytes.attach(move || positions.unread_bytes());
         set(&self.ring_capacity, capacity);
         Ok(())
+    }
+
+    pub fn set_thinning(&self, thinning: u32) {
+        self.thinning.set(thinning.into());
+    }
+
+    pub fn thinning(&self) -> i64 {
+        self.thinning.get()
     }
 
     pub fn count_window(&self) {

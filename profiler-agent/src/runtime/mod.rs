@@ -264,6 +264,10 @@ impl Runtimes {
         self.each(|runtime, context| runtime.refresh(context.now));
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.processes.is_empty()
+    }
+
     pub fn is_reading(&self) -> bool {
         self.processes.keys().filter_map(|&id| self.get(id)).any(Runtime::is_reading)
     }

@@ -29,6 +29,9 @@ public final class FlinkJob {
                 case "ambiguous":
                     ambiguous(environment);
                     break;
+                case "flat-out":
+                    FlatOut.add(environment);
+                    break;
                 case "markup":
                     Work.start("<img src=x onerror=alert(1)>", FlinkJob::potter);
                     break;

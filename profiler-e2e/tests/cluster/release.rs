@@ -17,7 +17,7 @@ const WORKLOADS: [&str; 3] = [
 fn for_emulation() -> Value {
     let opt_out = json!({"cluster-profiler/profile": "false"});
     json!({
-        "profiling": {"frequency": 19},
+        "profiling": {"frequency": 19, "cpuBudget": "100%"},
         "agent": {"podAnnotations": opt_out, "extraArgs": ["--off-cpu-budget=15"]},
         "server": {
             "podAnnotations": opt_out,

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::{Path, PathBuf};
 
-use profiler_e2e::java::{Flink, Jvm};
-use profiler_e2e::{Agent, Collector, Outcome, Profile, Scratch, Stack, Window, assert_near};
+use profiler_e2e::java::{AsyncProfiler, Flink, Jvm};
+use profiler_e2e::{Agent, Collector, Profile, Scratch, Stack, Window, assert_near};
 
 use crate::flink::job::{HOT, Job};
 
@@ -59,13 +58,13 @@ fn profiles(jvm: Jvm) -> [Profile; 2] {
     let job = Job::start(&scratch, jvm, Flink::V2_3, "hot");
     let collector = Collector::start();
     let agent = Agent::start(&scratch, collector.url(), &[&job.process], "--frequency 997");
-    let library = extract_library(&scratch);
+    let inside = AsyncProfiler::of(&scratch, job.process.pid());
     let file = scratch.path("async-profiler.folded");
 
-    tell(&job, &library, "start,event=cpu,interval=1ms,threads");
+    inside.tell("start,event=cpu,interval=1ms,threads");
     let earlier = collector.windows().len();
     job.await_work(SECONDS);
-    tell(&job, &library, &format!("stop,collapsed,threads,dot,file={}", file.display()));
+    inside.tell(&format!("stop,collapsed,threads,dot,file={}", file.display()));
     agent.stop();
 
     let ours = Window::merge(&collector.windows()[earlier..]).with("state", "running");
@@ -76,22 +75,6 @@ fn profiles(jvm: Jvm) -> [Profile; 2] {
     let theirs = theirs.filter(|stack| stack.frames[0].starts_with(&format!("[{HOT}")));
     assert!(theirs.seconds() * 1e9 >= 5000.0, "async-profiler has too few samples:\n{theirs}");
     [ours, theirs]
-}
-
-fn extract_library(scratch: &Scratch) -> PathBuf {
-    let platform = if cfg!(target_arch = "aarch64") { "linux-arm64" } else { "linux-x64" };
-    let library = format!("{platform}/libasyncProfiler.so");
-    let mut extract = Jvm::jdk(17).tool("jar");
-    extract.arg("xf").arg(Flink::V2_3.folder().join("jars/flink-dist-2.3.0.jar")).arg(&library);
-    Outcome::of(extract.current_dir(scratch.root())).assert_success();
-    scratch.path(library)
-}
-
-fn tell(job: &Job, library: &Path, request: &str) {
-    let mut jcmd = Jvm::jdk(17).tool("jcmd");
-    jcmd.args([&job.process.pid().to_string(), "JVMTI.agent_load"]).arg(library);
-    let said = Outcome::of(jcmd.arg(format!("\"{request}\""))).succeeded().stdout;
-    assert!(said.contains("return code: 0"), "{request}: {said}");
 }
 
 /// Each method's share of the stacks that have it among their `innermost` Java frames.

@@ -1,6 +1,7 @@
 //! From the kernel through the agent, the server and Postgres to the HTTP API.
 
 mod access;
+mod cost;
 mod delivery;
 mod labels;
 mod shares;

@@ -72,6 +72,11 @@ pub fn lacks_fine_timer() -> bool {
 }
 
 #[inline(always)]
+pub fn thinning_shift() -> u32 {
+    control().map_or(0, |control| control.thinning_shift as u32 % 8)
+}
+
+#[inline(always)]
 pub fn wanted(pid: u32) -> u32 {
     // SAFETY: the value is copied at once, and the agent does not change the map during a pass.
     unsafe { WANTED.get(pid) }.copied().unwrap_or(0)

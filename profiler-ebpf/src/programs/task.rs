@@ -167,6 +167,12 @@ pub fn is_throttled(queue: u64) -> bool {
     queue != 0 && field::<u32>(queue, offset!(cfs_rq_throttle_count)) != 0
 }
 
+/// The CPU time that the scheduler has counted. That of a running task lags by up to a tick.
+#[inline(always)]
+pub fn runtime_of(task: u64) -> u64 {
+    field(task, offset!(task_runtime))
+}
+
 /// The task's id in the agent's PID namespace, or zero if it has none there.
 #[inline(always)]
 pub fn tid_of(task: u64, control: &Control) -> u32 {

@@ -13,8 +13,9 @@ use profiler_common::identity::{Origin, ProcessId, Subject, ThreadId};
 use profiler_common::place::Place;
 use profiler_common::record::{Reading, kind};
 
+use super::kernel::setting;
 use super::pods::{self, Occasion};
-use super::task::{Task, tid_of};
+use super::task::{Task, runtime_of, tid_of};
 use super::wait::Waiting;
 use super::{kernel, maps, ring};
 
@@ -28,6 +29,9 @@ pub struct Thread {
     pub waiting: Waiting,
     pub subject: Subject,
     pub origin: Origin,
+    /// The task's address, and its CPU time when it came into scope.
+    task: u64,
+    runtime_before: u64,
 }
 
 /// What [`Thread::follow`] found.
@@ -140,6 +144,7 @@ impl Thread {
         let (now, tid) = (kernel::now(), tid_of(task.address(), control));
         thread.clock = Clock { since: now, state: state as u64, ..Clock::zeroed() };
         thread.waiting.reset();
+        (thread.task, thread.runtime_before) = (task.address(), runtime_of(task.address()));
         thread.subject.thread = ThreadId { born: now, first_tid: tid.into() };
         (thread.subject.tid, thread.subject.own_tid) = (tid, task.own_tid());
         thread.subject.place = place;
@@ -159,6 +164,14 @@ impl Thread {
         into.clock = self.clock;
         // After the clock, so that it is never earlier than the last switch.
         into.at = kernel::now();
+        if setting!(on_cpu_only) != 0 {
+            let elapsed = into.at.wrapping_sub(self.subject.thread.born);
+            let ran = runtime_of(self.task).wrapping_sub(self.runtime_before).min(elapsed);
+            let clock = &mut into.clock;
+            (clock.since, clock.state) = (into.at, State::Running as u64);
+            (clock.totals[State::Running as usize], clock.totals[State::Sleeping as usize]) =
+                (ran, elapsed - ran);
+        }
     }
 
     /// Tells the agent the time so far, under the names that the thread has now.

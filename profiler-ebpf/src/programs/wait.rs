@@ -4,7 +4,7 @@ use profiler_common::clock::{Clock, State};
 use profiler_common::control::Focus;
 use profiler_common::identity::{ProcessId, Subject};
 use profiler_common::record::Wait;
-use profiler_common::sampler::Sampler;
+use profiler_common::sampler::{MAX_THRESHOLD, Sampler};
 
 use super::kernel::{field, offset, random, setting};
 use super::maps;
@@ -74,7 +74,13 @@ impl Waiting {
 
     #[inline(always)]
     fn threshold(process: &ProcessId, period: u64) -> u64 {
-        maps::threshold(process, period != setting!(period)).max(period)
+        let is_focused = period != setting!(period);
+        let threshold = maps::threshold(process, is_focused).max(period);
+        if is_focused {
+            threshold
+        } else {
+            (threshold << maps::thinning_shift()).min(MAX_THRESHOLD)
+        }
     }
 
     /// Notes that the thread now waits for a CPU.

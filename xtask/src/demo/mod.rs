@@ -94,6 +94,8 @@ impl<'a> Demo<'a> {
         agent.args(["-c", include_str!("agent.sh"), "sh"]).arg(build.program("profiler-agent")?);
         agent.args(["run", "--server", &url, "--pid", &pid.to_string()]);
         agent.args(["--window", "2s", "--frequency", "99", "--listen", "127.0.0.1:0"]);
+        // A debug build would exceed the default.
+        agent.args(["--cpu-budget", "100%"]);
         self.start("agent", &mut agent)?;
 
         let start = Instant::now();

@@ -4,8 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::command::{Run, announce};
-use crate::{cargo, paths};
+use crate::paths;
 
 /// The last release that borrows rustc's own LLVM. Later ones need LLVM installed on the system.
 pub const VERSION: &str = "0.10.4";
@@ -16,15 +15,7 @@ pub fn path() -> Result<PathBuf> {
 }
 
 pub fn ensure() -> Result<()> {
-    if path()?.exists() {
-        return Ok(());
-    }
-    let prefix = prefix()?;
-    announce!("Installing bpf-linker {VERSION} in {}, which takes a few minutes", prefix.display());
-    cargo::command()
-        .args(["install", "bpf-linker", "--locked", "--version", VERSION, "--root"])
-        .arg(prefix)
-        .run()
+    super::cargo_install("bpf-linker", VERSION, "bpf-linker").map(drop)
 }
 
 fn prefix() -> Result<PathBuf> {

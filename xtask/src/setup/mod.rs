@@ -6,13 +6,15 @@ mod node;
 pub mod packages;
 mod toolchain;
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 
 pub use self::node::Node;
 use self::packages::Package;
 pub use self::toolchain::ensure_lint_tools;
-use crate::command::announce;
-use crate::page;
+use crate::command::{Run, announce};
+use crate::{cargo, page, paths};
 
 /// Installs what any build of the workspace needs, and `extra`.
 pub fn ensure(extra: &[Package]) -> Result<()> {
@@ -24,4 +26,18 @@ pub fn ensure(extra: &[Package]) -> Result<()> {
     }
     toolchain::ensure_rust_src()?;
     linker::ensure()
+}
+
+/// Builds a crate's program into `NAME-VERSION` in the cache, unless it is there, and gives its path.
+pub fn cargo_install(name: &str, version: &str, program: &str) -> Result<PathBuf> {
+    let prefix = paths::cache()?.join(format!("{name}-{version}"));
+    let path = prefix.join("bin").join(program);
+    if !path.exists() {
+        announce!("Installing {name} {version} in {}, which takes a few minutes", prefix.display());
+        cargo::command()
+            .args(["install", name, "--locked", "--version", version, "--root"])
+            .arg(prefix)
+            .run()?;
+    }
+    Ok(path)
 }

@@ -76,6 +76,10 @@ spec:
               value: {{ int $profiling.frequency | quote }}
             - name: PROFILER_WINDOW
               value: {{ quote $profiling.window }}
+            {{- with $profiling.cpuBudget }}
+            - name: PROFILER_CPU_BUDGET
+              value: {{ quote . }}
+            {{- end }}
             {{- with $profiling.namespaces }}
             - name: PROFILER_NAMESPACE
               value: {{ join "," . | quote }}

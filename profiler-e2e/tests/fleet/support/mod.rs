@@ -3,7 +3,6 @@
 #![expect(clippy::unwrap_used, reason = "a harness reports any failure by failing the test")]
 
 pub mod kernel;
-mod postgres;
 mod tap;
 pub mod totals;
 
@@ -14,8 +13,8 @@ use profiler_e2e::programs::workload;
 use profiler_e2e::{Agent, Process, Scratch, Server, Window, unix_now, wait_for, wait_until};
 use serde_json::Value;
 
-pub use self::postgres::Postgres;
 pub use self::tap::{Fault, Tap};
+pub use profiler_e2e::Postgres;
 
 pub const SECOND: i64 = 1_000_000_000;
 

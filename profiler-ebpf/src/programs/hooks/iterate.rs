@@ -10,7 +10,7 @@ use profiler_common::clock::State;
 use profiler_common::control::{Control, wanted};
 use profiler_common::record::{MAX_KERNEL_FRAMES, kind};
 
-use crate::programs::kernel::{Flow, field, offset, repeat};
+use crate::programs::kernel::{Flow, field, offset, repeat, setting};
 use crate::programs::pods::{self, Occasion};
 use crate::programs::stack::{Scratch, User};
 use crate::programs::task::{Task, is_throttled, parent_of, pid_of};
@@ -119,6 +119,10 @@ fn list(context: &Context) -> Option<()> {
         thread.waiting.focus = maps::focus(&thread.subject.thread);
     }
     thread.read(kind::LISTED, reading);
+    // Without the scheduler's hooks, waits matter only while the agent gets ready: they show which rules to load.
+    if setting!(on_cpu_only) != 0 && control.sampling == 0 {
+        reading.clock.state = task.observed_state() as u64;
+    }
     if reading.clock.state() == State::Running || reading.clock.since < control.detail_from {
         context.write(reading, size_of_val(reading));
         return None;

@@ -103,6 +103,12 @@ pub fn sched_process_exec(_: BtfTracePointContext) -> Option<()> {
     None
 }
 
+/// It stands in for the last switch when that has no hook. Only now is all of the thread's CPU time counted.
+#[btf_tracepoint(function = "sched_process_free")]
+pub fn sched_process_free(context: BtfTracePointContext) -> Option<()> {
+    Thread::of(task_argument(&context, 0)).map(Thread::dismiss)
+}
+
 #[btf_tracepoint(function = "task_rename")]
 pub fn task_rename(context: BtfTracePointContext) -> Option<()> {
     let task = task_argument(&context, 0);

@@ -31,7 +31,8 @@ fn is_due(waiting: &mut Waiting, tick: u64) -> bool {
     let (fine, is_regular) = (waiting.fine_period(kernel::now()), tick == setting!(period));
     let fine = if fine != 0 && maps::lacks_fine_timer() { 0 } else { fine };
     if fine == 0 || is_regular {
-        return fine == 0 && is_regular;
+        let passed_over = (1 << maps::thinning_shift()) - 1;
+        return fine == 0 && is_regular && kernel::random() & passed_over == 0;
     }
     let ticked = waiting.ticked.wrapping_add(tick);
     waiting.ticked = ticked % fine;

@@ -69,7 +69,7 @@ impl Scratch {
         let sample = &mut self.record.sample;
         sample.kind = kind;
         sample.subject = thread.subject;
-        sample.at = kernel::now();
+        (sample.at, sample.thinning_shift) = (kernel::now(), maps::thinning_shift());
         let Focus { period, max_frames, until } = thread.waiting.focus;
         (sample.fine_period, sample.max_frames) = if sample.at < until {
             let is_regular = kind == kind::ON_CPU && maps::lacks_fine_timer();
@@ -85,7 +85,8 @@ impl Scratch {
 
     #[inline(always)]
     pub fn send(&mut self) {
-        let sample = &self.record.sample;
+        let sample = &mut self.record.sample;
+        sample.cost = kernel::now().wrapping_sub(sample.at) as u32;
         let words = sample.kernel_frames as usize + 2 * sample.user_frames as usize;
         ring::send_sample(&mut self.record, size_of::<Sample>() + 8 * words);
     }

@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use profiler_bench::timing::{timed, wait_until};
 use profiler_model::batch;
 use rustix::{
     fs::{Advice, fadvise},
@@ -16,10 +17,7 @@ use rustix::{
 use tempfile::TempDir;
 use ureq::Agent;
 
-use crate::{
-    database::Session,
-    timing::{timed, wait_until},
-};
+use crate::database::Session;
 
 /// What an operator would give a database of this size. The rest are Postgres's defaults, and commits are synced.
 const SETTINGS: [&str; 3] =

@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::Result;
 
-use crate::{database::Session, fleet::Window, server::Server};
+use crate::{database::Session, fleet::Window, process::Server};
 
 pub struct Baseline {
     url: String,

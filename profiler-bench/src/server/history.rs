@@ -8,14 +8,17 @@ use std::{
 
 use anyhow::{Result, ensure};
 use fastrand::Rng;
+use profiler_bench::{
+    report::Report,
+    timing::{in_parallel, percentile, timed, unix_seconds},
+};
 use rustc_hash::FxHashSet;
 
 use crate::{
     baseline::Baseline,
     fleet::{Fleet, OPERATORS, WINDOW_SECONDS, service_name},
-    report::{Report, Row},
-    server::Server,
-    timing::{in_parallel, percentile, timed, unix_seconds},
+    process::Server,
+    targets,
 };
 
 const SENDERS: usize = 4;
@@ -68,7 +71,7 @@ pub fn measure(
     history.load(0..windows - tenth)?;
     let after = percentile(&history.time_operators(narrow)?, 50);
     report.row(
-        Row::TenTimes,
+        targets::TEN_TIMES,
         format!(
             "{:.2} times: {:.0} ms, then {:.0} ms, for {} minutes of an operator",
             after / before,
@@ -81,7 +84,11 @@ pub fn measure(
 
     let times = history.time_operators(hour)?;
     let [median, p95] = [50, 95].map(|percent| percentile(&times, percent) * 1e3);
-    report.row(Row::Operator, format!("{p95:.0} ms at p95; median {median:.0} ms"), p95 <= 100.0);
+    report.row(
+        targets::OPERATOR,
+        format!("{p95:.0} ms at p95; median {median:.0} ms"),
+        p95 <= 100.0,
+    );
     history.report_service(hours, report)?;
     history.report_disk(hours, report)
 }
@@ -169,7 +176,7 @@ impl History<'_> {
         }
         let median = percentile(&times, 50);
         report.row(
-            Row::Service,
+            targets::SERVICE,
             format!(
                 "{hours} hours: {:.0} ms, and {:.0} ms the first time; baseline {baseline:.1} s, which is {:.0} times",
                 median * 1e3,
@@ -193,7 +200,7 @@ impl History<'_> {
         let ours = windows + minutes + hourly + dictionary + rest;
         let baseline = self.baseline.bytes()? as f64 / self.sent.entries as f64 + dictionary;
         report.row(
-            Row::Disk,
+            targets::DISK,
             format!(
                 "{ours:.1} bytes an entry; baseline {baseline:.0}, which is {:.1} times",
                 baseline / ours

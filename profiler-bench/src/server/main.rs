@@ -5,16 +5,14 @@ mod database;
 mod fleet;
 mod history;
 mod ingest;
-mod report;
-mod server;
-mod timing;
+mod process;
+mod targets;
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Parser, ValueEnum, value_parser};
-
-use crate::report::Report;
+use profiler_bench::report::Report;
 
 /// Measures ingest, disk use and queries, beside a baseline that has a row for each sample.
 #[derive(Parser)]

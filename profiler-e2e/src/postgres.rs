@@ -6,9 +6,10 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use profiler_e2e::programs::postgres_search_path;
-use profiler_e2e::{Outcome, Process, Scratch, wait_until};
 use rustix::process::{Pid, Signal, kill_process};
+
+use crate::programs::postgres_search_path;
+use crate::{Outcome, Process, Scratch, wait_until};
 
 const NOBODY: u32 = 65534;
 
@@ -19,20 +20,23 @@ pub struct Postgres {
 }
 
 impl Postgres {
+    /// Makes a cluster with the user `test`, and starts it.
     pub fn create(scratch: &Scratch) -> Self {
         let folder = scratch.path("postgres");
-        DirBuilder::new().mode(0o700).create(&folder).unwrap();
-        chown(&folder, Some(NOBODY), Some(NOBODY)).unwrap();
+        DirBuilder::new().mode(0o700).create(&folder).expect("a new folder");
+        chown(&folder, Some(NOBODY), Some(NOBODY)).expect("root may give it away");
         let flags =
             ["--username=test", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync"];
         Outcome::of(program("initdb", &folder).args(flags)).assert_success();
         Self { postmaster: start(&folder, &[]), folder }
     }
 
+    /// Of the database `postgres`.
     pub fn url(&self) -> String {
         self.url_of("postgres")
     }
 
+    /// Of another database.
     pub fn url_of(&self, database: &str) -> String {
         format!("postgres://test@localhost/{database}?host={}", self.folder.display())
     }
@@ -42,22 +46,28 @@ impl Postgres {
         self.postmaster.freeze();
         let children =
             fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.postmaster.pid()));
-        let children: Vec<i32> =
-            children.unwrap().split_whitespace().map(|pid| pid.parse().unwrap()).collect();
+        let children: Vec<i32> = children
+            .expect("it runs")
+            .split_whitespace()
+            .map(|pid| pid.parse().expect("a PID"))
+            .collect();
         for &child in &children {
             // Its parent is stopped, so its id cannot have passed to another process.
-            kill_process(Pid::from_raw(child).unwrap(), Signal::KILL).unwrap();
+            kill_process(Pid::from_raw(child).expect("a PID"), Signal::KILL)
+                .expect("root may signal it");
         }
         let has_ended = |pid| fs::read_link(format!("/proc/{pid}/cwd")).is_err();
         wait_until("the backends to end", || children.iter().all(has_ended));
         self.postmaster.kill();
     }
 
+    /// Starts it again after [`Self::kill`].
     pub fn restart(&mut self, variables: &[(&str, PathBuf)]) {
         self.postmaster = start(&self.folder, variables);
         assert!(self.postmaster.log().contains("automatic recovery in progress"));
     }
 
+    /// Runs `sql`, and gives its answer as text.
     pub fn ask(&self, sql: &str) -> String {
         Outcome::of(self.psql().args(["--command", sql])).succeeded().stdout.trim().to_owned()
     }
@@ -80,8 +90,13 @@ impl Postgres {
         session
     }
 
+    /// One of its programs, set up to connect to it.
+    pub fn tool(&self, name: &str) -> Command {
+        program(name, &self.folder)
+    }
+
     fn psql(&self) -> Command {
-        let mut psql = program("psql", &self.folder);
+        let mut psql = self.tool("psql");
         psql.args(["--no-psqlrc", "--tuples-only", "--set=ON_ERROR_STOP=1", "postgres", "test"]);
         psql
     }

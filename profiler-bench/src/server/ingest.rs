@@ -9,14 +9,17 @@ use std::{
 };
 
 use anyhow::Result;
+use profiler_bench::{
+    report::Report,
+    timing::{in_parallel, percentile, timed, unix_seconds, wait_until},
+};
 use rustc_hash::FxHashSet;
 
 use crate::{
     baseline::Baseline,
     fleet::{Fleet, WINDOW_SECONDS, service_name},
-    report::{Report, Row},
-    server::Server,
-    timing::{in_parallel, percentile, timed, unix_seconds, wait_until},
+    process::Server,
+    targets,
 };
 
 /// The first window fills the dictionary. The next 30 are one slot of the rollups, and are sent as fast as they are
@@ -26,6 +29,8 @@ const UNPACED: Range<u64> = 1..31;
 const PACED: Range<u64> = 31..37;
 const BASELINE_WINDOWS: u64 = 3;
 const TARGET_RATE: u32 = 100;
+/// The default.
+const DELAY: &str = "30s";
 const SENDERS: usize = 16;
 const MILLION: usize = 1_000_000;
 
@@ -43,7 +48,7 @@ pub fn measure(program: &Path, folder: &Path, fleet: &Fleet, report: &mut Report
     let origin = (unix_seconds() / 3600 - 2) * 3600 + 300 - WINDOW_SECONDS;
     eprintln!("Making {} windows of {} nodes", PACED.end, fleet.nodes);
     let Prepared { batches, rows, services } = prepare(fleet, origin)?;
-    let mut server = Server::start(program, folder, &[])?;
+    let mut server = Server::start(program, folder, &["--rollup-delay", DELAY])?;
 
     let send = |windows: Range<u64>, pause: Duration| {
         let (started, first) = (Instant::now(), windows.start * fleet.nodes);
@@ -58,39 +63,47 @@ pub fn measure(program: &Path, folder: &Path, fleet: &Fleet, report: &mut Report
     };
     let (first_rate, _) = send(FIRST, Duration::ZERO)?;
     server.await_rollups(unix_seconds())?;
-    let rollup_seconds = || server.metric("rollup_seconds_sum");
-    let before = rollup_seconds()?;
+    let rolled_up = || server.metric("rolled_up_chunks_total");
+    let (before, busy_before) = (rolled_up()?, busy_seconds()?);
     let (unpaced_rate, _) = send(UNPACED, Duration::ZERO)?;
-    wait_until("the rollups begin", || Ok(rollup_seconds()? > before))?;
-    let at_the_start = rollup_seconds()?;
-    let (paced_rate, waits) = send(PACED, Duration::from_secs(1) / TARGET_RATE)?;
-    let beside = rollup_seconds()? - at_the_start;
+    // Only the lots of pods that have ended are due sooner.
+    let pending = format!(
+        "SELECT count(*) FROM rollup_work WHERE stage = 0 AND queued > now() - interval '{DELAY}'"
+    );
+    let mut session = server.session()?;
+    wait_until("the rollups are due", || Ok(session.number(&pending)? == 0))?;
+    let at_the_start = rolled_up()?;
+    let ((paced_rate, waits), seconds) =
+        timed(|| send(PACED, Duration::from_secs(1) / TARGET_RATE))?;
+    let beside = rolled_up()? - at_the_start;
     server.await_rollups(unix_seconds())?;
 
-    let rollups = (rollup_seconds()? - before) / ((PACED.end - UNPACED.start) * fleet.nodes) as f64;
-    let (highest, megabytes) = (1.0 / (1.0 / unpaced_rate + rollups), server.peak_megabytes()?);
+    let count = ((PACED.end - UNPACED.start) * fleet.nodes) as f64;
+    let rollup_rate = beside / (rolled_up()? - before) * count / seconds;
+    let cpu = (busy_seconds()? - busy_before) / count;
+    let (highest, megabytes) =
+        (thread::available_parallelism()?.get() as f64 / cpu, server.peak_megabytes()?);
     let baseline_rate = baseline_rate(&server, &rows)?;
     report.row(
-        Row::Ingest,
+        targets::INGEST,
         format!(
-            "{paced_rate:.0}/s beside rollups, p99 {:.2} s, {megabytes:.0} MB. Highest {unpaced_rate:.0}/s, or \
-             {highest:.0}/s with the rollups' time added; baseline {baseline_rate:.0}/s",
+            "{paced_rate:.0}/s while {rollup_rate:.0}/s were rolled up, p99 {:.2} s, {megabytes:.0} MB. Highest \
+             {unpaced_rate:.0}/s, or {highest:.0}/s with the rollups' CPU time; baseline {baseline_rate:.0}/s",
             percentile(&waits, 99)
         ),
         highest >= TARGET_RATE.into() && paced_rate >= 0.99 * f64::from(TARGET_RATE) && megabytes < 1000.0,
     );
-    let mut session = server.session()?;
     report.note(format!(
         "Ingest: {} windows of {} nodes and {} services, {:.0} kB a batch, with {} series and {} distinct stacks. The \
-         first window, which creates the series, went in at {first_rate:.0}/s. Rollups took {:.1} ms a batch, and ran \
-         for {beside:.0} s of the paced part. The database ended at {:.1} GB",
+         first window, which creates the series, went in at {first_rate:.0}/s. A batch took {:.1} ms of CPU time, with its \
+         rollups. The database ended at {:.1} GB",
         PACED.end,
         fleet.nodes,
         fleet.services,
         batches.iter().map(Vec::len).sum::<usize>() as f64 / batches.len() as f64 / 1e3,
         session.number("SELECT count(*) FROM series WHERE NOT is_service")?,
         services.iter().map(|(stacks, _)| stacks.len()).sum::<usize>(),
-        rollups * 1e3,
+        cpu * 1e3,
         session.number("pg_database_size('postgres')")? as f64 / 1e9,
     ));
     drop((batches, session));
@@ -114,6 +127,16 @@ pub fn measure(program: &Path, folder: &Path, fleet: &Fleet, report: &mut Report
         of_slots?
     ));
     Ok(())
+}
+
+/// Of the whole machine, so with the senders' own.
+fn busy_seconds() -> Result<f64> {
+    let stat = std::fs::read_to_string("/proc/stat")?;
+    let ticks: Vec<f64> =
+        stat.split_whitespace().skip(1).take(7).map(str::parse).collect::<Result<_, _>>()?;
+    let [idle, waiting_for_io] = [ticks[3], ticks[4]];
+    Ok((ticks.iter().sum::<f64>() - idle - waiting_for_io)
+        / rustix::param::clock_ticks_per_second() as f64)
 }
 
 fn prepare(fleet: &Fleet, origin: u64) -> Result<Prepared> {
@@ -168,7 +191,7 @@ fn query_a_million(
         (0..5).map(|_| server.time_graph(&selector, range, total)).collect::<Result<_>>()?;
     let warm = percentile(&warm, 50);
     report.row(
-        Row::MillionStacks,
+        targets::MILLION_STACKS,
         format!("{} stacks: {warm:.2} s warm, {cold:.1} s cold", stacks.len()),
         stacks.len() >= MILLION && warm <= 1.0 && cold <= 5.0,
     );

@@ -1,0 +1,37 @@
+package workload;
+
+import java.util.concurrent.atomic.LongAdder;
+import org.apache.flink.api.common.typeinfo.Types;
+import org.apache.flink.api.java.tuple.Tuple2;
+import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
+
+/**
+ * Sums by key as fast as two CPUs allow, with Flink's own serializers, shuffle and state. It prints
+ * "progress RECORDS NANOSECONDS" five times a second.
+ */
+final class FlatOut {
+    private static final LongAdder RECORDS = new LongAdder();
+
+    private FlatOut() {}
+
+    static void add(StreamExecutionEnvironment environment) {
+        FlinkJob.discard(
+                FlinkJob.source(environment, "Visits")
+                        .map(visit -> Tuple2.of("page-" + visit % 1000, visit))
+                        .returns(Types.<Tuple2<String, Long>>TUPLE(Types.STRING, Types.LONG)).name("Parse visits")
+                        .keyBy(visit -> visit.f0)
+                        .reduce(FlatOut::sum).name("Sum by page"),
+                "Totals");
+        Work.start("progress", () -> {
+            while (true) {
+                System.out.println("progress " + RECORDS.sum() + " " + System.nanoTime());
+                Thread.sleep(200);
+            }
+        });
+    }
+
+    private static Tuple2<String, Long> sum(Tuple2<String, Long> sum, Tuple2<String, Long> visit) {
+        RECORDS.increment();
+        return Tuple2.of(sum.f0, sum.f1 + visit.f1);
+    }
+}
