@@ -61,3 +61,32 @@ impl Memory for ProcessMemory {
         self.integer(address, 0, 8).ok_or(End::Unreadable)
     }
 }
+
+/// For many reads that lie close together, as each costs a system call. It keeps what it has read, so it is made
+/// anew for each look.
+pub struct Nearby {
+    memory: ProcessMemory,
+    blocks: Vec<(u64, Vec<u8>)>,
+}
+
+impl Nearby {
+    const BLOCK: u64 = 512;
+
+    pub fn new(memory: ProcessMemory) -> Self {
+        Self { memory, blocks: Vec::new() }
+    }
+}
+
+impl Memory for Nearby {
+    #[allow(clippy::cast_possible_truncation, reason = "a block is small")]
+    fn word(&mut self, address: u64) -> Result<u64, End> {
+        let (start, within) = (address & !(Self::BLOCK - 1), (address % Self::BLOCK) as usize);
+        let index =
+            self.blocks.iter().position(|(known, _)| *known == start).unwrap_or_else(|| {
+                self.blocks.push((start, self.memory.prefix(start, Self::BLOCK as usize)));
+                self.blocks.len() - 1
+            });
+        let word = self.blocks[index].1.get(within..).and_then(<[u8]>::first_chunk);
+        word.map_or_else(|| self.memory.word(address), |word| Ok(u64::from_ne_bytes(*word)))
+    }
+}

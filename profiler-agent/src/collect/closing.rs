@@ -1,11 +1,13 @@
 //! Closes a window: reads every clock, finds stacks for the waits that are still open, and divides.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use profiler_common::clock::State;
 use profiler_common::control::Loss;
 use profiler_common::identity::Subject;
+use rustc_hash::FxHashMap;
 use rustix::time::{ClockId, clock_gettime};
 
 use super::Collector;
@@ -95,7 +97,15 @@ impl Collector {
         self.file_samples();
         self.open_waits.credit(&listing, end.monotonic, &mut self.windows, &self.ledger);
 
-        let task_of = |subject: &Subject| self.unwinder.runtimes.task_of(subject, &self.rules);
+        // Without a runtime a task follows from the kernel's name, which thousands of threads may share.
+        let mut by_name = FxHashMap::default();
+        let task_of = |subject: &Subject| {
+            let find = || Arc::new(self.unwinder.runtimes.task_of(subject, &self.rules));
+            if self.unwinder.runtimes.knows(subject.process) {
+                return find();
+            }
+            Arc::clone(by_name.entry(subject.comm).or_insert_with(find))
+        };
         let mut entries =
             self.windows.close(&mut self.divider, |process| self.processes.names(process), task_of);
         if self.kernel.settings.on_cpu_only != 0 {
@@ -127,7 +137,11 @@ impl Collector {
                 self.kernel.clock.now() < deadline && !self.capturing.captures.is_awaited();
             let progress = self.unwind_open_waits(&listing, before, patient)?;
             if progress.unwound > 0 {
-                listing = self.list_threads()?;
+                // Registers and kernel stacks cost more than the rest, and only another attempt needs them.
+                listing = match progress.lacking_rules {
+                    0 => self.list_threads_from(u64::MAX)?,
+                    _ => self.list_threads()?,
+                };
                 self.open_waits.verify(&listing);
             }
             // A wait that has ended meanwhile is in the ring, with the kernel's own stack.

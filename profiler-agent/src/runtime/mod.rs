@@ -264,6 +264,11 @@ impl Runtimes {
         self.each(|runtime, context| runtime.refresh(context.now));
     }
 
+    /// Whether the process has been examined, and had a clue.
+    pub fn knows(&self, process: ProcessId) -> bool {
+        self.processes.contains_key(&process)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.processes.is_empty()
     }

@@ -15,17 +15,25 @@ use crate::metrics::{Metrics, Naming};
 use crate::window::Stack;
 
 const MAX_OPEN_FILES: usize = 32;
-/// A file that has had no new address for this long is closed, which frees its debug information.
+/// A file that no stack has shown for this long is closed, which frees its debug information and its mount.
 const IDLE: Duration = Duration::from_mins(1);
+/// So is one that has had no new address for this long. Opening the C library's again takes 0.2 s.
+const SETTLED: Duration = Duration::from_mins(10);
 /// The most bytes of names remembered between windows.
 const MAX_NAME_BYTES: usize = 16 << 20;
+
+struct Open {
+    symbols: FileSymbols,
+    seen: Instant,
+    searched: Instant,
+}
 
 pub struct UserSymbols {
     names: LruCache<Frame, Names, FxBuildHasher>,
     name_bytes: usize,
     /// Names that hold for this window only, as better ones may be had later.
     provisional: Vec<Frame>,
-    open: LruCache<FileKey, (FileSymbols, Instant), FxBuildHasher>,
+    open: LruCache<FileKey, Open, FxBuildHasher>,
     debug_bytes: u64,
     debuginfod: Option<Debuginfod>,
     anonymous: Names,
@@ -50,9 +58,14 @@ impl UserSymbols {
 
     /// Finds the names of all the stacks' frames, a file at a time.
     pub fn look_up<'a>(&mut self, stacks: impl Iterator<Item = &'a Stack>) {
-        let mut seen = FxHashSet::default();
+        let (mut seen, now) = (FxHashSet::default(), Instant::now());
         let mut missing: FxHashMap<FileKey, (&Arc<Binary>, FxHashSet<u64>)> = FxHashMap::default();
         for stack in stacks.filter(|stack| seen.insert(std::ptr::from_ref(*stack))) {
+            for file in stack.files() {
+                if let Some(open) = self.open.peek_mut(&file.key) {
+                    open.seen = now;
+                }
+            }
             for frame in stack.trace.user.iter().filter(|frame| self.names.get(frame).is_none()) {
                 if let Some(binary) = stack.binary(frame.file) {
                     missing
@@ -84,12 +97,12 @@ impl UserSymbols {
         binary: &Arc<Binary>,
         offsets: &FxHashSet<u64>,
     ) -> Vec<(u64, Names, Naming)> {
-        let known = self.open.pop(&binary.key).map(|(symbols, _)| symbols);
+        let known = self.open.pop(&binary.key).map(|open| open.symbols);
         let mut symbols = known.unwrap_or_else(|| {
             FileSymbols::open(binary, self.debug_bytes, self.debuginfod.as_mut())
         });
-        let held = |open: &LruCache<_, (FileSymbols, _), _>| {
-            open.iter().map(|(_, (file, _))| file.debug_bytes()).sum::<u64>()
+        let held = |open: &LruCache<_, Open, _>| {
+            open.iter().map(|(_, file)| file.symbols.debug_bytes()).sum::<u64>()
         };
         while self.open.len() >= MAX_OPEN_FILES
             || held(&self.open) + symbols.debug_bytes() > self.debug_bytes
@@ -107,7 +120,8 @@ impl UserSymbols {
             self.provisional
                 .extend(offsets.iter().map(|&offset| Frame { file: binary.key, offset }));
         } else {
-            self.open.put(binary.key, (symbols, Instant::now()));
+            let now = Instant::now();
+            self.open.put(binary.key, Open { symbols, seen: now, searched: now });
         }
         found
     }
@@ -128,8 +142,11 @@ impl UserSymbols {
         {
             self.name_bytes -= size_of_names(&names);
         }
-        while self.open.peek_lru().is_some_and(|(_, (_, used))| used.elapsed() > IDLE) {
-            self.open.pop_lru();
+        let is_stale =
+            |open: &Open| open.seen.elapsed() > IDLE || open.searched.elapsed() > SETTLED;
+        let stale = self.open.iter().filter(|(_, open)| is_stale(open)).map(|(&key, _)| key);
+        for key in stale.collect::<Vec<_>>() {
+            self.open.pop(&key);
         }
     }
 }

@@ -158,36 +158,38 @@ impl Windows {
         &mut self,
         divider: &mut Divider,
         mut names: impl FnMut(ProcessId) -> Option<Arc<ProcessNames>>,
-        task_of: impl Fn(&Subject) -> Task,
+        mut task_of: impl FnMut(&Subject) -> Arc<Task>,
     ) -> Vec<Entry> {
         let other = Arc::new(Task::named(labels::OTHER));
         let mut wakers: FxHashMap<Subject, Arc<str>> = FxHashMap::default();
-        let mut name_waker = |waker: Subject| {
-            let name = wakers.entry(waker).or_insert_with(|| task_of(&waker).as_waker().into());
-            Waker { name: Arc::clone(name), pod: waker.place.pod }
-        };
         // Processes with the same names and place are pooled too, so that short-lived ones share their few
         // samples.
         let mut pools: FxHashMap<(Arc<ProcessNames>, Place, Arc<Task>), Pool> =
             FxHashMap::default();
-        for ((process, place), threads) in
+        for ((process, place), mut threads) in
             self.open.pop_front().into_iter().flat_map(|window| window.processes)
         {
             let Some(names) = names(process) else { continue };
-            let mut threads = Vec::from_iter(threads);
+            // A pool is large, so it is sorted by reference.
+            let mut threads = Vec::from_iter(&mut threads);
             // If there are too many tasks, the oldest threads keep theirs, window after window.
             threads.sort_unstable_by_key(|(subject, _)| {
                 subject.map(|it| (it.thread.born, it.renames))
             });
             let mut tasks = FxHashSet::default();
             for (subject, pool) in threads {
-                let task = subject.map(|subject| Arc::new(task_of(&subject)));
+                let task = subject.map(|subject| task_of(&subject));
                 let task = task.filter(|task| tasks.len() < self.max_tasks || tasks.contains(task));
                 tasks.extend(task.clone());
                 let merged = pools
                     .entry((Arc::clone(&names), place, task.unwrap_or_else(|| Arc::clone(&other))))
                     .or_default();
-                for (state, shares) in pool.shares.into_iter().enumerate() {
+                let mut name_waker = |waker: Subject| {
+                    let name =
+                        wakers.entry(waker).or_insert_with(|| task_of(&waker).as_waker().into());
+                    Waker { name: Arc::clone(name), pod: waker.place.pod }
+                };
+                for (state, shares) in std::mem::take(&mut pool.shares).into_iter().enumerate() {
                     merged.totals[state] += pool.totals[state];
                     merged.shares[state].merge(shares, &mut name_waker);
                 }

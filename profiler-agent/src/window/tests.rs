@@ -53,7 +53,7 @@ impl Rig {
         self.windows.close(
             &mut self.divider,
             |_| Some(Arc::clone(&names)),
-            |subject| Task::of_comm(&subject.comm),
+            |subject| Task::of_comm(&subject.comm).into(),
         )
     }
 
@@ -202,8 +202,11 @@ fn a_cut_makes_two_windows_that_share_the_time_and_keep_the_regular_end() {
     let listed = reading(kind::LISTED, "a", Clock::default(), 1_020);
     rig.ledger.credit(&mut rig.windows, &listed, 970);
     let names = Arc::new(ProcessNames { process: "app".into(), service: "app".into() });
-    let first =
-        rig.windows.close(&mut rig.divider, |_| Some(Arc::clone(&names)), |_| Task::named("a"));
+    let first = rig.windows.close(
+        &mut rig.divider,
+        |_| Some(Arc::clone(&names)),
+        |_| Task::named("a").into(),
+    );
     assert_eq!(first.iter().map(|entry| entry.nanoseconds).collect::<Vec<_>>(), [970]);
     assert_eq!(rig.close("a", Clock::default()), rows(&[("a", 2, 30)]));
 }

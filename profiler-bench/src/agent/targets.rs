@@ -72,6 +72,7 @@ fn megabytes(results: &Results, kind: Kind, profiler: Profiler) -> Option<f64> {
 fn native_cpu(results: &Results, kind: Kind) -> Verdict {
     let ours = percent_of_a_core(results, kind, Profiler::AgentOnCpu)?;
     let peers = [Profiler::ProfileBee, Profiler::Perf].into_iter();
+    peers.clone().find_map(|peer| results.whole(kind, peer))?;
     let whole =
         peers.filter(|&peer| results.whole(kind, peer).is_some_and(|it| it.median() >= WHOLE));
     let costs = whole.filter_map(|peer| Some((peer, percent_of_a_core(results, kind, peer)?)));

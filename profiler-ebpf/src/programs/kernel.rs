@@ -118,3 +118,10 @@ pub fn repeat<T>(times: u32, state: &mut T, body: extern "C" fn(u32, &mut &mut T
     // SAFETY: the helper passes `body` an index and the last pointer, which is a `&mut &mut T`.
     unsafe { helper::bpf_loop(times, body as *mut c_void, (&raw mut state).cast(), 0) };
 }
+
+/// An assignment from one map's value to another's would become a loop over bytes, as the two might overlap.
+#[inline(always)]
+pub fn copy<T: Pod>(into: &mut T, from: &T) {
+    // SAFETY: one reference is exclusive, so they do not overlap.
+    unsafe { ptr::copy_nonoverlapping(from, into, 1) };
+}

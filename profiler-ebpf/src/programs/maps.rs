@@ -10,6 +10,7 @@ use profiler_common::control::{
 use profiler_common::identity::{ProcessId, ThreadId};
 use profiler_common::place::PodKey;
 use profiler_common::runtime::{Description, MAX_RUNTIME_THREADS, MAX_RUNTIMES};
+use profiler_unwind::Rule;
 use profiler_unwind::table::{PAGE_ROWS, Page, Row, Table};
 
 #[btf_map]
@@ -50,6 +51,11 @@ static SLABS: ArrayOfMaps<
     Array<[Row; PAGE_ROWS], { SLAB_PAGES as usize }>,
     { MAX_SLABS as usize },
 > = ArrayOfMaps::new();
+
+/// Rules that were looked up lately. A search of a table misses the CPU's caches a dozen times, and this once.
+#[btf_map]
+static RECENT_RULES: Array<[u64; 2], { RECENT_SLOTS as usize }> = Array::new();
+const RECENT_SLOTS: u32 = 8192;
 
 #[btf_map]
 static RUNTIMES: HashMap<ProcessId, Description, { MAX_RUNTIMES as usize }> = HashMap::new();
@@ -128,6 +134,23 @@ pub fn runtime_thread(thread: &ThreadId) -> Option<u64> {
 #[inline(always)]
 pub fn page(number: u32) -> Option<&'static Page> {
     SLABS.get_value(number / SLAB_PAGES, &(number % SLAB_PAGES)).map(bytemuck::cast_ref)
+}
+
+/// The rule for a hash of its table and offset, which `find` gives unless it is remembered.
+#[inline(always)]
+pub fn recent_rule(hash: u64, find: impl FnOnce() -> Rule) -> Rule {
+    let Some(slot) = RECENT_RULES.get_ptr_mut(hash as u32 % RECENT_SLOTS) else {
+        return Rule::UNSUPPORTED;
+    };
+    // SAFETY: other CPUs write the slot too. Its first word has both the hash and the rule, so a torn one is a miss.
+    let [check, rule] = unsafe { slot.read_volatile() };
+    if check ^ rule == hash {
+        return Rule(rule as u32);
+    }
+    let rule = find();
+    // SAFETY: as above.
+    unsafe { *slot = [hash ^ u64::from(rule.0), rule.0.into()] };
+    rule
 }
 
 #[inline(always)]

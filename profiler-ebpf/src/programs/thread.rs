@@ -159,9 +159,9 @@ impl Thread {
     #[inline(always)]
     pub fn read(&self, kind: u64, into: &mut Reading) {
         into.kind = kind;
-        into.subject = self.subject;
-        into.origin = self.origin;
-        into.clock = self.clock;
+        kernel::copy(&mut into.subject, &self.subject);
+        kernel::copy(&mut into.origin, &self.origin);
+        kernel::copy(&mut into.clock, &self.clock);
         // After the clock, so that it is never earlier than the last switch.
         into.at = kernel::now();
         if setting!(on_cpu_only) != 0 {

@@ -15,6 +15,8 @@ use crate::kernel::KernelClock;
 const LOOKS: [u64; 3] = [2_000_000, 10_000_000, 50_000_000];
 /// How long mappings that agree with the kernel's finding are taken to be current.
 const FRESH: u64 = 1_000_000_000;
+/// How long a thread that was there is taken to be there still. Asking costs as much as unwinding one.
+const CHECKED: u64 = 1_000_000;
 /// A process with more mappings than this has them read for at most one part in [`DUTY`] of the time.
 const MANY_MAPPINGS: usize = 2_000;
 const DUTY: u64 = 10;
@@ -25,6 +27,8 @@ struct Snapshot {
     space: Rc<AddressSpace>,
     /// When reading began.
     at: u64,
+    /// When the thread through which it opens files was last seen to live.
+    checked: u64,
     /// How long it took.
     cost: u64,
     /// The kernel's count of code pages just before, if a stack copy was the occasion.
@@ -55,6 +59,7 @@ impl Spaces {
         let snapshot = Snapshot {
             space: Rc::clone(&space),
             at,
+            checked: at,
             cost: self.clock.now() - at,
             code_pages,
             spare_reads: self
@@ -69,10 +74,19 @@ impl Spaces {
 
     /// Mappings read after `time`, for a thread that has not run since.
     pub fn since(&mut self, subject: &Subject, time: u64) -> Option<Rc<AddressSpace>> {
-        let snapshot = self.snapshots.get(&subject.process);
-        let known =
-            snapshot.filter(|snapshot| snapshot.at >= time && snapshot.space.can_open_files());
-        known.map(|snapshot| Rc::clone(&snapshot.space)).or_else(|| self.read(subject, None))
+        let now = self.clock.now();
+        if let Some(snapshot) = self.snapshots.get_mut(&subject.process)
+            && snapshot.at >= time
+        {
+            if now < snapshot.checked + CHECKED {
+                return Some(Rc::clone(&snapshot.space));
+            }
+            if snapshot.space.can_open_files() {
+                snapshot.checked = now;
+                return Some(Rc::clone(&snapshot.space));
+            }
+        }
+        self.read(subject, None)
     }
 
     /// Mappings that have the file that the kernel found where the kernel found it. That rules out those

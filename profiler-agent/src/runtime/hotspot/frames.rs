@@ -5,14 +5,15 @@ use std::sync::Arc;
 
 use lru::LruCache;
 use profiler_model::FrameKind;
-use profiler_unwind::Frame;
 use profiler_unwind::hotspot::{Field, HotSpot, JavaFrame, Place};
+use profiler_unwind::{Frame, Memory};
 use rustc_hash::FxBuildHasher;
 
 use super::code::place;
 use super::loops;
 use super::symbols::Symbols;
 use super::tables::Tables;
+use crate::memory::Nearby;
 use crate::runtime::{FrameNames, Refusal};
 
 const MAX_INLINED: usize = 128;
@@ -145,45 +146,47 @@ impl Frames {
         interrupted: bool,
         now: u64,
     ) -> Option<Vec<Arc<str>>> {
-        let mut memory = self.symbols.memory;
+        let mut memory = Nearby::new(self.symbols.memory);
         let blob = self.vm.blob(pc.wrapping_sub((!interrupted).into()), &mut memory).ok()?;
         let outermost = self.method.read(blob, &mut memory).ok()?.cast_unsigned();
-        let inlined =
-            self.scope(blob, pc, interrupted).and_then(|scope| self.methods_of(blob, scope));
+        let scope = self.scope(blob, pc, interrupted, &mut memory);
+        let inlined = scope.and_then(|scope| self.methods_of(blob, scope, &mut memory));
         // The chain of scopes must end in the method that was compiled.
         let methods =
             inlined.filter(|methods| methods.last() == Some(&outermost)).unwrap_or(vec![outermost]);
         // If the compilation is still there afterwards, so were its classes.
         let names = methods.into_iter().rev().map(|method| self.method_name(method, now));
         let names: Vec<_> = names.collect::<Option<_>>()?;
-        if self.vm.compile_id.read(blob, &mut memory).ok()? != i64::from(compile_id) {
+        if self.vm.compile_id.read(blob, &mut { self.symbols.memory }).ok()?
+            != i64::from(compile_id)
+        {
             return None;
         }
         self.compilations.put(compile_id, Arc::clone(names.first()?));
         Some(names)
     }
 
-    fn address(&self, blob: u64, part: Part) -> Option<u64> {
-        let mut memory = self.symbols.memory;
-        let offset = part.offset.map_or(Ok(0), |offset| offset.read(blob, &mut memory)).ok()?;
-        Some(part.place.read(blob, &mut memory).ok()?.wrapping_add_signed(offset))
+    fn address(blob: u64, part: Part, memory: &mut Nearby) -> Option<u64> {
+        let offset = part.offset.map_or(Ok(0), |offset| offset.read(blob, memory)).ok()?;
+        Some(part.place.read(blob, memory).ok()?.wrapping_add_signed(offset))
     }
 
     /// Where the innermost scope at `pc` is. Only calls and safepoints have a descriptor, so an
     /// interrupted instruction takes the next one's, or its loop's. A sample lands just after a slow
     /// instruction, so one at the very address counts.
-    fn scope(&self, blob: u64, pc: u64, interrupted: bool) -> Option<u64> {
-        let mut memory = self.symbols.memory;
-        let code = self.vm.code.read(blob, &mut memory).ok()?;
+    fn scope(&self, blob: u64, pc: u64, interrupted: bool, memory: &mut Nearby) -> Option<u64> {
+        let code = self.vm.code.read(blob, memory).ok()?;
         let wanted = pc.wrapping_sub(code).cast_signed();
-        if wanted < self.vm.frame_complete.read(blob, &mut memory).ok()? {
+        if wanted < self.vm.frame_complete.read(blob, memory).ok()? {
             return None;
         }
-        let (first, end) =
-            (self.address(blob, self.descriptors[0])?, self.address(blob, self.descriptors[1])?);
+        let (first, end) = (
+            Self::address(blob, self.descriptors[0], memory)?,
+            Self::address(blob, self.descriptors[1], memory)?,
+        );
         let count = end.checked_sub(first)?.checked_div(self.descriptor_size)?;
         let mut read = |field: Field, index: u64| {
-            field.read(first + index * self.descriptor_size, &mut memory).ok()
+            field.read(first + index * self.descriptor_size, memory).ok()
         };
         let (mut low, mut high) = (0, count);
         while low < high {
@@ -218,19 +221,19 @@ impl Frames {
     }
 
     /// The methods of a scope and of those around it, innermost first.
-    fn methods_of(&self, blob: u64, mut scope: u64) -> Option<Vec<u64>> {
-        let (scopes, metadata) =
-            (self.address(blob, self.scopes)?, self.address(blob, self.metadata)?);
+    fn methods_of(&self, blob: u64, mut scope: u64, memory: &mut Nearby) -> Option<Vec<u64>> {
+        let (scopes, metadata) = (
+            Self::address(blob, self.scopes, memory)?,
+            Self::address(blob, self.metadata, memory)?,
+        );
         let mut methods = Vec::new();
         while scope != 0 && methods.len() < MAX_INLINED {
-            let bytes = self.symbols.memory.prefix(scopes.checked_add(scope)?, 10);
-            let bytes = &mut &bytes[..];
+            let at = scopes.checked_add(scope)?;
+            let words = [memory.word(at).ok()?, memory.word(at.checked_add(8)?).unwrap_or(0)];
+            let bytes = &mut bytemuck::bytes_of(&words);
             scope = self.symbols.number(bytes)?;
-            methods.push(
-                self.symbols
-                    .memory
-                    .pointer(metadata, self.symbols.number(bytes)?.checked_sub(1)? * 8)?,
-            );
+            let slot = metadata.checked_add(self.symbols.number(bytes)?.checked_sub(1)? * 8)?;
+            methods.push(memory.word(slot).ok().filter(|&method| method != 0)?);
         }
         Some(methods)
     }

@@ -46,9 +46,16 @@ impl Symbols {
     }
 
     fn symbol(&self, address: u64) -> Option<String> {
-        let length = usize::try_from(self.memory.integer(address, self.length, 2)?).ok()?;
-        let bytes =
-            self.memory.bytes(address.checked_add(self.body)?, length.min(MAX_SYMBOL_BYTES))?;
+        // One read is enough for most.
+        let head = self.memory.prefix(address, 160);
+        let (length, body) = (usize::try_from(self.length).ok()?, usize::try_from(self.body).ok()?);
+        let length = usize::from(u16::from_le_bytes(*head.get(length..)?.first_chunk()?));
+        let bytes = match head.get(body..).and_then(|rest| rest.get(..length)) {
+            Some(bytes) => bytes.to_vec(),
+            None => {
+                self.memory.bytes(address.checked_add(self.body)?, length.min(MAX_SYMBOL_BYTES))?
+            }
+        };
         let is_text = !bytes.is_empty() && bytes.iter().all(|&byte| byte >= b' ');
         is_text.then(|| String::from_utf8_lossy(&bytes).into_owned())
     }

@@ -68,7 +68,7 @@ impl Scratch {
     pub fn begin(&mut self, kind: u64, thread: &Thread) {
         let sample = &mut self.record.sample;
         sample.kind = kind;
-        sample.subject = thread.subject;
+        kernel::copy(&mut sample.subject, &thread.subject);
         (sample.at, sample.thinning_shift) = (kernel::now(), maps::thinning_shift());
         let Focus { period, max_frames, until } = thread.waiting.focus;
         (sample.fine_period, sample.max_frames) = if sample.at < until {
@@ -77,7 +77,7 @@ impl Scratch {
         } else {
             (0, setting!(max_frames))
         };
-        sample.wait = thread.waiting.chosen;
+        kernel::copy(&mut sample.wait, &thread.waiting.chosen);
         (sample.syscall.number, sample.in_iowait) = (-1, 0);
         sample.end = End::Root as u64;
         (sample.kernel_frames, sample.user_frames) = (0, 0);

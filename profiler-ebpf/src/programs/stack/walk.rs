@@ -33,8 +33,10 @@ impl Target for Current<'_> {
             return Ok((frame, Rule::NONE));
         }
         let table = maps::table(frame.file.0).ok_or(End::RulesMissing)?;
-        let rule =
-            table.rule(frame.offset, |page, offset| u32::try_from(search(page, offset)).ok());
+        let hash = frame.file.mix(bytemuck::cast(table)).mix(frame.offset).0;
+        let rule = maps::recent_rule(hash, || {
+            table.rule(frame.offset, |page, offset| u32::try_from(search(page, offset)).ok())
+        });
         Ok((frame, rule))
     }
 
