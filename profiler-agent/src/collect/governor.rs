@@ -10,6 +10,9 @@ const SHORTEST_SPAN: u64 = 2_000_000_000;
 /// Twice the samples must fit the budget with this to spare, or the rates would swing.
 const MARGIN: f64 = 0.8;
 
+/// Not all of the cost doubles with the samples, so after this many spans within the budget a higher rate is tried anyway.
+const PATIENCE: u32 = 30;
+
 pub struct Governor {
     /// In CPUs.
     budget: f64,
@@ -19,6 +22,7 @@ pub struct Governor {
     kernel_nanos: u64,
     /// The CPUs used in the span before, if that had the same rates.
     earlier: Option<f64>,
+    spans_within: u32,
 }
 
 /// A change of the rates.
@@ -32,7 +36,14 @@ pub struct Ruling {
 
 impl Governor {
     pub fn new(budget: f64, now: u64) -> Self {
-        Self { budget, thinning: 1, start: (now, 0), kernel_nanos: 0, earlier: None }
+        Self {
+            budget,
+            thinning: 1,
+            start: (now, 0),
+            kernel_nanos: 0,
+            earlier: None,
+            spans_within: 0,
+        }
     }
 
     /// Counts what a kernel program spent on a stack.
@@ -59,11 +70,14 @@ impl Governor {
         {
             thinning *= 2;
         }
-        if thinning > 1 && 2.0 * used.max(earlier) < MARGIN * self.budget {
+        self.spans_within =
+            if used < self.budget { self.spans_within.saturating_add(1) } else { 0 };
+        let has_room = 2.0 * used.max(earlier) < MARGIN * self.budget;
+        if thinning > 1 && (has_room || self.spans_within >= PATIENCE) {
             thinning /= 2;
         }
         (std::mem::replace(&mut self.thinning, thinning) != thinning).then(|| {
-            self.earlier = None;
+            (self.earlier, self.spans_within) = (None, 0);
             Ruling { thinning, used }
         })
     }
@@ -99,6 +113,11 @@ mod tests {
     fn one_costly_window_or_a_capture_changes_nothing() {
         assert_eq!(thinnings(&[1, 90, 1, 90, 1], false), [1; 5]);
         assert_eq!(thinnings(&[90; 5], true), [1; 5]);
+    }
+
+    #[test]
+    fn a_higher_rate_is_tried_again_even_without_room_to_spare() {
+        assert_eq!(thinnings(&[3; 36], false)[31..], [2, 1, 1, 2, 2]);
     }
 
     #[test]

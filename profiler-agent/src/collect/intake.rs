@@ -172,7 +172,7 @@ mod tests {
         let entries = windows.close(
             &mut Divider::default(),
             |_| Some(Arc::clone(&names)),
-            |_| Task::named("main"),
+            |_| Task::named("main").into(),
         );
         let times =
             entries.into_iter().map(|it| (it.cause.unwrap().stack.trace.kernel[0], it.nanoseconds));

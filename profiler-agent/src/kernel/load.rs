@@ -210,7 +210,7 @@ fn load_with(
 
 fn tracepoints(options: &KernelOptions) -> impl Iterator<Item = &'static str> {
     let scheduler: &[_] = if options.on_cpu_only {
-        &["sched_process_free"]
+        &["sched_process_exit", "sched_process_free"]
     } else {
         &["sched_switch", "sched_waking"]
     };

@@ -127,7 +127,11 @@ impl Running {
         let collector = Collector::start();
         let mut command = Command::new(&programs.agent);
         command.args(
-            format!("run --server {} --listen 127.0.0.1:0 {scope}", collector.url()).split(' '),
+            format!(
+                "run --server {} --listen 127.0.0.1:0 --cpu-budget 100% {scope}",
+                collector.url()
+            )
+            .split(' '),
         );
         let agent = Agent::launch(command.arg("--state-dir").arg(scratch.path("state")));
         let has_samples = |window: &Window| window.seconds() > 0.5;
@@ -146,7 +150,7 @@ impl Running {
     }
 
     pub fn stop(self) -> Result<Ended> {
-        let mut report_seconds = 0.0;
+        let (mut report_seconds, mut calibration) = (0.0, 0.0);
         let (profile, cpu_seconds) = with_children_seconds(|| match self {
             Self::Agent(agent, collector) => {
                 agent.stop();
@@ -163,15 +167,19 @@ impl Running {
                     Profiler::Offcputime => stacks::of_offcputime(&printed),
                     Profiler::Perf => {
                         let (text, whole) = perf_script(&output, &[]);
-                        let (_, fixed) = perf_script(&output, &["--time", "0%-2%"]);
-                        report_seconds = (whole - fixed).max(0.0);
+                        calibration = perf_script(&output, &["--time", "0%-50%"]).1;
+                        report_seconds = (2.0 * (whole - calibration)).clamp(0.0, whole);
                         stacks::of_perf(&text)
                     }
                     _ => Profile::from_folded(&fs::read_to_string(output)?, &[]),
                 })
             }
         });
-        Ok(Ended { profile: profile?, cpu_seconds: cpu_seconds - report_seconds, report_seconds })
+        Ok(Ended {
+            profile: profile?,
+            cpu_seconds: cpu_seconds - report_seconds - calibration,
+            report_seconds,
+        })
     }
 }
 

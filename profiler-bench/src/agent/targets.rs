@@ -71,6 +71,7 @@ fn megabytes(results: &Results, kind: Kind, profiler: Profiler) -> Option<f64> {
 
 fn native_cpu(results: &Results, kind: Kind) -> Verdict {
     let ours = percent_of_a_core(results, kind, Profiler::AgentOnCpu)?;
+    let is_whole = results.whole(kind, Profiler::AgentOnCpu)?.median() >= WHOLE;
     let peers = [Profiler::ProfileBee, Profiler::Perf].into_iter();
     peers.clone().find_map(|peer| results.whole(kind, peer))?;
     let whole =
@@ -78,9 +79,9 @@ fn native_cpu(results: &Results, kind: Kind) -> Verdict {
     let costs = whole.filter_map(|peer| Some((peer, percent_of_a_core(results, kind, peer)?)));
     Some(match costs.min_by(|one, other| one.1.total_cmp(&other.1)) {
         Some((peer, theirs)) => {
-            (format!("{kind}: {:.2} of {peer}'s", ours / theirs), ours <= theirs / 2.0)
+            (format!("{kind}: {:.2} of {peer}'s", ours / theirs), is_whole && ours <= theirs / 2.0)
         }
-        None => (format!("{kind}: no peer gives them"), true),
+        None => (format!("{kind}: no peer gives them"), is_whole),
     })
 }
 

@@ -8,8 +8,8 @@ use clap::ValueEnum;
 use profiler_e2e::java::{Flink, Jvm};
 use profiler_e2e::{Outcome, Postgres, Process, Scratch, programs, wait_for};
 
-/// How long a rate is measured for.
-const RATE_TIME: Duration = Duration::from_secs(2);
+/// How long a rate is measured for. In the agent's turn that takes in the close of a window.
+const RATE_TIME: Duration = Duration::from_secs(4);
 const JIT_TIME: Duration = Duration::from_secs(20);
 const COMPILE_FOREVER: &str = r#"
     echo 'int f(int n) { return n < 2 ? n : f(n - 1) + f(n - 2); }' >f.c

@@ -1,8 +1,8 @@
 //! The two ways of costing less, the governor and on-CPU only, keep the totals and the shares.
 
 use profiler_e2e::{
-    Agent, Collector, Outcome, Process, Profile, Scratch, Server, Window, assert_near, programs,
-    wait_until,
+    Agent, Collector, Outcome, Process, Profile, Record, Recording, Scratch, Server, Window,
+    assert_near, programs, wait_until,
 };
 
 const PARTS: [&str; 2] = ["one_part", "three_parts"];
@@ -64,4 +64,19 @@ fn on_cpu_only_has_the_kernels_cpu_time_and_no_waits() {
         Window::merge(&collector.windows())
     });
     assert_eq!(profile.values("state"), ["running"]);
+}
+
+#[test]
+fn on_cpu_only_keeps_the_time_of_a_child_that_ends_just_before_the_recording() {
+    let scratch = Scratch::new();
+    let script =
+        programs::wrap(programs::shell(r#""$@"; true"#), &programs::workload("recursion 20 300"));
+    let Recording { profile, workload } = Record::new(&scratch, "--on-cpu-only").command(&script);
+    let burned = workload.measured("burned");
+    assert_near(
+        "its CPU time",
+        profile.with("process", "recursion").seconds(),
+        burned,
+        0.1 * burned,
+    );
 }

@@ -103,7 +103,13 @@ pub fn sched_process_exec(_: BtfTracePointContext) -> Option<()> {
     None
 }
 
-/// It stands in for the last switch when that has no hook. Only now is all of the thread's CPU time counted.
+/// These two stand in for the last switch when that has no hook.
+#[btf_tracepoint(function = "sched_process_exit")]
+pub fn sched_process_exit(_: BtfTracePointContext) -> Option<()> {
+    Thread::of(Task::current()).map(|thread| thread.report(kind::CHECKPOINT))
+}
+
+/// Only now is all of the thread's CPU time counted, but it can come seconds later.
 #[btf_tracepoint(function = "sched_process_free")]
 pub fn sched_process_free(context: BtfTracePointContext) -> Option<()> {
     Thread::of(task_argument(&context, 0)).map(Thread::dismiss)
