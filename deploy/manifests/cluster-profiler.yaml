@@ -176,6 +176,8 @@ spec:
               value: "49"
             - name: PROFILER_WINDOW
               value: "10s"
+            - name: PROFILER_CPU_BUDGET
+              value: "2%"
           ports:
             - {name: http, containerPort: 7071}
           livenessProbe:
@@ -295,6 +297,12 @@ spec:
               value: 0.0.0.0:7070
             - name: PROFILER_RETENTION
               value: "30d"
+            - name: PROFILER_ROLLUP_RETENTION
+              value: "7d"
+            - name: PROFILER_WINDOW_RETENTION
+              value: "24h"
+            - name: PROFILER_MAX_STORAGE
+              value: "12GiB"
             - name: PROFILER_INGEST_TOKEN_FILE
               value: /etc/cluster-profiler/tokens/ingest
             - name: PROFILER_READ_TOKEN_FILE
