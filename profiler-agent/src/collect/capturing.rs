@@ -8,8 +8,8 @@ use profiler_common::identity::{Subject, ThreadId};
 use profiler_model::Labels;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Collector;
 use super::budget::Budget;
+use super::{Collector, GRACE};
 use crate::capture::{Board, Candidate, Captures};
 use crate::kubernetes::PodNames;
 use crate::label;
@@ -67,8 +67,11 @@ impl Capturing {
 impl Collector {
     pub(super) fn serve_captures(&mut self) -> Result<()> {
         let now = self.kernel.clock.now();
-        if self.capturing.captures.read_board(now)
-            || self.capturing.next_look.is_some_and(|due| due <= now)
+        // A capture starts where the oldest window ends, so until that is closed it would start in the past.
+        let is_closing = (self.end.monotonic..self.end.monotonic + GRACE).contains(&now);
+        if !is_closing
+            && (self.capturing.captures.read_board(now)
+                || self.capturing.next_look.is_some_and(|due| due <= now))
         {
             self.look_at_threads(now)?;
             let work = self.kernel.clock.now() - now;
