@@ -10,6 +10,8 @@ use super::sampling::KernelFlags;
 use crate::kernel::requirements::{Finding, Survey, Verdict};
 use crate::kernel::{self, Loaded, ResumeHook};
 
+const OFF_CPU_TOPICS: [&str; 2] = ["off-CPU stacks", "CPU limits"];
+
 #[derive(Args)]
 pub struct Check {
     #[command(flatten)]
@@ -22,8 +24,11 @@ impl Check {
         let survey = Survey::take();
         let mut findings = survey.findings.clone();
         if !findings.iter().any(is_fatal) {
-            match kernel::load(survey, &self.kernel.options(true, pods::ALL_BUT_LISTED)) {
-                Ok(loaded) => findings.extend(describe(&loaded)),
+            let options = self.kernel.options(true, pods::ALL_BUT_LISTED);
+            let matters =
+                |it: &Finding| !options.on_cpu_only || !OFF_CPU_TOPICS.contains(&it.topic);
+            match kernel::load(survey, &options) {
+                Ok(loaded) => findings.extend(describe(&loaded).into_iter().filter(matters)),
                 Err(error) => {
                     findings.push(Finding::new("programs", Verdict::Fatal, format!("{error:#}")));
                 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use clap::builder::BoolishValueParser;
 use clap::{Args, value_parser};
 use profiler_common::control::pods;
 use profiler_common::record::MAX_FRAMES;
@@ -28,7 +29,7 @@ pub struct KernelFlags {
     #[arg(long, env = "PROFILER_OFF_CPU_STACKS", default_value = "auto", value_name = "WHEN")]
     off_cpu_stacks: OffCpuStacks,
     /// Take no off-CPU time at all. Context switches then cost nothing more.
-    #[arg(long, env = "PROFILER_ON_CPU_ONLY", conflicts_with = "off_cpu_stacks")]
+    #[arg(long, env = "PROFILER_ON_CPU_ONLY", conflicts_with = "off_cpu_stacks", value_parser = BoolishValueParser::new())]
     on_cpu_only: bool,
     /// The most user frames in a stack.
     #[arg(long, env = "PROFILER_MAX_FRAMES", default_value_t = 1024, value_name = "N", value_parser = parse_max_frames)]

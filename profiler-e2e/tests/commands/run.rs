@@ -15,7 +15,9 @@ fn check_passes_where_profiling_works_and_reports_each_item() {
     let _turn = Scratch::new();
     let report = Outcome::of(&mut agent("check")).succeeded().stdout;
     assert!(report.lines().count() > 3, "{report}");
-    assert!(report.contains("BTF"), "{report}");
+    assert!(report.contains("BTF") && report.contains("off-CPU stacks"), "{report}");
+    let on_cpu = Outcome::of(agent("check").env("PROFILER_ON_CPU_ONLY", "1")).succeeded().stdout;
+    assert!(on_cpu.contains("mappings") && !on_cpu.contains("off-CPU stacks"), "{on_cpu}");
 }
 
 #[test]
