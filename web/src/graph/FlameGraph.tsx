@@ -120,7 +120,8 @@ export function FlameGraph<N extends GraphNode>({ tree, marked, describe, colour
         onScroll={({ currentTarget }) => setTopRow(Math.floor(currentTarget.scrollTop / ROW_HEIGHT))}
         onClick={onClick}
         onKeyDown={onKeyDown}
-        onMouseOver={({ target }) => setHovered(boxAt<N>(target))}
+        // A redraw under a resting pointer also fires `mouseover`, which must not displace the keyboard's frame.
+        onMouseMove={({ target }) => setHovered(boxAt<N>(target))}
         onMouseLeave={() => setHovered(undefined)}
       >
         <div class="flame-rows" style={{ height: `${Math.max(allRows, cursor.depth + 1) * ROW_HEIGHT}px` }}>

@@ -68,9 +68,14 @@ export function children<N extends GraphNode>({ frames }: Tree<N>, parent: Frame
   return found;
 }
 
-/** The deepest frame that nearly all stacks pass through. */
+/** The deepest frame that nearly all stacks pass through, leaving out what a runtime and the kernel do for it. */
 export function trunkEnd<N extends GraphNode>({ root, frames }: Tree<N>): Frame<N> {
-  return frames.findLast(({ width }) => width > TRUNK * root.width) ?? root;
+  const trunk = frames.filter(({ width }) => width > TRUNK * root.width);
+  return (
+    trunk.findLast(({ node }) => node.kind === 'java' || node.kind === 'python') ??
+    trunk.findLast(({ node }) => node.kind !== 'kernel') ??
+    root
+  );
 }
 
 export function holds(outer: Frame, inner: Frame): boolean {
