@@ -49,9 +49,10 @@ static void *send_slowly(void *) {
     return NULL;
 }
 
-// A disk may be fast, so this goes on until the thread has been off its CPU for long enough.
+// A disk may be fast, so this goes on until the thread has been off its CPU for long enough. The
+// waits are few and long, as the kernel's CPU clock takes in the end of each.
 INLINE void sync_for_a_while(void) {
-    static char block[64 * 1024];
+    static char block[4 * 1024 * 1024];
     int64_t start = now(CLOCK_MONOTONIC) - now(CLOCK_THREAD_CPUTIME_ID);
     while (now(CLOCK_MONOTONIC) - now(CLOCK_THREAD_CPUTIME_ID) - start < WAIT) {
         CHECK(pwrite(file, block, sizeof block, 0) == sizeof block && fsync(file) == 0);

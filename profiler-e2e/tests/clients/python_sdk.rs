@@ -24,7 +24,9 @@ fn the_sdk_pushes_cpu_and_memory_with_their_tags() {
         let profile = server.profile(&[("query", SHOP), ("group_by", "endpoint")]);
         Some(profile.with("endpoint", "/cart")).filter(|tagged| tagged.seconds() > 2.0)
     });
-    assert!(burning.seconds() < elapsed, "{} s of CPU in {elapsed} s", burning.seconds());
+    // Its 100 samples a second come at random times, so their number may be four standard deviations too high.
+    let most = elapsed + 4.0 * (elapsed / 100.0).sqrt();
+    assert!(burning.seconds() < most, "{} s of CPU in {elapsed} s", burning.seconds());
     burning.assert_share(0.95, "burn", |stack| stack.has_calls(&["<module>", "burn"]));
 
     // It samples memory too, every 512 KiB on average.

@@ -64,9 +64,10 @@ fn a_batch_that_the_server_refuses_is_counted_and_not_sent_again() {
     let agent = Agent::start(&scratch, &server.url, &[&waiting], "");
     wait_until("three refusals", || batches(&agent, "refused") >= 3.0);
 
-    assert!(agent.stop().log.contains("the reason for refusing"));
+    // These are taken first, as a stop may cut an upload short and repeat it.
     let bodies: Vec<_> = bodies.try_iter().collect();
     assert!(bodies.is_sorted_by(|a, b| a != b), "a refused batch was sent again");
+    assert!(agent.stop().log.contains("the reason for refusing"));
 }
 
 #[test]

@@ -54,7 +54,10 @@ static TEMPLATE: LazyLock<PathBuf> = LazyLock::new(|| {
     let data_dir = Path::new(env!("CARGO_TARGET_TMPDIR")).join("empty-data");
     _ = fs::remove_dir_all(&data_dir);
     let folder = Arc::new(TempDir::new().unwrap());
-    drop(Server::launch(command().arg("--data-dir").arg(&data_dir), &data_dir, folder));
+    // What has expired once stays so, also for a test that asks for a longer retention.
+    let mut keeping_all = command();
+    keeping_all.args(["--retention=99y", "--window-retention=99y", "--data-dir"]).arg(&data_dir);
+    drop(Server::launch(&mut keeping_all, &data_dir, folder));
     data_dir
 });
 
@@ -102,13 +105,10 @@ impl Server {
         let mut server =
             Self { child, log, url: String::new(), data_dir: data_dir.to_owned(), folder };
         wait_until("the server listens", || {
-            assert!(
-                server.child.try_wait().unwrap().is_none(),
-                "the server ended: {}",
-                server.log()
-            );
+            let has_ended = server.child.try_wait().unwrap().is_some();
             let log = server.log();
             let url = log.split_once("listening on ").and_then(|(_, rest)| rest.split_once('\n'));
+            assert!(url.is_some() || !has_ended, "the server ended: {log}");
             url.map(|(url, _)| url.clone_into(&mut server.url)).is_some()
         });
         server
