@@ -38,6 +38,8 @@ fn main() {
     tools.compile("plugin.c", "libtan.so", "-shared -fPIC -DLEAF=tan_leaf");
     tools.compile("plt.c", "plt", "-fplt -L. -lred -Wl,-z,lazy,-rpath,$ORIGIN");
     tools.compile("jni_burn.c", "libjni-burn.so", "-shared -fPIC");
+    tools.compile("python_extension.c", "extension.abi3.so", "-shared -fPIC");
+    tools.compile("embedder.c", "embedder", "-ldl");
     tools.compile("shifted_clock.c", "libshifted-clock.so", "-shared -fPIC");
     tools.compile("no_fine_timer.c", "libno-fine-timer.so", "-shared -fPIC");
 

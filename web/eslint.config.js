@@ -35,7 +35,7 @@ export default defineConfig(
   { files: ['web/*.js'], languageOptions: { globals: globals.node } },
   { files: ['profiler-model/**/*.js'], languageOptions: { sourceType: 'script', globals: globals.browser } },
   {
-    files: ['profiler-e2e/panel/*.js'],
+    files: ['profiler-e2e/{node,panel}/*.js'],
     languageOptions: { sourceType: 'commonjs', globals: { ...globals.node, ...globals.browser } },
   },
 );

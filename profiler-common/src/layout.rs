@@ -38,6 +38,7 @@ pub struct Layout {
     pub task_self_exec_id: u32,
     pub task_runtime: u32,
     pub task_cfs_rq: u32,
+    pub task_thread_pointer: u32,
     pub task_in_execve: Bit,
     pub task_in_iowait: Bit,
     pub cfs_rq_throttle_count: u32,

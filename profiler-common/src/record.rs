@@ -158,6 +158,8 @@ pub struct Parked {
     pub cursor: Cursor,
     /// Where the main thread's stack ends and the arguments and environment begin.
     pub stack_top: u64,
+    /// Its `fsbase` or `tpidr_el0`, by which a runtime knows it.
+    pub thread_pointer: u64,
     /// What it waits in.
     pub syscall: Syscall,
     /// As in [`Sample`].

@@ -1,6 +1,7 @@
 //! What the agent tells the kernel programs about a process's language runtime.
 
 use bytemuck::{Pod, Zeroable};
+use profiler_unwind::cpython::CPython;
 use profiler_unwind::hotspot::HotSpot;
 use profiler_unwind::{End, Memory};
 
@@ -12,10 +13,34 @@ pub const MAX_RUNTIME_THREADS: u32 = 16_384;
 /// The low bits of the header of an object that Shenandoah has copied. The rest is its new address.
 pub const FORWARDED: u64 = 3;
 
-/// One process's runtime.
+/// One process's runtimes. The part of one that it does not have is zeros.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct Description {
+    /// Its JVM.
+    pub jvm: JvmDescription,
+    /// Its CPython.
+    pub cpython: CPython,
+}
+
+impl Description {
+    /// Its JVM, if it has one.
+    #[inline(always)]
+    pub fn jvm(&self) -> Option<&JvmDescription> {
+        (self.jvm.threads.root != 0).then_some(&self.jvm)
+    }
+
+    /// Its CPython, if it has one.
+    #[inline(always)]
+    pub fn cpython(&self) -> Option<&CPython> {
+        (self.cpython.interpreters != 0).then_some(&self.cpython)
+    }
+}
+
+/// A JVM.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct JvmDescription {
     /// Its code.
     pub hotspot: HotSpot,
     /// Its threads' names.

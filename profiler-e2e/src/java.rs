@@ -140,9 +140,6 @@ pub fn assert_calls(profile: &Profile, calls: &[&str], seconds: f64) {
     found.assert_share(0.98, &format!("passes through {calls:?}"), |it| it.has_calls(&calls));
 }
 
-/// A foreign build's tests are deeper in `target` than the host's.
 fn prepared(name: &str) -> PathBuf {
-    let test = std::env::current_exe().expect("/proc is mounted");
-    let found = test.ancestors().map(|it| it.join("java").join(name)).find(|it| it.exists());
-    found.unwrap_or_else(|| panic!("target/java/{name} is missing: use `cargo xtask test`"))
+    programs::prepared(&format!("java/{name}"))
 }

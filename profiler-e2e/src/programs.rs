@@ -61,6 +61,13 @@ pub fn words(command: &Command) -> impl Iterator<Item = &OsStr> {
     std::iter::once(command.get_program()).chain(command.get_args())
 }
 
+/// What xtask has put at this path in `target`. A foreign build's tests are deeper there than the host's.
+pub fn prepared(path: &str) -> PathBuf {
+    let test = std::env::current_exe().expect("/proc is mounted");
+    let found = test.ancestors().map(|it| it.join(path)).find(|it| it.exists());
+    found.unwrap_or_else(|| panic!("target/{path} is missing: use `cargo xtask test`"))
+}
+
 fn product(name: &str, arguments: &str) -> Command {
     let mut command = Command::new(built(name));
     command.args(arguments.split_whitespace());

@@ -13,9 +13,15 @@ impl FileKey {
     /// The kernel's vDSO.
     pub const VDSO: Self = Self(1);
 
-    /// Whether the key stands for code of a language runtime, which only its own process can name.
+    /// Whether the key stands for code of a language runtime, which only its own process can name. Its
+    /// lowest byte says what it is: 2 to 5 are HotSpot's, 6 is CPython's, and 7 to 9 are [`Mark`](crate::Mark)s.
     pub const fn is_runtime(self) -> bool {
         self.0 > Self::VDSO.0 && self.0 >> 63 == 0
+    }
+
+    /// Whether the frame means something only in its own process: it is a runtime's, or anonymous.
+    pub const fn is_private(self) -> bool {
+        self.0 == Self::ANONYMOUS.0 || self.is_runtime()
     }
 
     /// Folds one more fact about a file into its key. The result is never a reserved key.

@@ -9,9 +9,12 @@
 )]
 
 pub mod aarch64;
+pub mod cpython;
 mod cursor;
 mod frame;
+pub mod go;
 pub mod hotspot;
+mod mark;
 mod rule;
 pub mod table;
 mod walk;
@@ -19,5 +22,6 @@ pub mod x86_64;
 
 pub use cursor::{Cursor, Saved};
 pub use frame::{FileKey, Frame};
+pub use mark::Mark;
 pub use rule::Rule;
 pub use walk::{Architecture, End, Memory, Target, advance, advance_java};

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-/// A packed rule. The constants mean the same everywhere; each architecture defines the other values.
+/// A packed rule. The constants and [Go's rules](crate::go) mean the same everywhere; each architecture defines the other values.
 #[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct Rule(pub u32);

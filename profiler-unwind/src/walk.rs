@@ -1,7 +1,7 @@
 //! One step of a walk, the same on every architecture.
 
 use crate::hotspot::{self, Built, HotSpot, Surroundings};
-use crate::{Cursor, FileKey, Frame, Rule, Saved};
+use crate::{Cursor, FileKey, Frame, Rule, Saved, go};
 
 /// Why a walk ended. Only [`End::Root`] makes a whole stack.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
@@ -117,6 +117,7 @@ pub fn advance<A: Architecture>(cursor: &mut Cursor, target: &mut impl Target) -
             leave_vdso(cursor, target)
         }
         Rule::NONE => follow_frame_pointer(cursor, target),
+        _ if go::is_own(rule) => go::follow::<A>(rule, cursor, target),
         _ => A::follow(rule, cursor, target),
     }
 }

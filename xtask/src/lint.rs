@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::arch::Arch;
 use crate::command::{Run, announce};
-use crate::{cargo, page, paths, setup};
+use crate::{cargo, page, paths, python, setup};
 
 const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
 
@@ -17,6 +17,9 @@ pub fn run() -> Result<()> {
 
     announce!("Running Prettier and tsc on the page, and ESLint on all scripts");
     page::lint()?;
+
+    announce!("Running ruff on the Python workloads");
+    python::lint()?;
 
     announce!("Running clippy on the workspace");
     cargo::command()

@@ -7,6 +7,7 @@ mod clients;
 mod command;
 mod demo;
 mod dist;
+mod go;
 mod guest;
 mod image;
 mod java;
@@ -14,6 +15,7 @@ mod kubernetes;
 mod lint;
 mod page;
 mod paths;
+mod python;
 mod root;
 mod setup;
 mod suite;
@@ -47,14 +49,14 @@ enum Task {
         suite: Option<Suite>,
         /// Run only the tests whose names contain this text
         filter: Option<String>,
-        /// Add the other kernels, arm64, the clusters, Grafana's panel, and the other JDKs, collectors and releases of Flink
+        /// Add the other kernels, arm64, the clusters, Grafana's panel, and the other JDKs, collectors, Pythons and releases of Flink
         #[arg(long, conflicts_with = "suite")]
         all: bool,
     },
     /// Build in release mode and run a benchmark. Run nothing else meanwhile
     #[command(subcommand)]
     Bench(bench::Benchmark),
-    /// Check formatting, and run the linters of the Rust code and the page with warnings denied
+    /// Check formatting, and run clippy, tsc, ESLint and ruff with warnings denied
     Lint,
     /// Make a release archive and its checksum in target/dist
     Dist,
@@ -62,6 +64,8 @@ enum Task {
     Image,
     /// Render deploy/manifests from the Helm chart
     Manifests,
+    /// Generate the agent's table of Python's offsets from each version's headers
+    PythonOffsets,
 }
 
 fn main() -> ExitCode {
@@ -78,6 +82,7 @@ fn main() -> ExitCode {
         Task::Dist => dist::run(),
         Task::Image => image::run(),
         Task::Manifests => kubernetes::manifests::run(),
+        Task::PythonOffsets => python::offsets::write(),
     };
     if let Err(error) = outcome {
         eprintln!("error: {error:#}");

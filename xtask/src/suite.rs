@@ -15,8 +15,8 @@ use crate::guest::{self, Guest};
 use crate::java::{self, Java};
 use crate::kubernetes;
 use crate::kubernetes::node::{self, Node};
-use crate::page;
 use crate::setup::{self, packages};
+use crate::{go, page, paths, python};
 
 /// The end-to-end tests measure CPU time, so they would disturb each other.
 const ONE_AT_A_TIME: &str = "--test-threads=1";
@@ -49,6 +49,16 @@ pub enum Suite {
     Jvm,
     /// The same on JDK 11, 21 and 25, the other collectors, and Flink 1.20 (with --all)
     JvmMatrix,
+    /// Python stacks, waits and thread names, on the distribution's Python
+    Python,
+    /// The same on Python 3.10 to 3.14, and py-spy and PySpark (with --all)
+    PythonMatrix,
+    /// Go's stacks and names, stripped and through cgo
+    Go,
+    /// The same on Go 1.19, and the refusal of 1.17 (with --all)
+    GoMatrix,
+    /// Names from a perf map, with Node.js
+    Node,
     /// The capture tests and whole-machine mode in a Linux 6.1 guest
     #[value(name = "linux-6.1")]
     Linux6_1,
@@ -67,6 +77,12 @@ pub enum Suite {
     /// The same on arm64 (with --all)
     #[value(name = "jvm-6.1-arm64")]
     Jvm6_1Arm64,
+    /// Python stacks in a Linux 6.1 guest (with --all)
+    #[value(name = "python-6.1")]
+    Python6_1,
+    /// The same on arm64 (with --all)
+    #[value(name = "python-6.1-arm64")]
+    Python6_1Arm64,
     /// The chart on a real node in a guest, with cgroup v2 and the systemd driver (with --all)
     ClusterV2,
     /// The same with cgroup v1 and the cgroupfs driver (with --all)
@@ -98,6 +114,10 @@ impl Suite {
                 | Self::JvmMatrix
                 | Self::Jvm6_1
                 | Self::Jvm6_1Arm64
+                | Self::PythonMatrix
+                | Self::GoMatrix
+                | Self::Python6_1
+                | Self::Python6_1Arm64
                 | Self::ClusterV2
                 | Self::ClusterV1
         )
@@ -121,13 +141,20 @@ impl Suite {
             | Self::Browser
             | Self::GrafanaPanel
             | Self::Jvm
-            | Self::JvmMatrix => Kind::Host,
+            | Self::JvmMatrix
+            | Self::Python
+            | Self::PythonMatrix
+            | Self::Go
+            | Self::GoMatrix
+            | Self::Node => Kind::Host,
             Self::Linux6_1 => Kind::Guest(&guest::LINUX_6_1),
             Self::Linux6_12 => Kind::Guest(&guest::LINUX_6_12),
             Self::Linux6_1Arm64 => Kind::Guest(&guest::LINUX_6_1_ARM64),
             Self::Linux5_10 => Kind::Guest(&guest::LINUX_5_10),
             Self::Jvm6_1 => Kind::Guest(&guest::JVM_6_1),
             Self::Jvm6_1Arm64 => Kind::Guest(&guest::JVM_6_1_ARM64),
+            Self::Python6_1 => Kind::Guest(&guest::PYTHON_6_1),
+            Self::Python6_1Arm64 => Kind::Guest(&guest::PYTHON_6_1_ARM64),
             Self::ClusterV2 => Kind::Cluster(&node::CGROUP_V2),
             Self::ClusterV1 => Kind::Cluster(&node::CGROUP_V1),
         }
@@ -138,6 +165,7 @@ impl Suite {
             Self::Jvm => Some(&java::DEFAULT),
             Self::Clients | Self::GrafanaPanel | Self::Browser => Some(&java::DEMO),
             Self::JvmMatrix => Some(&java::MATRIX),
+            Self::PythonMatrix => Some(&java::SPARK),
             Self::Jvm6_1 | Self::Jvm6_1Arm64 => Some(&java::PLAIN),
             _ => None,
         }
@@ -149,6 +177,14 @@ impl Suite {
             Self::Clients => clients::ensure(),
             Self::GrafanaPanel => clients::ensure_panel(),
             Self::Browser => page::ensure_browser(),
+            Self::Python => python::ensure_default(),
+            Self::PythonMatrix => python::ensure_matrix(),
+            Self::Go => go::ensure_workloads(go::CURRENT),
+            Self::GoMatrix => go::OLDER.into_iter().try_for_each(go::ensure_workloads),
+            Self::Node => {
+                std::fs::create_dir_all(paths::target().join("node"))?;
+                paths::link(setup::node::Node::ensure()?.path(), &paths::target().join("node/program"))
+            }
             Self::Pods => kubernetes::CONTROL_PLANE.ensure(),
             Self::Deploy => {
                 kubernetes::CONTROL_PLANE.ensure()?;
@@ -218,7 +254,7 @@ fn prepare_all_but_tools(suites: &[Suite]) -> Result<()> {
     suites.iter().filter_map(|suite| suite.java()).try_for_each(Java::prepare)?;
     guests
         .iter()
-        .try_for_each(|guest| guest.download().and_then(|_| guest.download_java()).map(drop))
+        .try_for_each(|guest| guest.download().and_then(|_| guest.download_runtime()).map(drop))
 }
 
 /// Runs every suite, also after one has failed, and closes with a summary.

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::path::Path;
+use std::sync::{Arc, LazyLock};
 
 use profiler_unwind::FileKey;
 use rustix::fs::{MemfdFlags, Mode, OFlags, memfd_create};
@@ -22,6 +23,18 @@ pub struct Binary {
 }
 
 impl Binary {
+    /// No file has a slash in its name.
+    pub const ANONYMOUS_NAME: &str = "/anonymous";
+
+    /// Stands for all code that no file backs.
+    pub fn anonymous() -> &'static Arc<Self> {
+        static ANONYMOUS: LazyLock<Arc<Binary>> = LazyLock::new(|| {
+            let name = Binary::ANONYMOUS_NAME.to_owned();
+            Arc::new(Binary { key: FileKey::ANONYMOUS, name, pin: None, debug_files: Vec::new() })
+        });
+        &ANONYMOUS
+    }
+
     /// The vDSO, which is the same in every 64-bit process, copied from the agent's own.
     pub(super) fn vdso() -> io::Result<Self> {
         let range =

@@ -6,10 +6,9 @@ use std::io::{BufRead, BufReader};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
 
-use super::Pin;
-use super::binary::{open_regular, reopen_regular};
+use super::{Pin, Root};
+use super::binary::open_regular;
 use super::elf::Elf;
 
 #[derive(Debug)]
@@ -41,19 +40,8 @@ pub(super) fn find(binary: &File, path: &Path, tid: u32, debug_dirs: &[PathBuf])
     let Some(elf) = Elf::parse(binary).filter(|elf| elf.section(".debug_info").is_none()) else {
         return Vec::new();
     };
-    let root = rustix::fs::open(
-        format!("/proc/{tid}/root"),
-        OFlags::PATH | OFlags::CLOEXEC,
-        Mode::empty(),
-    );
-    let in_process = |path: &PathBuf| {
-        // The process's symbolic links must not lead out of its root.
-        let (flags, resolve) = (OFlags::PATH | OFlags::CLOEXEC, ResolveFlags::IN_ROOT);
-        reopen_regular(
-            &openat2(root.as_ref().ok()?, path, flags, Mode::empty(), resolve).ok()?.into(),
-        )
-        .ok()
-    };
+    let root = Root::of(tid);
+    let in_process = |path: &PathBuf| root.open(path);
     let anywhere = |path: PathBuf| in_process(&path).into_iter().chain(open_regular(&path).ok());
     let pinned = |file: File, checksum| Some(DebugFile { pin: Pin::new(&file).ok()?, checksum });
 

@@ -83,6 +83,10 @@ impl<'a, S: Source> Elf<'a, S> {
         Some(elf)
     }
 
+    pub fn source(&self) -> &'a S {
+        self.source
+    }
+
     pub fn machine(&self) -> u16 {
         self.header.e_machine(LE)
     }

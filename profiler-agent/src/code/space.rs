@@ -10,16 +10,17 @@ use std::sync::Arc;
 use profiler_unwind::{End, FileKey, Frame};
 use rustc_hash::FxHashMap;
 
-use super::elf::Segment;
+use super::elf::{Elf, Segment};
 use super::{Binary, Catalog};
 
 /// The most files opened ahead of need.
 const MAX_EAGER_FILES: usize = 256;
+const MAX_SYMBOL_BYTES: u64 = 64 << 20;
 
 /// A mapped file, opened when it is first needed.
 #[derive(Debug)]
 struct MappedFile {
-    name: Box<[u8]>,
+    name: Box<str>,
     binary: OnceCell<Option<Arc<Binary>>>,
 }
 
@@ -45,8 +46,20 @@ pub struct Library {
 }
 
 impl Library {
+    /// Offers `visit` the name of each symbol that it exports, and its address in the process. There is no
+    /// answer if the file cannot be read.
+    pub fn visit_exports(&self, mut visit: impl FnMut(&[u8], u64)) -> Option<()> {
+        let file = self.binary.pin.as_ref()?.open().ok()?;
+        let elf = Elf::parse(&file)?;
+        let bias = self.bias(&elf.segments())?;
+        elf.visit_symbols(&[object::elf::SHT_DYNSYM], MAX_SYMBOL_BYTES, |name, range| {
+            visit(name, range.start.wrapping_add(bias));
+        });
+        Some(())
+    }
+
     /// What is added to the addresses in the file, given its segments.
-    pub fn bias(&self, segments: &[Segment]) -> Option<u64> {
+    fn bias(&self, segments: &[Segment]) -> Option<u64> {
         let code = segments.iter().find(|segment| {
             segment.executable && self.offset < segment.offset.saturating_add(segment.size)
         })?;
@@ -103,8 +116,8 @@ impl AddressSpace {
                     let file =
                         files.entry([device, inode, path].join(&b' ')).or_insert_with(|| {
                             let path = path.strip_suffix(b" (deleted)").unwrap_or(path);
-                            let name =
-                                path.rsplit(|&byte| byte == b'/').next().unwrap_or_default().into();
+                            let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+                            let name = String::from_utf8_lossy(name).into();
                             Rc::new(MappedFile { name, binary: OnceCell::new() })
                         });
                     Backing::File(Rc::clone(file))
@@ -129,15 +142,23 @@ impl AddressSpace {
         Some(region.range.clone())
     }
 
-    /// The mapped file of this name.
-    pub fn library(&self, name: &str, catalog: &mut Catalog) -> Option<Library> {
-        let is_wanted = |region: &&Region| matches!(&region.backing, Backing::File(file) if *file.name == *name.as_bytes());
-        let region = self.regions.iter().find(is_wanted)?;
-        Some(Library {
-            binary: Arc::clone(self.binary(region, catalog)?),
-            start: region.range.start,
-            offset: region.offset,
-        })
+    /// The mapped files whose names are wanted, lowest first, with [`Binary::anonymous`]. One may come up more than once.
+    pub fn libraries(&self, is_wanted: fn(&str) -> bool, catalog: &mut Catalog) -> Vec<Library> {
+        let library = |region: &Region| {
+            let binary = match &region.backing {
+                Backing::File(file) if is_wanted(&file.name) => self.binary(region, catalog)?,
+                // Every process has the kernel's `[vsyscall]`.
+                Backing::Anonymous
+                    if is_wanted(Binary::ANONYMOUS_NAME) && region.range.start >> 63 == 0 =>
+                {
+                    Binary::anonymous()
+                }
+                _ => return None,
+            };
+            let (start, offset) = (region.range.start, region.offset);
+            Some(Library { binary: Arc::clone(binary), start, offset })
+        };
+        self.regions.iter().filter_map(library).collect()
     }
 
     /// Opens the mapped files now, as the process may be gone by the time that they are needed.

@@ -163,7 +163,7 @@ impl Collector {
         let listing = self.kernel.list_threads(detail_from)?;
         for Listed { reading, .. } in &listing {
             self.processes.observe(reading.subject.process, &reading.origin, reading.at);
-            self.unwinder.runtimes.observe(&reading.subject);
+            self.unwinder.runtimes.observe_living(&reading.subject);
         }
         Ok(listing)
     }

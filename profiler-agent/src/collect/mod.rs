@@ -273,6 +273,7 @@ impl Collector {
             Record::Exec(exec) => {
                 let Exec { subject, origin, file, .. } = &*exec;
                 self.unwinder.note_exec(subject, *file);
+                self.unwinder.runtimes.note_end(origin.parent);
                 self.processes.observe(subject.process, origin, self.kernel.clock.now());
             }
             Record::WholeName(name) => self.unwinder.runtimes.take_name(&name),

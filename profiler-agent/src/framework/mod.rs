@@ -1,13 +1,16 @@
-//! Frameworks on the JVM, which give its threads a job and an operator.
+//! Frameworks, which give a runtime's threads a job and an operator.
 //!
-//! Each is a module that implements [`Framework`], and a line in [`all`]. A label that is not known for
-//! sure is left out.
+//! One on the JVM is a module that implements [`Framework`], and a line in [`all`]. A label that is not
+//! known for sure is left out.
 
 mod flink;
+mod pyspark;
 mod spark;
 
 use profiler_common::identity::ThreadId;
+use profiler_model::Labels;
 
+pub use self::pyspark::PySpark;
 use crate::label::Task;
 use crate::metrics::Metrics;
 use crate::runtime::hotspot::heap::{Heap, Object};
@@ -35,6 +38,11 @@ pub trait Framework {
 
     /// The task of a thread while it had this name, if it is one of the framework's.
     fn task(&self, thread: ThreadId, name: &str) -> Option<Task>;
+
+    /// The labels of the one application that the whole JVM works for.
+    fn application(&self) -> Option<&Labels> {
+        None
+    }
 
     /// A window has closed. Only the threads that `is_needed` can come up again.
     fn tidy(&mut self, is_needed: &dyn Fn(ThreadId) -> bool);

@@ -4,6 +4,7 @@
 //! belongs to is read from the context of any one of its tasks.
 
 use std::cell::Cell;
+use std::fmt::Display;
 
 use profiler_common::identity::ThreadId;
 use profiler_model::{Labels, labels};
@@ -17,7 +18,7 @@ use crate::runtime::hotspot::heap::Object;
 const WORKING: &str = "Executor task launch worker";
 const IDLE: &str = "Executor task idle worker";
 /// A task's properties also hold arbitrary settings, so only these are read.
-const PROPERTIES: [(&str, &str); 2] = [
+pub(super) const PROPERTIES: [(&str, &str); 2] = [
     (labels::JOB_GROUP, "spark.jobGroup.id"),
     (labels::SQL_EXECUTION_ID, "spark.sql.execution.id"),
 ];
@@ -37,6 +38,10 @@ struct Stage {
     is_fresh: bool,
     /// Whether it was of use in this window.
     is_used: Cell<bool>,
+}
+
+pub(super) fn operator(stage: impl Display) -> String {
+    format!("stage {stage}")
 }
 
 /// The stage in `Executor task launch worker for task 0.0 in stage 1.0 (TID 2)`.
@@ -92,9 +97,13 @@ impl Framework for Spark {
         let known = known.inspect(|known| known.is_used.set(true));
         task.labels = known.map_or(&self.application, |known| &known.labels).clone();
         if let Some(stage) = stage {
-            task.labels.set(labels::OPERATOR, format!("stage {stage}"));
+            task.labels.set(labels::OPERATOR, operator(stage));
         }
         Some(task)
+    }
+
+    fn application(&self) -> Option<&Labels> {
+        Some(&self.application).filter(|labels| !labels.is_empty())
     }
 
     fn tidy(&mut self, _: &dyn Fn(ThreadId) -> bool) {

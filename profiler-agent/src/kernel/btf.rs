@@ -66,6 +66,8 @@ impl KernelTypes {
             task_self_exec_id: task("self_exec_id")?,
             task_runtime: task("se.sum_exec_runtime")?,
             task_cfs_rq: task("se.cfs_rq").unwrap_or(ABSENT),
+            task_thread_pointer: self
+                .offset("task_struct", &["thread.fsbase", "thread.uw.tp_value"])?,
             task_in_execve: self.bit("task_struct", "in_execve")?,
             task_in_iowait: self.bit("task_struct", "in_iowait")?,
             cfs_rq_throttle_count: self.offset("cfs_rq", &["throttle_count"]).unwrap_or(ABSENT),

@@ -1,8 +1,11 @@
 //! Decodes what the kernel programs send.
 
+use std::sync::Arc;
+
 use bytemuck::Pod;
 use profiler_common::identity::ProcessId;
 use profiler_common::record::{Exec, Parked, Reading, Sample, StackCopy, WholeName, kind};
+use profiler_model::Labels;
 use profiler_unwind::{End, Frame};
 
 /// A stack as addresses, each part innermost first.
@@ -11,8 +14,16 @@ pub struct Trace {
     pub kernel: Vec<u64>,
     pub user: Vec<Frame>,
     pub end: End,
-    /// The process that names the frames of a runtime, if there are any.
+    /// The process whose runtimes may name the frames that no file backs, if there are any.
     pub owner: Option<ProcessId>,
+    /// What its runtime knows of the work that it was taken in, beyond the thread's own labels.
+    pub labels: Option<Arc<Labels>>,
+}
+
+impl Trace {
+    pub fn new(kernel: Vec<u64>, user: Vec<Frame>, end: End) -> Self {
+        Self { kernel, user, end, owner: None, labels: None }
+    }
 }
 
 pub enum Record {
@@ -38,12 +49,11 @@ impl Record {
         Some(match kind {
             kind::ON_CPU | kind::OFF_CPU | kind::WAIT_STARTED | kind::WAIT_ENDED => {
                 let sample: Sample = take(bytes)?;
-                let trace = Trace {
-                    kernel: take_many(bytes, sample.kernel_frames.into())?,
-                    user: take_many(bytes, sample.user_frames.into())?,
-                    end: *End::ALL.get(usize::try_from(sample.end).ok()?)?,
-                    owner: None,
-                };
+                let trace = Trace::new(
+                    take_many(bytes, sample.kernel_frames.into())?,
+                    take_many(bytes, sample.user_frames.into())?,
+                    *End::ALL.get(usize::try_from(sample.end).ok()?)?,
+                );
                 Self::Sample(Box::new(sample), trace)
             }
             kind::STACK_COPY => Self::StackCopy(Box::new(take(bytes)?)),

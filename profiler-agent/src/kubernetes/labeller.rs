@@ -175,7 +175,7 @@ mod tests {
     }
 
     fn entry(process: &str, place: Place, waker: Option<PodKey>) -> Entry {
-        let trace = Trace { kernel: Vec::new(), user: Vec::new(), end: End::Root, owner: None };
+        let trace = Trace::new(Vec::new(), Vec::new(), End::Root);
         let stack = Stacks::default().intern(trace, |_| None, |_| None);
         let waker = waker.map(|pod| Waker { name: "client".into(), pod });
         Entry {

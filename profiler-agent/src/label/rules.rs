@@ -198,6 +198,8 @@ mod tests {
             ("http-nio-8080-exec-9", "http-nio-8080-exec"),
             ("nioEventLoopGroup-2-4", "nioEventLoopGroup-2"),
             ("Thread-12", "Thread"),
+            ("Thread-12 (serve)", "Thread (serve)"),
+            ("ThreadPoolExecutor-0_7", "ThreadPoolExecutor-0"),
             ("shard-3", "shard-3"),
         ];
         for (name, expected) in cases {

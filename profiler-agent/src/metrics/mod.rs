@@ -26,6 +26,7 @@ pub enum Lost {
     RulesFull,
     FilesFull,
     ThresholdsFull,
+    RuntimesFull,
     JavaThreadsFull,
     JavaNamesFull,
     FocusFull,
@@ -50,6 +51,10 @@ const LOSSES: [(&str, &str); 12] = [
     (
         "thresholds_full",
         "raised off-CPU thresholds, as too many processes have one; the budget may be exceeded",
+    ),
+    (
+        "runtimes_full",
+        "runtimes' frames in processes' samples, as too many processes have a runtime; totals are unaffected",
     ),
     ("java_threads_full", "Java threads' names at their renames, as there are too many threads"),
     ("java_names_full", "whole names of Java threads, as there were too many in a window"),
@@ -101,6 +106,8 @@ impl From<Loss> for Lost {
 #[derive(Clone, Copy, Debug)]
 pub enum Fallback {
     UnknownJvm,
+    UnknownPython,
+    PerfMap,
     FlinkFields,
 }
 
@@ -135,7 +142,7 @@ pub struct Metrics {
     logged: [AtomicU64; LOSSES.len()],
     batches: [Counter; 7],
     state_failures: [Counter; 2],
-    fallbacks: [Counter; 2],
+    fallbacks: [Counter; 4],
     windows: Counter,
     threads: Gauge,
     thinning: Gauge,
@@ -224,7 +231,7 @@ impl Metrics {
                 "fallbacks",
                 "Runtimes and tasks that were not understood",
                 "reason",
-                ["unknown_jvm", "flink_fields"],
+                ["unknown_jvm", "unknown_python", "perf_map", "flink_fields"],
             ),
             windows: single(into, "windows", "Windows closed"),
             threads: single(into, "threads", "Threads in scope"),

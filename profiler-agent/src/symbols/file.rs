@@ -16,6 +16,7 @@ use super::{Debuginfod, name};
 use crate::code::elf::{Elf, Segment};
 use crate::code::{Binary, Pin, rules};
 use crate::metrics::Naming;
+use crate::runtime::{self, CodeTable};
 
 /// A function, then those inlined into it, outermost first.
 pub type Names = Box<[Box<str>]>;
@@ -35,6 +36,8 @@ pub struct FileSymbols {
     name: String,
     file: Option<File>,
     segments: Vec<Segment>,
+    /// That of the file's runtime, which knows best, or why it is not understood.
+    pub table: Result<Option<Box<dyn CodeTable>>, String>,
     /// It keeps what it has parsed, so each binary has its own, to be dropped with it.
     symbolizer: Symbolizer,
     lookups: Vec<Lookup>,
@@ -61,7 +64,9 @@ impl FileSymbols {
         let is_provisional = matches!(answer, Some(Err(Unavailable)));
         let fetched = answer.and_then(Result::ok);
 
-        let (mut lookups, mut debug_bytes) = (Vec::new(), 0);
+        let table = elf.as_ref().map_or(Ok(None), runtime::table_in);
+        let mut debug_bytes = table.iter().flatten().map(|table| table.bytes() as u64).sum();
+        let mut lookups = Vec::new();
         for pin in local.or(fetched.as_deref()).into_iter().chain(&binary.pin) {
             let weight =
                 pin.open().ok().and_then(|file| Some(Weight::of(&Elf::parse(&file)?, limit)));
@@ -88,6 +93,7 @@ impl FileSymbols {
         Self {
             name: binary.name.clone(),
             segments: elf.map(|elf| elf.segments()).unwrap_or_default(),
+            table,
             file,
             symbolizer: Symbolizer::builder()
                 .enable_auto_reload(false)
@@ -113,6 +119,11 @@ impl FileSymbols {
 
     pub fn names(&mut self, offset: u64) -> (Names, Naming) {
         let address = self.segments.iter().find_map(|segment| segment.address_of(offset));
+        if let (Ok(Some(table)), Some(file), Some(address)) = (&self.table, &self.file, address)
+            && let Some(names) = table.names(file, address)
+        {
+            return (names.iter().map(|name| name::capped(name)).collect(), Naming::Named);
+        }
         for index in 0..self.lookups.len() {
             let (Some(address), Lookup { source, failures: ..MAX_FAILURES }) =
                 (address, &self.lookups[index])

@@ -113,6 +113,10 @@ impl Namer {
 
     fn labels(&self, entry: &Entry, reason: Option<WaitReason>, operator: Option<&str>) -> Labels {
         let mut all = label::of_thread(&self.labels, &entry.process, &entry.task);
+        let of_stack = entry.cause.as_ref().and_then(|cause| cause.stack.trace.labels.as_deref());
+        for (name, value) in of_stack.into_iter().flat_map(Labels::iter) {
+            all.set(name, value);
+        }
         if let Some(operator) = operator {
             all.set(labels::OPERATOR, operator);
         }

@@ -13,7 +13,10 @@ pub fn of_symbol(symbol: &str) -> Box<str> {
     let symbol = symbol.strip_prefix("__GI_").unwrap_or(symbol);
     // A symbol table may give the version too, as in `memcpy@@GLIBC_2.14`.
     let unversioned = symbol.split_once("@@").or_else(|| symbol.split_once("@GLIBC"));
-    let name = demangled(original(unversioned.map_or(symbol, |(name, _)| name)));
+    capped(&demangled(original(unversioned.map_or(symbol, |(name, _)| name))))
+}
+
+pub fn capped(name: &str) -> Box<str> {
     name[..name.floor_char_boundary(MAX_BYTES)].into()
 }
 

@@ -15,6 +15,7 @@ use crate::metrics::{Metrics, Naming};
 use crate::window::Stack;
 
 const MAX_OPEN_FILES: usize = 32;
+const MAX_REFUSED: usize = 4096;
 /// A file that no stack has shown for this long is closed, which frees its debug information and its mount.
 const IDLE: Duration = Duration::from_mins(1);
 /// So is one that has had no new address for this long. Opening the C library's again takes 0.2 s.
@@ -34,6 +35,8 @@ pub struct UserSymbols {
     /// Names that hold for this window only, as better ones may be had later.
     provisional: Vec<Frame>,
     open: LruCache<FileKey, Open, FxBuildHasher>,
+    /// The files whose runtime the log has named as not understood.
+    refused: FxHashSet<FileKey>,
     debug_bytes: u64,
     debuginfod: Option<Debuginfod>,
     anonymous: Names,
@@ -48,6 +51,7 @@ impl UserSymbols {
             name_bytes: 0,
             provisional: Vec::new(),
             open: LruCache::unbounded_with_hasher(FxBuildHasher),
+            refused: FxHashSet::default(),
             debug_bytes,
             debuginfod,
             anonymous: Box::new(["[anonymous]".into()]),
@@ -73,7 +77,7 @@ impl UserSymbols {
                         .or_insert((binary, FxHashSet::default()))
                         .1
                         .insert(frame.offset);
-                } else if frame.file != FileKey::ANONYMOUS && !frame.file.is_runtime() {
+                } else if !frame.file.is_private() {
                     self.metrics.count_address(Naming::NoFile);
                 }
             }
@@ -101,6 +105,13 @@ impl UserSymbols {
         let mut symbols = known.unwrap_or_else(|| {
             FileSymbols::open(binary, self.debug_bytes, self.debuginfod.as_mut())
         });
+        if let Err(reason) = &symbols.table
+            && self.refused.len() < MAX_REFUSED
+            && self.refused.insert(binary.key)
+        {
+            let name = &binary.name;
+            tracing::warn!("{name:?} has only native frames, as it is not understood: {reason}");
+        }
         let held = |open: &LruCache<_, Open, _>| {
             open.iter().map(|(_, file)| file.symbols.debug_bytes()).sum::<u64>()
         };

@@ -115,7 +115,8 @@ impl Stacks {
             return Arc::clone(&known.0);
         }
         let keys: FxHashSet<FileKey> = trace.user.iter().map(|frame| frame.file).collect();
-        let frames = trace.user.iter().filter(|frame| frame.file.is_runtime());
+        let frames =
+            trace.user.iter().filter(|frame| trace.owner.is_some() && frame.file.is_private());
         let runtime = frames.filter_map(|&frame| Some((frame, runtime(frame)?))).collect();
         let stack = Arc::new(Stack {
             files: keys.into_iter().filter_map(binary).collect(),

@@ -22,7 +22,7 @@ fn reading(kind: u64, name: &str, clock: Clock, at: u64) -> Reading {
 
 /// A cause whose stack is the one address `mark`.
 fn cause(mark: u64) -> Cause<Subject> {
-    let trace = Trace { kernel: vec![mark], user: Vec::new(), end: End::Root, owner: None };
+    let trace = Trace::new(vec![mark], Vec::new(), End::Root);
     Cause { stack: Stacks::default().intern(trace, |_| None, |_| None), reason: None, waker: None }
 }
 

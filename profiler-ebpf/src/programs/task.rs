@@ -114,6 +114,12 @@ impl Task {
         unsafe { bpf_task_pt_regs(self.0) }.cast_unsigned()
     }
 
+    /// Where the C library keeps the thread's own data. arm64 saves it only at a switch.
+    #[inline(always)]
+    pub fn thread_pointer(self) -> u64 {
+        field(self.address(), offset!(task_thread_pointer))
+    }
+
     /// Whether `address` is on the task's kernel stack.
     #[inline(always)]
     pub fn stack_holds(self, address: u64) -> bool {

@@ -1,5 +1,6 @@
 //! What is kept for each thread. A thread is in scope exactly if it has a live record.
 
+use core::cell::Cell;
 use core::ptr;
 
 use aya_ebpf::bindings::bpf_map_type::BPF_MAP_TYPE_TASK_STORAGE;
@@ -32,6 +33,8 @@ pub struct Thread {
     /// The task's address, and its CPU time when it came into scope.
     task: u64,
     runtime_before: u64,
+    /// Where its last sample found its Python thread state. It is only a hint, and is checked before use.
+    pub python_state: Cell<u64>,
 }
 
 /// What [`Thread::follow`] found.

@@ -12,7 +12,7 @@ use super::{maps, ring};
 
 #[inline(always)]
 pub fn send(task: Task, subject: &Subject) -> Option<()> {
-    let runtime = maps::runtime(&subject.process)?;
+    let runtime = maps::runtime(&subject.process)?.jvm()?;
     // The agent has yet to find a thread that has only just started.
     let find = || {
         let known = maps::runtime_thread(&subject.thread);

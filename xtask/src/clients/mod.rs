@@ -7,19 +7,19 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 pub use self::panel::ensure_panel;
 use crate::arch::Arch;
 use crate::command::{Run, announce};
+use crate::go;
 use crate::guest::debian;
 use crate::paths::{self, link};
-use crate::setup::conda;
 use crate::setup::packages::{self, Package};
+use crate::setup::pip;
 
 /// Grafana's Go client of the querier, and Pyroscope's SDK for Python.
 const PYTHON_PACKAGES: [&str; 2] = ["mcp-grafana==2.1.1", "pyroscope-io==1.4.0"];
-const GO: &str = "go-nocgo=1.26";
 
 pub fn ensure() -> Result<()> {
     fs::create_dir_all(folder())?;
@@ -57,43 +57,18 @@ fn cached(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf>
 /// Gives the interpreter, which root's `PATH` may lack, and the folder of the packages.
 fn ensure_python_packages() -> Result<(PathBuf, PathBuf)> {
     packages::ensure(&[Package::with_program("python3-pip", "pip3")])?;
-    let ask = |expression| {
-        Command::new("python3").args(["-c", &format!("import sys; print({expression})")]).read()
-    };
-    let (python, version) = (ask("sys.executable")?, ask("sys.implementation.cache_tag")?);
-    let name = format!("{}-{version}", PYTHON_PACKAGES.join("-").replace("==", "-"));
-    let install = |folder: &Path| {
-        Command::new(&python)
-            .args(["-m", "pip", "install", "--quiet", "--no-compile", "--target"])
-            .arg(folder)
-            .args(PYTHON_PACKAGES)
-            .run()
-    };
-    let packages = cached(&name, install)?;
+    let python =
+        Command::new("python3").args(["-c", "import sys; print(sys.executable)"]).read()?;
+    let packages = pip::ensure(Path::new(&python), &PYTHON_PACKAGES)?;
     Ok((python.into(), packages))
 }
 
-/// `go tool pprof` builds this command of Go's own source on first use. Only the result is kept.
+/// `go tool pprof` builds this command of Go's own source on first use.
 fn ensure_pprof() -> Result<PathBuf> {
     let build = |folder: &Path| {
-        ensure!(
-            paths::program("micromamba").is_some(),
-            "pprof is missing. Put micromamba on PATH to build it with conda-forge's {GO}"
-        );
-        let work = tempfile::tempdir_in(folder)?;
-        let prefix = work.path().join("go");
-        conda::create(&prefix)?.arg(GO).run()?;
-        Command::new(prefix.join("bin/go"))
-            .args(["build", "-o"])
-            .arg(folder.join("pprof"))
-            .arg("cmd/pprof")
-            .current_dir(work.path())
-            .env_remove("GOROOT")
-            .env("GOCACHE", work.path().join("cache"))
-            .envs([("CGO_ENABLED", "0"), ("GOTOOLCHAIN", "local"), ("GOPROXY", "off")])
-            .run()
+        go::build(go::CURRENT, &folder.join("pprof"))?.arg("cmd/pprof").current_dir(folder).run()
     };
-    Ok(cached(&format!("pprof-{}", GO.replace('=', "-")), build)?.join("pprof"))
+    Ok(cached(&format!("pprof-{}", go::CURRENT), build)?.join("pprof"))
 }
 
 /// It is unpacked, as installing Debian's package would start a server.

@@ -60,6 +60,18 @@ pub fn fetch_java(release: &str, arch: Arch) -> Result<PathBuf> {
     fetch("java", release, arch, |archive| archive.unpack(&["openjdk-17-jre-headless", "zlib1g"]))
 }
 
+/// The same for Debian 12's Python.
+pub fn fetch_python(release: &str, arch: Arch) -> Result<PathBuf> {
+    let packages = [
+        "python3.11-minimal",
+        "libpython3.11-minimal",
+        "libpython3.11-stdlib",
+        "libexpat1",
+        "zlib1g",
+    ];
+    fetch("python", release, arch, |archive| archive.unpack(&packages))
+}
+
 /// Gives the folder of the cache that has this name. If it is missing, `unpack` makes it.
 pub fn fetch(
     name: &str,

@@ -9,12 +9,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::Guest;
+use super::{Guest, Runtime};
 use crate::arch::Arch;
-use crate::cargo::Build;
+use crate::cargo::{self, Build};
 use crate::command::{debugging_variables, quote};
-use crate::java;
 use crate::root::Root;
+use crate::{java, paths, python};
 
 const LIBRARIES: [&str; 4] = ["libc.so.6", "libm.so.6", "libgcc_s.so.1", "libstdc++.so.6"];
 
@@ -38,8 +38,10 @@ pub fn make(
     for workload in fs::read_dir(build.workloads()?)? {
         mirror(&root, &workload?.path())?;
     }
-    if let Some(runtime) = guest.download_java()? {
-        add_java(&root, &runtime, guest.arch)?;
+    match guest.runtime.zip(guest.download_runtime()?) {
+        Some((Runtime::Java, files)) => add_java(&root, &files, guest.arch)?,
+        Some((Runtime::Python, files)) => add_python(&root, &files)?,
+        None => {}
     }
 
     let arguments = arguments.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" ");
@@ -71,4 +73,14 @@ fn add_java(root: &Root, runtime: &Path, arch: Arch) -> Result<()> {
     root.copy_tree(&java::folder().join("plain"), folder.join("plain"))?;
     let jdk = java::Jdk::DEFAULT;
     Ok(symlink(jdk.packaged_home(arch), root.0.join(folder).join(jdk.name()))?)
+}
+
+/// It takes the place of the host's Python, beside the scripts.
+fn add_python(root: &Root, runtime: &Path) -> Result<()> {
+    let scripts = paths::checkout().join(cargo::END_TO_END).join("python");
+    root.copy_tree(runtime, "")?;
+    root.copy_tree(&scripts, scripts.strip_prefix("/")?)?;
+    let folder = root.0.join(python::folder().strip_prefix("/")?).join("system");
+    fs::create_dir_all(&folder)?;
+    Ok(symlink("/usr/bin/python3.11", folder.join("program"))?)
 }

@@ -22,18 +22,29 @@ pub struct Guest {
     pub arch: Arch,
     /// Test programs of the end-to-end crate.
     pub tests: &'static [&'static str],
-    has_java: bool,
+    runtime: Option<Runtime>,
+}
+
+/// A language runtime of the guest's release.
+#[derive(Clone, Copy)]
+enum Runtime {
+    Java,
+    Python,
 }
 
 const SUPPORTED: &[&str] = &["whole_machine", "capture"];
 
 pub const LINUX_6_1: Guest =
-    Guest { release: "bookworm", arch: Arch::X86_64, tests: SUPPORTED, has_java: false };
+    Guest { release: "bookworm", arch: Arch::X86_64, tests: SUPPORTED, runtime: None };
 pub const LINUX_6_12: Guest = Guest { release: "trixie", ..LINUX_6_1 };
 pub const LINUX_6_1_ARM64: Guest = Guest { arch: Arch::Aarch64, ..LINUX_6_1 };
 pub const LINUX_5_10: Guest = Guest { release: "bullseye", tests: &["old_kernel"], ..LINUX_6_1 };
-pub const JVM_6_1: Guest = Guest { tests: &["jvm-guest"], has_java: true, ..LINUX_6_1 };
+pub const JVM_6_1: Guest =
+    Guest { tests: &["jvm-guest"], runtime: Some(Runtime::Java), ..LINUX_6_1 };
 pub const JVM_6_1_ARM64: Guest = Guest { arch: Arch::Aarch64, ..JVM_6_1 };
+pub const PYTHON_6_1: Guest =
+    Guest { tests: &["python-guest"], runtime: Some(Runtime::Python), ..LINUX_6_1 };
+pub const PYTHON_6_1_ARM64: Guest = Guest { arch: Arch::Aarch64, ..PYTHON_6_1 };
 
 impl Guest {
     pub fn packages(&self) -> [Package; 3] {
@@ -44,9 +55,13 @@ impl Guest {
         BootFiles::fetch(self.release, self.arch)
     }
 
-    /// The files of the release's Java runtime, if the guest has one.
-    pub fn download_java(&self) -> Result<Option<PathBuf>> {
-        self.has_java.then(|| debian::fetch_java(self.release, self.arch)).transpose()
+    /// The files of the release's runtime, if the guest has one.
+    pub fn download_runtime(&self) -> Result<Option<PathBuf>> {
+        let fetch = |runtime| match runtime {
+            Runtime::Java => debian::fetch_java(self.release, self.arch),
+            Runtime::Python => debian::fetch_python(self.release, self.arch),
+        };
+        self.runtime.map(fetch).transpose()
     }
 
     /// Boots, and runs each of the guest's test programs with `arguments`.

@@ -26,6 +26,7 @@ pub struct Java {
 
 pub const PLAIN: Java = Java { jdks: &[], frameworks: &[] };
 pub const DEMO: Java = Java { jdks: &[], frameworks: &[framework::FLINK_2] };
+pub const SPARK: Java = Java { jdks: &[], frameworks: &[framework::SPARK] };
 pub const DEFAULT: Java = Java { jdks: &[], frameworks: &[framework::FLINK_2, framework::SPARK] };
 pub const MATRIX: Java = Java {
     jdks: &[Jdk(11), Jdk(21), Jdk(25)],

@@ -2,8 +2,9 @@
 
 pub mod conda;
 pub mod linker;
-mod node;
+pub mod node;
 pub mod packages;
+pub mod pip;
 mod toolchain;
 
 use std::path::PathBuf;

@@ -1,4 +1,4 @@
-//! Turns a file's `.eh_frame` into the unwinder's rows.
+//! Turns a file's `.eh_frame`, and the table of its runtime, into the unwinder's rows.
 
 mod aarch64;
 mod builder;
@@ -20,6 +20,7 @@ use profiler_unwind::table::{MAX_LEVELS, PAGE_ROWS, Row};
 pub use self::builder::Builder;
 use self::eh_frame::{EhFrame, Section, TableRow};
 use super::elf::{Elf, Extent, Segment, Source};
+use crate::runtime;
 
 const MAX_ROWS: usize = PAGE_ROWS.pow(MAX_LEVELS) / 2;
 /// How far the code at a program's entry may reach if nothing describes it.
@@ -90,6 +91,10 @@ pub fn build(elf: &Elf<impl Source>) -> Vec<Row> {
                 ));
             }
         }
+    }
+    if let Ok(Some(table)) = runtime::table_in(elf) {
+        let rules = table.rules().take(MAX_ROWS.saturating_sub(spans.len()));
+        spans.extend(rules.filter_map(|(range, rule)| Some((offsets_of(&code, range)?, rule))));
     }
     for (section, range) in linkage_tables(elf, &code) {
         if !spans.iter().any(|(described, _)| described.contains(&range.start)) {

@@ -3,6 +3,7 @@
 
 mod spaces;
 mod walk;
+mod weave;
 
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -16,8 +17,9 @@ use rustc_hash::FxHashMap;
 
 use self::spaces::Spaces;
 use self::walk::walk;
+use self::weave::weave;
 use super::memory::{Copied, Live};
-use crate::code::{AddressSpace, Catalog};
+use crate::code::{AddressSpace, Binary, Catalog};
 use crate::kernel::KernelClock;
 use crate::kernel::records::Trace;
 use crate::metrics::{Lost, Metrics};
@@ -158,25 +160,41 @@ impl Unwinder {
             self.metrics.lose(Lost::RulesLate, 1);
             unfinished.trace.user.extend(space.frame(copy.cursor.instruction(), &mut self.catalog));
         }
-        let stack = self.intern(&unfinished.sample.subject, unfinished.trace);
+        let stack = self.intern(&unfinished.sample.subject, unfinished.sample.at, unfinished.trace);
         self.finished.push_back((unfinished.sample, stack));
     }
 
-    fn intern(&mut self, subject: &Subject, mut trace: Trace) -> Arc<Stack> {
+    /// `at` is when the stack was taken.
+    fn intern(&mut self, subject: &Subject, at: u64, mut trace: Trace) -> Arc<Stack> {
         let process = subject.process;
-        trace.owner = trace.user.iter().any(|frame| frame.file.is_runtime()).then_some(process);
+        // The kernel walks a fork by its parent's description.
+        let is_new_fork = weave(&mut trace) && !self.runtimes.knows(process);
+        let has_anonymous = trace.user.iter().any(|frame| frame.file == FileKey::ANONYMOUS);
+        if is_new_fork || (has_anonymous && self.runtimes.is_clue(process, Binary::anonymous())) {
+            self.examine(subject);
+        }
+        if self.runtimes.knows(process) {
+            trace.owner = trace.user.iter().any(|frame| frame.file.is_private()).then_some(process);
+            trace.labels = self.runtimes.labels_at(subject, at);
+        }
         let stack = self.stacks.intern(
             trace,
             |key| self.catalog.get(key),
             |frame| self.runtimes.frame(process, frame),
         );
-        if stack.files().iter().any(|file| self.runtimes.is_clue(process, &file.name))
-            && let Ok(space) = AddressSpace::read(subject.tid)
-        {
-            self.runtimes.examine(process, &space, &mut self.catalog);
+        if stack.files().iter().any(|file| self.runtimes.is_clue(process, file)) {
+            self.examine(subject);
         }
         self.runtimes.observe(subject);
         stack
+    }
+
+    fn examine(&mut self, subject: &Subject) {
+        let read =
+            AddressSpace::read(subject.tid).or_else(|_| AddressSpace::read(subject.process.pid));
+        if let Ok(space) = read {
+            self.runtimes.examine(subject.process, &space, &mut self.catalog);
+        }
     }
 
     pub fn next_finished(&mut self) -> Option<(Box<Sample>, Arc<Stack>)> {
@@ -225,13 +243,17 @@ impl Unwinder {
         kernel: &[u64],
         patient: bool,
     ) -> Option<Arc<Stack>> {
-        let mut trace =
-            Trace { kernel: kernel.to_vec(), user: Vec::new(), end: End::Root, owner: None };
+        let mut trace = Trace::new(kernel.to_vec(), Vec::new(), End::Root);
         let mut memory = Live::new(reading.subject.tid, parked.stack_top);
         if parked.cursor.pc != 0 {
             trace.end = End::Unmapped;
             if let Some(space) = self.spaces.since(&reading.subject, reading.clock.since) {
                 self.runtimes.examine(reading.subject.process, &space, &mut self.catalog);
+                trace.user = self.runtimes.interpreted(
+                    reading.subject.process,
+                    parked.thread_pointer,
+                    self.settings.max_frames,
+                );
                 walk(
                     &mut { parked.cursor },
                     &mut memory,
@@ -245,8 +267,9 @@ impl Unwinder {
         if trace.end == End::RulesMissing && patient {
             return None;
         }
-        self.metrics.count_stack(&trace);
-        Some(self.intern(&reading.subject, trace))
+        let stack = self.intern(&reading.subject, u64::MAX, trace);
+        self.metrics.count_stack(&stack.trace);
+        Some(stack)
     }
 
     pub fn tidy(&mut self) {

@@ -2,8 +2,9 @@
 
 use profiler_common::control::Settings;
 use profiler_common::runtime::Description;
-use profiler_unwind::{Cursor, End, Frame, Memory, Rule, Target, advance, advance_java};
+use profiler_unwind::{Cursor, End, Frame, Mark, Memory, Rule, Target, advance, advance_java};
 
+use super::weave::interpreted;
 use crate::code::{AddressSpace, Catalog};
 use crate::kernel::records::Trace;
 
@@ -58,11 +59,19 @@ pub fn walk(
     (settings, runtime): (&Settings, Option<&Description>),
     trace: &mut Trace,
 ) {
+    let mut unplaced = 0..interpreted(&trace.user);
     let mut thread = Thread { memory, space, catalog, settings, frames: &mut trace.user };
+    let jvm = runtime.and_then(Description::jvm);
     // Some steps give no frame, so the limit on frames alone would not end every walk.
     let mut steps = (0..2 * settings.max_frames + 2).map(|_| {
-        let java = runtime
-            .and_then(|runtime| advance_java::<Native>(&runtime.hotspot, cursor, &mut thread));
+        let entries = thread.frames.len() as u64;
+        while !unplaced.is_empty()
+            && let Some(entry) = Mark::place(thread.frames[unplaced.start], cursor.sp, entries)
+        {
+            thread.frames[unplaced.start] = entry;
+            unplaced.start += 1;
+        }
+        let java = jvm.and_then(|jvm| advance_java::<Native>(&jvm.hotspot, cursor, &mut thread));
         java.unwrap_or_else(|| advance::<Native>(cursor, &mut thread))
     });
     trace.end = steps.find_map(Result::err).unwrap_or(End::TooDeep);

@@ -94,35 +94,36 @@ impl Frames {
         })
     }
 
-    pub fn names(&mut self, frame: Frame, now: u64) -> FrameNames {
+    pub fn names(&mut self, frame: Frame, now: u64) -> Option<FrameNames> {
         if let Some(names) = self.known.get(&frame) {
-            return Arc::clone(names);
+            return Some(Arc::clone(names));
         }
         let java = |name| (name, FrameKind::Java);
         let placeholder = |name: &str| (Arc::from(name), FrameKind::Native);
         let [unread_compiled, unread_interpreted] = UNREAD;
-        let names: FrameNames = match JavaFrame::of(frame) {
-            Some(JavaFrame::Interpreted(method)) => {
+        let names: FrameNames = match JavaFrame::of(frame)? {
+            JavaFrame::Interpreted(method) => {
                 // A JVM that has exited can no longer be read.
                 let name = self.method_name(method, now);
                 let name = name.or_else(|| Some(Arc::clone(&self.methods.peek(&method)?.0)));
-                return [name.map_or_else(|| placeholder(unread_interpreted), java)].into();
+                return Some([name.map_or_else(|| placeholder(unread_interpreted), java)].into());
             }
-            Some(JavaFrame::Stub(name)) => {
+            JavaFrame::Stub(name) => {
                 let name = self.symbols.memory.text(name);
                 [placeholder(&format!("[{}]", name.as_deref().unwrap_or("stub")))].into()
             }
-            Some(JavaFrame::Compiled { pc, compile_id, interrupted }) => {
+            JavaFrame::Compiled { pc, compile_id, interrupted } => {
                 let Some(methods) = self.compiled(pc, compile_id, interrupted, now) else {
                     let outermost = self.compilations.get(&compile_id).cloned().map(java);
-                    return outermost.into_iter().chain([placeholder(unread_compiled)]).collect();
+                    return Some(
+                        outermost.into_iter().chain([placeholder(unread_compiled)]).collect(),
+                    );
                 };
                 methods.into_iter().map(java).collect()
             }
-            None => return [placeholder("[unknown]")].into(),
         };
         self.known.put(frame, Arc::clone(&names));
-        names
+        Some(names)
     }
 
     fn method_name(&mut self, method: u64, now: u64) -> Option<Arc<str>> {

@@ -13,8 +13,8 @@ use std::sync::Arc;
 
 use profiler_common::identity::{ProcessId, Subject};
 use profiler_common::record::WholeName;
-use profiler_common::runtime::Description;
-use profiler_model::labels;
+use profiler_common::runtime::{Description, JvmDescription};
+use profiler_model::{Labels, labels};
 use profiler_unwind::Frame;
 
 use self::frames::Frames;
@@ -59,7 +59,7 @@ const ROLES: [(&str, &[&str]); 2] = [
 const LONGEST_COMM: usize = 15;
 
 struct Jvm {
-    description: Description,
+    description: JvmDescription,
     frames: Frames,
     heap: Heap,
     threads: Threads,
@@ -83,7 +83,7 @@ pub fn attach(
     // Only now that it has threads is the JVM done with moving the interpreter's end.
     let hotspot = code::describe(&tables)?;
     Ok(Box::new(Jvm {
-        description: Description { hotspot, names, threads: threads.list },
+        description: JvmDescription { hotspot, names, threads: threads.list },
         frames: Frames::new(&tables, hotspot, symbols)?,
         heap,
         threads,
@@ -92,12 +92,12 @@ pub fn attach(
 }
 
 impl Runtime for Jvm {
-    fn description(&self) -> &Description {
-        &self.description
+    fn frame(&mut self, frame: Frame, now: u64) -> Option<FrameNames> {
+        self.frames.names(frame, now)
     }
 
-    fn frame(&mut self, frame: Frame, now: u64) -> FrameNames {
-        self.frames.names(frame, now)
+    fn describe(&self, description: &mut Description) {
+        description.jvm = self.description;
     }
 
     fn observe(&mut self, subject: &Subject, now: u64) {
@@ -132,7 +132,7 @@ impl Runtime for Jvm {
         self.threads.is_reading()
     }
 
-    fn task(&self, subject: &Subject) -> Task {
+    fn task(&self, subject: &Subject) -> Option<Task> {
         let name = self.threads.name(subject);
         let known = name.and_then(|name| {
             self.frameworks.iter().find_map(|framework| framework.task(subject.thread, name))
@@ -149,7 +149,11 @@ impl Runtime for Jvm {
             task.labels.set(labels::ROLE, role);
         }
         task.readers.push(Arc::new(JavaWaits));
-        task
+        Some(task)
+    }
+
+    fn application(&self) -> Option<&Labels> {
+        self.frameworks.iter().find_map(|framework| framework.application())
     }
 
     fn forget_before(&mut self, time: u64, context: &mut Context) {

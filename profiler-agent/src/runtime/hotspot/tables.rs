@@ -6,13 +6,11 @@ use profiler_unwind::hotspot::Field;
 use rustc_hash::FxHashMap;
 
 use crate::code::Library;
-use crate::code::elf::Elf;
 use crate::memory::ProcessMemory;
 use crate::runtime::Refusal;
 
 const MAX_ROWS: u64 = 8192;
 const MAX_ROW_BYTES: u64 = 128;
-const MAX_SYMBOL_BYTES: u64 = 64 << 20;
 
 struct Member {
     /// Its offset, or its address if it is static.
@@ -73,17 +71,13 @@ impl Exports {
 
 impl Tables {
     pub fn read(memory: ProcessMemory, library: &Library) -> Result<Self, Refusal> {
-        let unreadable = || Refusal::Unknown("its file cannot be read".to_owned());
-        let file =
-            library.binary.pin.as_ref().and_then(|pin| pin.open().ok()).ok_or_else(unreadable)?;
-        let elf = Elf::parse(&file).ok_or_else(unreadable)?;
-        let bias = library.bias(&elf.segments()).ok_or_else(unreadable)?;
         let mut exports = Exports { memory, addresses: FxHashMap::default() };
-        elf.visit_symbols(&[object::elf::SHT_DYNSYM], MAX_SYMBOL_BYTES, |name, range| {
+        let visited = library.visit_exports(|name, address| {
             if let Some(Ok(name)) = name.strip_prefix(b"gHotSpotVM").map(str::from_utf8) {
-                exports.addresses.insert(name.to_owned(), range.start.wrapping_add(bias));
+                exports.addresses.insert(name.to_owned(), address);
             }
         });
+        visited.ok_or_else(Refusal::unreadable)?;
 
         let text = |address| memory.text(address).unwrap_or_default();
         let columns = ["TypeName", "FieldName", "TypeString", "IsStatic", "Offset", "Address"];

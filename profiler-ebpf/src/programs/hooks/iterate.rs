@@ -135,6 +135,7 @@ fn list(context: &Context) -> Option<()> {
         parked.cursor.pc = 0;
     }
     parked.stack_top = field(mm, offset!(mm_start_stack));
+    parked.thread_pointer = task.thread_pointer();
     parked.in_iowait = task.in_iowait().into();
     parked.throttled = is_throttled(task.run_queue().0).into();
     let (words, room) = (record.words.as_mut_ptr().cast(), 8 * MAX_KERNEL_FRAMES);

@@ -3,6 +3,7 @@
 mod copy;
 mod descriptors;
 pub mod mapping;
+mod python;
 mod walk;
 
 use core::ffi::c_void;
@@ -12,6 +13,7 @@ use aya_ebpf::helpers::generated::bpf_get_stack;
 use aya_ebpf::macros::btf_map;
 use profiler_common::control::Focus;
 use profiler_common::record::{MAX_FRAMES, MAX_KERNEL_FRAMES, Parked, Reading, Sample, kind};
+use profiler_unwind::cpython::{self, CPython};
 use profiler_unwind::{Cursor, End};
 
 use self::mapping::Finder;
@@ -38,7 +40,12 @@ pub struct Scratch {
     pub finder: Finder,
     /// How far a call's descriptors have been looked at.
     pub position: u64,
-    pub has_runtime: u64,
+    pub has_jvm: u64,
+    pub cpython: CPython,
+    pub python_walk: cpython::Walk,
+    /// How many of the user frames are an interpreter's entries, and how many of those have been placed.
+    pub interpreted: u32,
+    pub placed: u32,
     pub reading: Reading,
     pub parked: Parked,
     pub record: Record,
@@ -116,7 +123,7 @@ pub fn sample(context: *mut c_void, user: User, kind: u64, thread: &Thread) {
     // Kernel threads, io_uring workers and exiting threads have no user stack.
     let mm = task.mm();
     if mm != 0 && scratch.cursor.pc != 0 {
-        walk::walk(scratch, mm);
+        walk::walk(scratch, mm, thread);
         let sample = &mut scratch.record.sample;
         if sample.end == End::RulesMissing as u64 {
             if !copy::send(scratch) {

@@ -5,17 +5,18 @@ use core::hint::black_box;
 use profiler_unwind::{End, FileKey, Frame, Memory, Rule, Target, advance, advance_java};
 
 use super::mapping::Finder;
-use super::{Record, Scratch, WORDS};
+use super::{Record, Scratch, WORDS, python};
 use crate::programs::kernel::{Flow, UserMemory, repeat, setting};
 use crate::programs::maps;
 use crate::programs::registers::Native;
+use crate::programs::thread::Thread;
 
 /// Steps that give no frame, such as those through a JVM's call stub.
 const MAX_HIDDEN_FRAMES: u32 = 256;
 
-struct Current<'a> {
-    finder: &'a mut Finder,
-    record: &'a mut Record,
+pub struct Current<'a> {
+    pub finder: &'a mut Finder,
+    pub record: &'a mut Record,
 }
 
 impl Memory for Current<'_> {
@@ -66,14 +67,20 @@ fn search(page: u32, offset: u32) -> u64 {
 
 /// Appends the user frames to the sample, and says in it how the walk ended.
 #[inline(always)]
-pub fn walk(scratch: &mut Scratch, mm: u64) {
+pub fn walk(scratch: &mut Scratch, mm: u64, thread: &Thread) {
     scratch.finder.enter(mm);
+    let own = maps::runtime(&thread.subject.process);
+    scratch.has_jvm = own.is_some_and(|runtime| runtime.jvm().is_some()).into();
+    (scratch.interpreted, scratch.placed) = (0, 0);
+    let runtime = own.or_else(|| maps::runtime(python::forked_from(thread)?));
+    if let Some(vm) = runtime.and_then(|runtime| runtime.cpython()) {
+        scratch.cpython = *vm;
+        python::walk(scratch, thread);
+    }
     if maps::control().is_some_and(|control| control.copies_all != 0) {
         scratch.record.sample.end = End::RulesMissing as u64;
         return;
     }
-    let runtime = maps::runtime(&scratch.record.sample.subject.process);
-    scratch.has_runtime = runtime.is_some().into();
     scratch.record.sample.end = End::TooDeep as u64;
     repeat(
         (scratch.record.sample.max_frames as u32).wrapping_add(MAX_HIDDEN_FRAMES),
@@ -94,8 +101,11 @@ pub fn keep_last_frame(scratch: &mut Scratch) {
 }
 
 extern "C" fn step(_: u32, scratch: &mut &mut Scratch) -> Flow {
+    if scratch.placed < scratch.interpreted && python::place(scratch) {
+        return Flow::Continue;
+    }
     let mut end = NOT_JAVA;
-    if scratch.has_runtime != 0 {
+    if scratch.has_jvm != 0 {
         end = java_step(scratch);
     }
     if end == NOT_JAVA {
@@ -128,6 +138,6 @@ fn native_step(scratch: &mut Scratch) -> u32 {
 fn java_step(scratch: &mut Scratch) -> u32 {
     let Scratch { cursor, finder, record, .. } = scratch;
     let Some(runtime) = maps::runtime(&record.sample.subject.process) else { return NOT_JAVA };
-    advance_java::<Native>(&runtime.hotspot, cursor, &mut Current { finder, record })
+    advance_java::<Native>(&runtime.jvm.hotspot, cursor, &mut Current { finder, record })
         .map_or(NOT_JAVA, outcome)
 }

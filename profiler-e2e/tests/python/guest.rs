@@ -1,0 +1,15 @@
+//! Python stacks on other kernels and architectures. Emulation is too slow for the tests of shares.
+
+#[macro_use]
+mod calls;
+
+mod blocked;
+
+use profiler_e2e::python::Python;
+
+call_tests!(calls_on_the_systems, Python::SYSTEM, 2000, 97);
+
+#[test]
+fn threads_that_are_already_blocked_have_stacks_names_and_reasons() {
+    blocked::check(Python::SYSTEM);
+}

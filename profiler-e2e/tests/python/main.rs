@@ -1,0 +1,33 @@
+//! Python stacks, waits and thread names, on the distribution's Python.
+
+#[macro_use]
+mod calls;
+
+mod blocked;
+mod garbage;
+mod lifetime;
+mod shares;
+
+use profiler_e2e::python::Python;
+
+call_tests!(calls_on_the_systems, Python::SYSTEM);
+
+#[test]
+fn functions_that_cost_one_to_three_read_25_to_75() {
+    shares::check(Python::SYSTEM);
+}
+
+#[test]
+fn a_shared_library_in_another_program_reads_the_same() {
+    shares::check(Python::SYSTEM.shared());
+}
+
+#[test]
+fn threads_that_are_already_blocked_have_stacks_names_and_reasons() {
+    blocked::check(Python::SYSTEM);
+}
+
+#[test]
+fn garbage_costs_only_the_names_that_it_spoils() {
+    garbage::check(Python::SYSTEM);
+}

@@ -1,0 +1,75 @@
+//! py-spy, reading the same process in the same seconds, gives each thread's functions the same shares.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::process::Command;
+
+use profiler_e2e::python::{self, Python};
+use profiler_e2e::{
+    Agent, Collector, Outcome, Process, Profile, Scratch, Stack, Window, assert_near,
+};
+
+const SAMPLES: f64 = 5000.0;
+
+/// Its lines read `thread (0x7f): name;function (file.py);... count`. A count becomes a stack's `seconds`.
+fn read_py_spy(text: &str) -> Profile {
+    let stack = |line: &str| {
+        let (frames, count) = line.rsplit_once(' ')?;
+        let mut frames = frames.split(';');
+        let thread = frames.next()?.split_once("): ")?.1;
+        let function = |frame: &str| frame.split(' ').next().unwrap_or(frame).to_owned();
+        Some(Stack {
+            labels: [("task".to_owned(), thread.to_owned())].into(),
+            frames: frames.map(function).collect(),
+            seconds: count.parse().ok()?,
+        })
+    };
+    text.lines().filter_map(stack).collect()
+}
+
+/// py-spy shows only Python's frames, and those without their module and class.
+fn bare(stack: &Stack) -> Stack {
+    let modules = ["__main__.", "work.", "threading.", "queue.", "numpy."];
+    let frames = stack.frames.iter().filter(|it| modules.iter().any(|name| it.starts_with(name)));
+    let frames = frames.filter_map(|frame| Some(frame.rsplit_once('.')?.1.to_owned()));
+    Stack { frames: frames.collect(), ..stack.clone() }
+}
+
+#[test]
+fn numpy_and_threads_read_as_in_py_spy() {
+    let scratch = Scratch::new();
+    let mut command = Python::conda("3.12").script(&scratch, "numpy_threads");
+    command.env("PYTHONPATH", python::search_path(&[python::package("numpy")]));
+    let workload = Process::ready(command.env("OPENBLAS_NUM_THREADS", "1"));
+    let collector = Collector::start();
+    let agent = Agent::start(&scratch, collector.url(), &[&workload], "--frequency 997");
+
+    let file = scratch.path("py-spy.folded");
+    let mut py_spy = Command::new(python::package("py-spy").join("bin/py-spy"));
+    let flags =
+        "record --nonblocking --idle --threads --nolineno --format raw --rate 250 --duration 25";
+    py_spy.args(flags.split(' ')).args(["--pid", &workload.pid().to_string(), "--output"]);
+    Outcome::of(py_spy.arg(&file)).assert_success();
+    let samples = agent.samples("on_cpu");
+    agent.stop();
+
+    assert!(samples >= SAMPLES, "only {samples} samples");
+    let everything = Window::merge(&collector.windows());
+    everything.assert_share(0.98, "has a whole stack", Stack::is_whole);
+    let ours: Profile = everything.stacks().iter().map(bare).collect();
+    let theirs = read_py_spy(&fs::read_to_string(file).unwrap());
+    for thread in ["numerics", "parser", "consumer"] {
+        let (ours, theirs) = (ours.with("task", thread), theirs.with("task", thread));
+        assert!(theirs.seconds() >= SAMPLES, "py-spy has too few samples of {thread}:\n{theirs}");
+        let stacks = ours.stacks().iter().chain(theirs.stacks());
+        let functions: BTreeSet<&str> = stacks.flat_map(|it| &it.frames).map(|it| &**it).collect();
+        for function in functions {
+            let total = |side: &Profile| side.share(|it| it.has_calls(&[function]));
+            let own =
+                |side: &Profile| side.share(|it| it.frames.last().is_some_and(|it| it == function));
+            println!("{thread} {function}: {:.3} and py-spy {:.3}", total(&ours), total(&theirs));
+            assert_near(&format!("{thread} under {function}"), total(&ours), total(&theirs), 0.05);
+            assert_near(&format!("{thread} in {function}"), own(&ours), own(&theirs), 0.05);
+        }
+    }
+}
