@@ -74,6 +74,7 @@ fn a_map_that_need_not_be_the_processs_own_is_not_read() {
         "ln perf-1.map other",
         "rm perf-1.map; mkfifo perf-1.map",
     ] {
-        blocked(spoil).assert_share(1.0, spoil, |it| is_in(it, "[anonymous]") && !is_in(it, "alternate"));
+        blocked(spoil)
+            .assert_share(1.0, spoil, |it| is_in(it, "[anonymous]") && !is_in(it, "alternate"));
     }
 }

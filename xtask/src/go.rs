@@ -45,7 +45,11 @@ pub fn ensure_workloads(version: &str) -> Result<()> {
     for &(name, has_c, flags) in builds {
         let mut go = build(version, &paths::target().join("go").join(version).join(name))?;
         if has_c {
-            go.envs([("CGO_ENABLED", "1"), ("CC", "cc"), ("CGO_CFLAGS", "-O2 -fomit-frame-pointer")]);
+            go.envs([
+                ("CGO_ENABLED", "1"),
+                ("CC", "cc"),
+                ("CGO_CFLAGS", "-O2 -fomit-frame-pointer"),
+            ]);
         }
         go.args(flags).current_dir(paths::checkout().join("profiler-e2e/go")).run()?;
     }

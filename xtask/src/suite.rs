@@ -183,7 +183,10 @@ impl Suite {
             Self::GoMatrix => go::OLDER.into_iter().try_for_each(go::ensure_workloads),
             Self::Node => {
                 std::fs::create_dir_all(paths::target().join("node"))?;
-                paths::link(setup::node::Node::ensure()?.path(), &paths::target().join("node/program"))
+                paths::link(
+                    setup::node::Node::ensure()?.path(),
+                    &paths::target().join("node/program"),
+                )
             }
             Self::Pods => kubernetes::CONTROL_PLANE.ensure(),
             Self::Deploy => {

@@ -6,10 +6,9 @@ use std::io::{BufRead, BufReader};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-
-use super::{Pin, Root};
 use super::binary::open_regular;
 use super::elf::Elf;
+use super::{Pin, Root};
 
 #[derive(Debug)]
 pub struct DebugFile {

@@ -7,8 +7,12 @@ mod node;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use serde_json::json;
+
 pub use self::control_plane::ControlPlane;
 pub use self::node::{Cgroups, Node};
+use crate::Scratch;
+use crate::http::{Mock, Response};
 
 /// The cluster's Service addresses. They are routed only inside a guest.
 const SERVICE_RANGE: &str = "10.96.0.0/24";
@@ -45,4 +49,17 @@ fn folder() -> PathBuf {
 fn free_ports<const N: usize>() -> [u16; N] {
     let listeners = [(); N].map(|()| std::net::TcpListener::bind("127.0.0.1:0").expect("a port"));
     listeners.map(|listener| listener.local_addr().expect("it is bound").port())
+}
+
+/// A mock, and the flags that make an agent ask it. Agents have metrics of pods only with an API server to ask, whatever
+/// it answers.
+pub fn refusing_api_server(scratch: &Scratch) -> (Mock, String) {
+    let (api_server, path) = (Mock::start(|_, _| Response::empty(403)), scratch.path("kubeconfig"));
+    let kubeconfig = json!({
+        "current-context": "it",
+        "contexts": [{"name": "it", "context": {"cluster": "it"}}],
+        "clusters": [{"name": "it", "cluster": {"server": api_server.url}}],
+    });
+    std::fs::write(&path, kubeconfig.to_string()).expect("the scratch folder is writable");
+    (api_server, format!("--kubernetes --node a --kubeconfig {}", path.display()))
 }

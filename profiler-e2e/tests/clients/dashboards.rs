@@ -4,8 +4,7 @@
 use std::fs;
 
 use profiler_e2e::clients;
-use profiler_e2e::http::{Mock, Response};
-use profiler_e2e::kubernetes::deploy_path;
+use profiler_e2e::kubernetes::{deploy_path, refusing_api_server};
 use profiler_e2e::{FlinkRun, Scratch, Server, assert_near, wait_until};
 use serde_json::{Value, json};
 
@@ -54,16 +53,7 @@ fn as_regex(values: &[&str]) -> String {
 fn every_variable_and_panel_of_both_dashboards_has_data() {
     let scratch = Scratch::new();
     let server = Server::start(&scratch);
-    // Agents have metrics of pods only with an API server to ask, whatever it answers.
-    let api_server = Mock::start(|_, _| Response::empty(403));
-    let kubeconfig = json!({
-        "current-context": "it",
-        "contexts": [{"name": "it", "context": {"cluster": "it"}}],
-        "clusters": [{"name": "it", "cluster": {"server": api_server.url}}],
-    });
-    fs::write(scratch.path("kubeconfig"), kubeconfig.to_string()).unwrap();
-    let flags =
-        format!("--kubernetes --node a --kubeconfig {}", scratch.path("kubeconfig").display());
+    let (_api_server, flags) = refusing_api_server(&scratch);
     let run = FlinkRun::start(&scratch, &server, &flags);
     let prometheus = Prometheus::start(&scratch, &[&run.agent.url, &server.url]);
 

@@ -3,12 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use profiler_e2e::http::{Mock, Response};
-use profiler_e2e::kubernetes::{deploy_path, tool};
+use profiler_e2e::kubernetes::{deploy_path, refusing_api_server, tool};
 use profiler_e2e::programs::{shell, words, workload};
 use profiler_e2e::{Agent, Outcome, Process, Scratch, Server, http, wait_until};
 use profiler_model::{Labels, Selector};
-use serde_json::json;
 
 fn rules() -> PathBuf {
     deploy_path("chart/files/alerts.yaml")
@@ -59,15 +57,7 @@ fn both_programs_serve_clean_metrics_with_every_series_that_an_alert_names() {
     // Every query times out, which gives the series of failed ones.
     let server = Server::start_with(&scratch, "--query-timeout 1ns");
     let states = Process::ready(&mut workload("states"));
-    let api_server = Mock::start(|_, _| Response::empty(403));
-    let kubeconfig = json!({
-        "current-context": "it",
-        "contexts": [{"name": "it", "context": {"cluster": "it"}}],
-        "clusters": [{"name": "it", "cluster": {"server": api_server.url}}],
-    });
-    fs::write(scratch.path("kubeconfig"), kubeconfig.to_string()).unwrap();
-    let flags =
-        format!("--kubernetes --node a --kubeconfig {}", scratch.path("kubeconfig").display());
+    let (_api_server, flags) = refusing_api_server(&scratch);
     let agent = Agent::start(&scratch, &server.url, &[&states], &flags);
     wait_until("a batch", || agent.metric(r#"profiler_agent_batches_total{result="sent"}"#) > 0.0);
     wait_until("a failed query", || server.get("flamegraph", &[]).status == 504);

@@ -1,8 +1,7 @@
 //! Every kind of call has its frames, in the right order among native and kernel frames.
 
 use profiler_e2e::python::Python;
-use profiler_e2e::{Run, Profile, Scratch, Stack, assert_near};
-
+use profiler_e2e::{Profile, Run, Scratch, Stack, assert_near};
 
 /// Makes a module whose tests look at one run, which the first of them makes.
 macro_rules! call_tests {

@@ -3,7 +3,6 @@
 use profiler_e2e::python::Python;
 use profiler_e2e::{Run, Scratch, assert_near};
 
-
 pub fn check(python: Python) {
     let scratch = Scratch::new();
     let Run { profile, workload, .. } =

@@ -3,6 +3,7 @@
 pub(crate) mod folded;
 mod json;
 mod pprof;
+pub mod quoted;
 mod speedscope;
 mod svg;
 mod text;
@@ -10,6 +11,7 @@ mod text;
 use std::{fmt, path::Path, str::FromStr};
 
 pub use json::{Document as JsonGraph, Node as JsonNode};
+pub use pprof::Profile as PprofMessage;
 pub use svg::SCRIPT as SVG_SCRIPT;
 pub use text::{Markup, Nanoseconds, Utc};
 

@@ -41,7 +41,11 @@ impl CodeTable for Go {
     }
 
     fn rules(&self) -> Box<dyn Iterator<Item = (Range<u64>, Rule)> + '_> {
-        Box::new(self.table.functions().flat_map(|function| rules::of(&function, self.machine, self.note)))
+        Box::new(
+            self.table
+                .functions()
+                .flat_map(|function| rules::of(&function, self.machine, self.note)),
+        )
     }
 
     fn bytes(&self) -> usize {

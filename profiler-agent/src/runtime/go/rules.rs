@@ -22,7 +22,8 @@ pub fn note_offset(table: &Table, elf: &Elf<impl Source>) -> u8 {
         let offset = elf.segments().iter().find_map(|segment| segment.offset_of(address))?;
         elf.read(Extent { address, offset, size: 128 }, 128)
     };
-    let has_room = read().is_some_and(|code| code.windows(5).any(|it| it == b"\x48\x89\x7c\x24\x30"));
+    let has_room =
+        read().is_some_and(|code| code.windows(5).any(|it| it == b"\x48\x89\x7c\x24\x30"));
     if has_room && elf.machine() == EM_X86_64 { 40 } else { 0 }
 }
 

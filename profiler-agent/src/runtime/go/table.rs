@@ -49,7 +49,10 @@ impl Table {
             format: module.format,
             quantum: module.quantum,
             text: module.text(),
-            count: usize::try_from(module.function_count()).ok()?.min(functions.len() / 8).min(MAX_FUNCTIONS),
+            count: usize::try_from(module.function_count())
+                .ok()?
+                .min(functions.len() / 8)
+                .min(MAX_FUNCTIONS),
             names: elf.read(module.names()?, MAX_BYTES)?,
             values: elf.read(module.values()?, MAX_BYTES)?,
             functions,

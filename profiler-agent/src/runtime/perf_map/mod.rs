@@ -36,7 +36,14 @@ struct PerfMap {
 pub fn attach(process: ProcessId, _: &Library, _: u64) -> Attachment {
     let (next_open, next_read) = (0, 0);
     let map = None;
-    Ok(Box::new(PerfMap { process, map, next_open, next_read, is_behind: false, has_warned: false }))
+    Ok(Box::new(PerfMap {
+        process,
+        map,
+        next_open,
+        next_read,
+        is_behind: false,
+        has_warned: false,
+    }))
 }
 
 impl PerfMap {

@@ -3,13 +3,14 @@
 //!
 //! A field's two spellings are a matter of `rename_all = "camelCase"` and an `alias`.
 
-use std::{fmt::Display, str::FromStr};
+use std::str::FromStr;
 
 use base64::{
     Engine, alphabet,
     engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig},
 };
-use serde::{Deserialize, Deserializer, Serializer, de::Error};
+pub use profiler_model::format::quoted::{all_quoted, quoted};
+use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::Value;
 
 /// Reads a string, a list or a message.
@@ -53,16 +54,6 @@ pub fn bytes<'de, D: Deserializer<'de>>(field: D) -> Result<Vec<u8>, D::Error> {
         GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
     (GeneralPurpose::new(&alphabet, config).decode(text))
         .map_err(|error| D::Error::custom(format_args!("bytes must be in base64: {error}")))
-}
-
-/// Writes a 64-bit integer.
-pub fn quoted<S: Serializer>(value: &impl Display, out: S) -> Result<S::Ok, S::Error> {
-    out.collect_str(value)
-}
-
-/// Writes a list of 64-bit integers.
-pub fn all_quoted<S: Serializer>(values: &[impl ToString], out: S) -> Result<S::Ok, S::Error> {
-    out.collect_seq(values.iter().map(ToString::to_string))
 }
 
 #[cfg(test)]

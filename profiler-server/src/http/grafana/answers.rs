@@ -2,10 +2,10 @@
 //!
 //! Amounts are `int64` in the schema. The engine keeps them below 2^63, so `uint64` encodes them the same.
 
+use profiler_model::format::PprofMessage;
 use prost::Message;
 use serde::Serialize;
 
-use super::pprof::Profile;
 use crate::http::connect::json::{all_quoted, quoted};
 
 #[derive(Message, Serialize)]
@@ -120,7 +120,7 @@ pub struct Stacks {
 #[derive(Message, Serialize)]
 pub struct Pprof {
     #[prost(message, required, tag = "1")]
-    pub profile: Profile,
+    pub profile: PprofMessage,
 }
 
 /// A single graph, or with the last two fields a diff.

@@ -5,7 +5,6 @@ mod answers;
 mod dot;
 mod levels;
 pub mod lists;
-mod pprof;
 pub mod render;
 mod requests;
 pub mod series;

@@ -5,10 +5,11 @@ use std::{num::NonZeroUsize, sync::Arc};
 use axum::{extract::State, response::Response};
 use profiler_model::{
     FlameGraph, Format, Labels, Profile, ProfileType, StackId, TimeRange, TypeId, TypeSelection,
+    format::PprofMessage,
 };
 
 use super::{
-    Answer, Unary, answers, dot, invalid, levels, pprof,
+    Answer, Unary, answers, dot, invalid, levels,
     requests::{self, SelectMergeStacktraces},
     subject::{self, Subject},
     unimplemented,
@@ -209,9 +210,9 @@ fn as_pprof(
     covered: TimeRange,
     max_nodes: MaxNodes,
     max_bytes: usize,
-) -> Result<pprof::Profile, QueryError> {
+) -> Result<PprofMessage, QueryError> {
     flame_graph::fit(&mut graph, Format::Pprof, max_nodes.limit(), max_bytes)?;
-    Ok(pprof::Profile::new(&graph, type_id, covered))
+    Ok(PprofMessage::new(&graph, Some(type_id), covered, levels::name))
 }
 
 /// Keeps the stacks that begin with these frames, whole.
