@@ -39,6 +39,8 @@ func calledBack() {
 }
 
 func withC(nanoseconds int64) {
+	// The first stack through the C library makes the agent load its rules.
+	C.c_sleep()
 	burn("through", nanoseconds, throughC)
 	burn("into", nanoseconds, intoC)
 	asleepInC()

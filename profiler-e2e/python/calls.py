@@ -149,7 +149,7 @@ def short_lived_code() -> int:
     for task in range(SPAN // (2 * work.MILLISECOND)):
         name, burn = [("red", burn_red), ("tan", burn_tan)][task % 2]
         module = {"__name__": "tasks", "burn": burn}
-        exec(f"def {name}():\n    return burn()", module)
+        exec(f"def {name}():\n    return burn()", module)  # noqa: S102
         used += module.pop(name)()
     return used
 

@@ -48,7 +48,7 @@ def start_victims(noise: random.Random) -> None:
     victims = []
     for number in range(VICTIMS):
         module = {"__name__": f"victim{number}", "arrived": arrived, "time": time}
-        exec(f"def sleep{number}():\n    arrived.release()\n    time.sleep(3600)", module)
+        exec(f"def sleep{number}():\n    arrived.release()\n    time.sleep(3600)", module)  # noqa: S102
         function = module[f"sleep{number}"]
         victims.append((work.start(f"victim number {number}", function), function, module))
         arrived.acquire()

@@ -16,7 +16,7 @@ fn node(milliseconds: u32) -> Command {
         r#"exec 3<"$2"; mount -t tmpfs none /tmp; cd /tmp; cat <&3 >shares.js
            exec "$1" {WITH_MAP} shares.js {milliseconds}"#
     ));
-    inside.arg(fs::canonicalize(prepared("node/program")).unwrap());
+    inside.arg(fs::canonicalize(prepared("node/program")).expect("the link leads to Node.js"));
     wrap(unshare, inside.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/node/shares.js")))
 }
 

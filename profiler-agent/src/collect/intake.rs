@@ -156,8 +156,7 @@ mod tests {
         let (mut windows, mut ledger) = (Windows::new(0, 1), Ledger::default());
         // The thread runs in function 1 for 300 ms, and then, under a capture, in function 2 for 100 ms.
         for (function, fine_period, samples) in [(1, 0, 15), (2, MS, 100)] {
-            let trace =
-                Trace { kernel: vec![function], user: Vec::new(), end: End::Root, owner: None };
+            let trace = Trace::new(vec![function], Vec::new(), End::Root);
             let stack = Stacks::default().intern(trace, |_| None, |_| None);
             let sample = Sample { kind: kind::ON_CPU, fine_period, ..Sample::zeroed() };
             for _ in 0..samples {

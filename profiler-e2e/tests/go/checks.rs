@@ -9,7 +9,10 @@ use profiler_e2e::{Agent, Collector, Process, Profile, Run, Scratch, Stack, asse
 /// One of the builds in `xtask/src/go.rs`, with its arguments as words.
 pub fn program(version: &str, line: &str) -> Command {
     let mut words = line.split(' ');
-    let mut command = Command::new(prepared(&format!("go/{version}/{}", words.next().unwrap())));
+    let mut command = Command::new(prepared(&format!(
+        "go/{version}/{}",
+        words.next().expect("a build is named")
+    )));
     command.args(words);
     command
 }
@@ -21,7 +24,7 @@ fn is_whole(stack: &Stack) -> bool {
 }
 
 fn assert_calls(profile: &Profile, calls: &[&str], seconds: f64) {
-    let found = profile.under(calls.last().unwrap());
+    let found = profile.under(calls.last().expect("a call is named"));
     assert!(found.seconds() > 0.7 * seconds, "{calls:?} took {seconds} s:\n{profile}");
     let outer = ["runtime.goexit", "runtime.main", "main.main"];
     found.assert_share(0.98, &format!("is whole, through {calls:?}"), |it| {
@@ -77,7 +80,7 @@ pub fn cgo(version: &str, build: &str) {
     let through = ["main.throughC", "runtime.asmcgocall", "main.calledBack", "main.onePart"];
     assert_calls(&running, &through, workload.measured("through"));
     let asleep = profile.with("wait", "timer").under("main.asleepInC");
-    assert_calls(&asleep, &["main.asleepInC", "runtime.asmcgocall", "clock_nanosleep"], 0.3);
+    assert_calls(&asleep, &["main.asleepInC", "runtime.asmcgocall", "usleep"], 0.3);
     running.assert_share(0.98, "has a whole stack", is_whole);
 }
 
@@ -95,11 +98,11 @@ pub fn blocked(version: &str) {
 pub fn garbage(version: &str) {
     let scratch = Scratch::new();
     let (original, path) = (program(version, "stripped"), scratch.path("spoiled"));
-    fs::copy(original.get_program(), &path).unwrap();
-    let (mut bytes, name) = (fs::read(&path).unwrap(), b"main.onePart\0");
-    let at = bytes.windows(name.len()).position(|it| it == name).unwrap();
+    fs::copy(original.get_program(), &path).expect("the folder is writable");
+    let (mut bytes, name) = (fs::read(&path).expect("it was just written"), b"main.onePart\0");
+    let at = bytes.windows(name.len()).position(|it| it == name).expect("the name is in the table");
     bytes[at..at + name.len()].fill(0);
-    fs::write(&path, bytes).unwrap();
+    fs::write(&path, bytes).expect("the folder is writable");
     let Run { profile, workload, .. } =
         Run::of(&scratch, Command::new(path).args(["shares", "1000"]), 499, "three");
     let running = profile.with("state", "running");

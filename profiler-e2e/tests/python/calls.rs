@@ -165,7 +165,8 @@ impl Calls {
             );
             println!("{own}: {:.3} named", found.share(|it| it.has_calls(&[&own])));
             found.assert_share(0.999, "has its own name or none", |it| {
-                has_chain(it, &[&own, &callee]) || has_chain(it, &["[python]", &callee])
+                let names = [&own, &format!("<string>.{colour}"), "[python]"];
+                names.iter().any(|name| has_chain(it, &[name, &callee]))
             });
         }
     }

@@ -17,7 +17,7 @@ fn read_py_spy(text: &str) -> Profile {
         let (frames, count) = line.rsplit_once(' ')?;
         let mut frames = frames.split(';');
         let thread = frames.next()?.split_once("): ")?.1;
-        let function = |frame: &str| frame.split(' ').next().unwrap_or(frame).to_owned();
+        let function = |frame: &str| last_name(frame.split(' ').next().unwrap_or(frame));
         Some(Stack {
             labels: [("task".to_owned(), thread.to_owned())].into(),
             frames: frames.map(function).collect(),
@@ -27,12 +27,15 @@ fn read_py_spy(text: &str) -> Profile {
     text.lines().filter_map(stack).collect()
 }
 
-/// py-spy shows only Python's frames, and those without their module and class.
+fn last_name(qualified: &str) -> String {
+    qualified.rsplit_once('.').map_or(qualified, |(_, name)| name).to_owned()
+}
+
+/// py-spy shows only Python's frames, and those without their module.
 fn bare(stack: &Stack) -> Stack {
     let modules = ["__main__.", "work.", "threading.", "queue.", "numpy."];
     let frames = stack.frames.iter().filter(|it| modules.iter().any(|name| it.starts_with(name)));
-    let frames = frames.filter_map(|frame| Some(frame.rsplit_once('.')?.1.to_owned()));
-    Stack { frames: frames.collect(), ..stack.clone() }
+    Stack { frames: frames.map(|frame| last_name(frame)).collect(), ..stack.clone() }
 }
 
 #[test]
@@ -55,7 +58,9 @@ fn numpy_and_threads_read_as_in_py_spy() {
 
     assert!(samples >= SAMPLES, "only {samples} samples");
     let everything = Window::merge(&collector.windows());
-    everything.assert_share(0.98, "has a whole stack", Stack::is_whole);
+    // OpenBLAS's assembly has neither unwind rules nor frame pointers. Its Python frames count below.
+    let has_rules = |it: &Stack| !it.frames.iter().any(|frame| frame.starts_with("dgemm_"));
+    everything.filter(has_rules).assert_share(0.98, "has a whole stack", Stack::is_whole);
     let ours: Profile = everything.stacks().iter().map(bare).collect();
     let theirs = read_py_spy(&fs::read_to_string(file).unwrap());
     for thread in ["numerics", "parser", "consumer"] {

@@ -8,6 +8,8 @@ use crate::{End, Mark, Target};
 
 /// From 3.12 on, each call of the interpreter links a frame on the native stack, with this owner or a later.
 const OWNED_BY_INTERPRETER: u64 = 3;
+/// From 3.13 on, a frame that is no function's checks what `__init__` returns. Its code has that name, and no line.
+const CHECKS_INIT: u32 = PythonFrame::fingerprint_of(u64::from_le_bytes(*b"__init__"), 0);
 
 /// Where a walk of an interpreter's frames stands. The caller repeats [`Walk::advance`].
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
@@ -19,7 +21,7 @@ pub struct Walk {
     /// The next thread state to look at.
     candidate: u64,
     frame: u64,
-    /// Up to 3.11, the anchor of the current run.
+    /// Up to 3.12, the current run's. Up to 3.11 it is also the run's anchor.
     cframe: u64,
     /// How many more entries there is room for.
     room: u64,
@@ -111,6 +113,11 @@ impl Walk {
         // In 3.10 each frame has a call of the interpreter to itself.
         let mark = if vm.minor == 10 { 1 } else { at(target, frame, vm.frame_mark)? & 0xff };
         if vm.minor >= 12 && mark >= OWNED_BY_INTERPRETER {
+            if vm.minor == 12 {
+                // As a call starts, the anchor's link is the last to be written.
+                self.cframe = at(target, self.cframe, vm.cframe_previous).unwrap_or(0);
+                self.frame = at(target, self.cframe, vm.cframe_frame).unwrap_or(self.frame);
+            }
             return self.end_run(frame, target);
         }
         if self.room == 0 {
@@ -135,14 +142,13 @@ impl Walk {
         frame: u64,
         target: &mut impl Target,
     ) -> Result<(), End> {
-        let globals = at(target, frame, vm.frame_globals)?;
-        // From 3.13 on, a frame that is no function's checks what `__init__` returns.
-        if globals == 0 {
-            return Ok(());
-        }
         // From 3.14 on, a reference has flags in its low bits.
         let code = at(target, frame, vm.frame_code)? & !7;
         let fingerprint = vm.fingerprint(code, target).unwrap_or(0);
+        if fingerprint == CHECKS_INIT {
+            return Ok(());
+        }
+        let globals = at(target, frame, vm.frame_globals)?;
         self.room -= 1;
         target.push(PythonFrame { code, globals, fingerprint }.pack())
     }

@@ -69,7 +69,10 @@ impl Frames {
         };
         let likeness = self.likenesses.get(&python.fingerprint);
         let remembered = likeness.and_then(|likeness| likeness.module.as_deref());
-        let module = module.unwrap_or_else(|| remembered.unwrap_or(stem(&file)).to_owned());
+        let Some(module) = module.or_else(|| remembered.map(str::to_owned)) else {
+            // Its globals may only have been freed, so the next copy is read anew.
+            return Some(wrap(format!("{}.{qualname}", stem(&file))));
+        };
         let names = wrap(format!("{module}.{qualname}"));
         // Without a fingerprint, the next code at this address would get the same name.
         if python.fingerprint != 0 {
