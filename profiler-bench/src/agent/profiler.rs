@@ -166,9 +166,10 @@ impl Running {
                 Ok(match profiler {
                     Profiler::Offcputime => stacks::of_offcputime(&printed),
                     Profiler::Perf => {
-                        let (text, whole) = perf_script(&output, &[]);
-                        calibration = perf_script(&output, &["--time", "0%-50%"]).1;
-                        report_seconds = (2.0 * (whole - calibration)).clamp(0.0, whole);
+                        let (text, once) = perf_script(&output, &[]);
+                        (report_seconds, calibration) = with_children_seconds(|| {
+                            growing_part_of_report(&output).clamp(0.0, once)
+                        });
                         stacks::of_perf(&text)
                     }
                     _ => Profile::from_folded(&fs::read_to_string(output)?, &[]),
@@ -201,6 +202,14 @@ fn perf_script(recording: &Path, flags: &[&str]) -> (String, f64) {
         .arg(recording)
         .args(flags);
     with_children_seconds(|| Outcome::of(&mut perf).succeeded().stdout)
+}
+
+/// Twice what the second half of a recording adds. That is little beside the start-up, so each is the least of several runs.
+fn growing_part_of_report(recording: &Path) -> f64 {
+    let least = |flags: &[&str]| {
+        (0..4).map(|_| perf_script(recording, flags).1).fold(f64::INFINITY, f64::min)
+    };
+    2.0 * (least(&[]) - least(&["--time", "0%-50%"]))
 }
 
 /// Waits for the first second in which it takes less than a fifth of a CPU, but no longer than ten.
