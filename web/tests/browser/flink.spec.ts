@@ -63,7 +63,8 @@ test('the operator that sleeps is named as the bottleneck, and its code is a cli
   await expect(verdict).toContainText(
     /^“Store clicks.*” is the likely bottleneck: .* sleeping on a timer.* back-pressured/,
   );
-  await expect(row(page, 'Vertices', 'Decode clicks').getByRole('img')).toHaveAccessibleName(
+  // The vertex comes first. Its operator of the same name has a row only if some time is not tied to it.
+  await expect(row(page, 'Vertices', 'Decode clicks').first().getByRole('img')).toHaveAccessibleName(
     /back-pressured (>?9\d|100)%/,
   );
   await verdict.getByRole('link', { name: 'See its code' }).click();
