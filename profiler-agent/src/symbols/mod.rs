@@ -1,5 +1,6 @@
 //! Turns a closed window's addresses into names, and its pools into labels.
 
+mod cache;
 mod debuginfod;
 mod file;
 mod kernel;

@@ -9,6 +9,7 @@ use profiler_unwind::{FileKey, Frame};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::Debuginfod;
+use super::cache::NameCache;
 use super::file::{FileSymbols, Names};
 use crate::code::Binary;
 use crate::metrics::{Metrics, Naming};
@@ -20,8 +21,6 @@ const MAX_REFUSED: usize = 4096;
 const IDLE: Duration = Duration::from_mins(1);
 /// So is one that has had no new address for this long. Opening the C library's again takes 0.2 s.
 const SETTLED: Duration = Duration::from_mins(10);
-/// The most bytes of names remembered between windows.
-const MAX_NAME_BYTES: usize = 16 << 20;
 
 struct Open {
     symbols: FileSymbols,
@@ -30,8 +29,7 @@ struct Open {
 }
 
 pub struct UserSymbols {
-    names: LruCache<Frame, Names, FxBuildHasher>,
-    name_bytes: usize,
+    names: NameCache,
     /// Names that hold for this window only, as better ones may be had later.
     provisional: Vec<Frame>,
     open: LruCache<FileKey, Open, FxBuildHasher>,
@@ -47,8 +45,7 @@ pub struct UserSymbols {
 impl UserSymbols {
     pub fn new(debug_bytes: u64, debuginfod: Option<Debuginfod>, metrics: Arc<Metrics>) -> Self {
         Self {
-            names: LruCache::unbounded_with_hasher(FxBuildHasher),
-            name_bytes: 0,
+            names: NameCache::new(),
             provisional: Vec::new(),
             open: LruCache::unbounded_with_hasher(FxBuildHasher),
             refused: FxHashSet::default(),
@@ -70,7 +67,7 @@ impl UserSymbols {
                     open.seen = now;
                 }
             }
-            for frame in stack.trace.user.iter().filter(|frame| self.names.get(frame).is_none()) {
+            for frame in stack.trace.user.iter().filter(|&&frame| !self.names.touch(frame, now)) {
                 if let Some(binary) = stack.binary(frame.file) {
                     missing
                         .entry(frame.file)
@@ -90,8 +87,7 @@ impl UserSymbols {
                 found.unwrap_or_else(|_| offsets.iter().map(nameless).collect())
             {
                 self.metrics.count_address(naming);
-                self.name_bytes += size_of_names(&names);
-                self.names.put(Frame { file, offset }, names);
+                self.names.insert(Frame { file, offset }, names, now);
             }
         }
     }
@@ -141,18 +137,14 @@ impl UserSymbols {
     pub fn names(&self, frame: Frame) -> &Names {
         let fallback =
             if frame.file == FileKey::ANONYMOUS { &self.anonymous } else { &self.unknown };
-        self.names.peek(&frame).unwrap_or(fallback)
+        self.names.peek(frame).unwrap_or(fallback)
     }
 
     pub fn tidy(&mut self) {
         for frame in self.provisional.drain(..) {
-            self.name_bytes -= self.names.pop(&frame).as_ref().map_or(0, size_of_names);
+            self.names.remove(frame);
         }
-        while self.name_bytes > MAX_NAME_BYTES
-            && let Some((_, names)) = self.names.pop_lru()
-        {
-            self.name_bytes -= size_of_names(&names);
-        }
+        self.names.tidy(Instant::now());
         let is_stale =
             |open: &Open| open.seen.elapsed() > IDLE || open.searched.elapsed() > SETTLED;
         let stale = self.open.iter().filter(|(_, open)| is_stale(open)).map(|(&key, _)| key);
@@ -160,9 +152,4 @@ impl UserSymbols {
             self.open.pop(&key);
         }
     }
-}
-
-/// With an allowance for the cache's own entry.
-fn size_of_names(names: &Names) -> usize {
-    96 + names.iter().map(|name| 32 + name.len()).sum::<usize>()
 }
