@@ -72,7 +72,7 @@ impl Catalog {
         metrics: Arc<Metrics>,
     ) -> Result<Self> {
         let vdso = Binary::vdso().inspect_err(|error| tracing::debug!("no vDSO: {error}")).ok();
-        Ok(Self {
+        let mut catalog = Self {
             inspector,
             pages,
             builder: Builder::start(&metrics)?,
@@ -84,7 +84,9 @@ impl Catalog {
             debug_dirs,
             has_refused: false,
             metrics,
-        })
+        };
+        catalog.keep_vdso();
+        Ok(catalog)
     }
 
     /// Opens the very file that thread `tid` maps at `range`, even if it was deleted or lies in another
@@ -210,6 +212,11 @@ impl Catalog {
         let _ = self.rule(Frame { file, offset: 0 });
     }
 
+    /// Every program calls the vDSO, but samples meet it so seldom that its rules would often be missing.
+    fn keep_vdso(&mut self) {
+        self.prepare(FileKey::VDSO);
+    }
+
     /// Becomes readable when rules have been built.
     pub fn wakeup(&self) -> BorrowedFd<'_> {
         self.builder.wakeup()
@@ -262,6 +269,7 @@ impl Catalog {
 
     /// Lets go of what has not been used for long.
     pub fn tidy(&mut self) {
+        self.keep_vdso();
         while self.entries.peek_lru().is_some_and(|(_, entry)| entry.used.elapsed() > IDLE) {
             self.evict_oldest();
         }
