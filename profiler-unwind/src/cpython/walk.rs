@@ -83,6 +83,11 @@ impl Walk {
         };
         if self.frame != 0 {
             (self.state, self.candidate) = (state, 0);
+            // The thread's frames in other interpreters may have taken all the room.
+            if self.room == 0 {
+                self.is_cut = 1;
+                return Err(End::TooDeep);
+            }
         }
         Ok(())
     }
