@@ -1,6 +1,6 @@
 //! Label sets, the well-known label names, and their limits.
 
-use std::fmt;
+use std::{cmp::Ordering, fmt};
 
 /// The node's name.
 pub const NODE: &str = "node";
@@ -114,8 +114,13 @@ pub const MAX_NAME_BYTES: usize = 256;
 /// Name and value pairs, sorted by name, each name once.
 ///
 /// As in Prometheus, an empty value and a missing label are the same thing, so empty values are never kept.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Labels(Vec<(Box<str>, Box<str>)>);
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Labels {
+    /// Each name and then its value. A query reads thousands of sets, and so allocates twice for each.
+    text: String,
+    /// Where each name ends, and where its value does.
+    ends: Vec<[usize; 2]>,
+}
 
 impl Labels {
     /// No labels.
@@ -123,25 +128,39 @@ impl Labels {
         Self::default()
     }
 
+    /// No labels, and room for some with this many bytes in all.
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self { text: String::with_capacity(bytes), ends: Vec::with_capacity(bytes / 16) }
+    }
+
     /// Sets or replaces a label. An empty value removes it.
     pub fn set(&mut self, name: impl AsRef<str>, value: impl AsRef<str>) {
         let (name, value) = (name.as_ref(), value.as_ref());
-        match (self.position(name), value.is_empty()) {
-            (Ok(at), false) => self.0[at].1 = value.into(),
-            (Ok(at), true) => drop(self.0.remove(at)),
-            (Err(at), false) => self.0.insert(at, (name.into(), value.into())),
-            (Err(_), true) => {}
+        let found = self.position(name);
+        let at = found.unwrap_or_else(|at| at);
+        let start = self.start(at);
+        if found.is_ok() {
+            let [_, end] = self.ends.remove(at);
+            self.text.drain(start..end);
+            self.ends[at..].as_flattened_mut().iter_mut().for_each(|it| *it -= end - start);
+        }
+        if !value.is_empty() {
+            let (middle, length) = (start + name.len(), name.len() + value.len());
+            self.text.insert_str(start, name);
+            self.text.insert_str(middle, value);
+            self.ends[at..].as_flattened_mut().iter_mut().for_each(|it| *it += length);
+            self.ends.insert(at, [middle, start + length]);
         }
     }
 
     /// The label's value, which is never empty.
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.position(name).ok().map(|at| &*self.0[at].1)
+        self.position(name).ok().map(|at| self.pair(at).1)
     }
 
     /// The pairs, sorted by name.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &str)> + Clone {
-        self.0.iter().map(|(name, value)| (&**name, &**value))
+        (0..self.len()).map(|at| self.pair(at))
     }
 
     /// Only the labels with these names.
@@ -154,16 +173,53 @@ impl Labels {
 
     /// The number of labels.
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.ends.len()
     }
 
     /// Whether there is no label.
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.ends.is_empty()
+    }
+
+    fn start(&self, at: usize) -> usize {
+        self.ends[..at].last().map_or(0, |[_, end]| *end)
+    }
+
+    fn pair(&self, at: usize) -> (&str, &str) {
+        let [middle, end] = self.ends[at];
+        (&self.text[self.start(at)..middle], &self.text[middle..end])
     }
 
     fn position(&self, name: &str) -> Result<usize, usize> {
-        self.0.binary_search_by(|(known, _)| (**known).cmp(name))
+        // Most are set in their order, so the search begins with the last.
+        let (mut low, mut high, mut at) = (0, self.len(), self.len().saturating_sub(1));
+        while low < high {
+            match self.pair(at).0.cmp(name) {
+                Ordering::Equal => return Ok(at),
+                Ordering::Less => low = at + 1,
+                Ordering::Greater => high = at,
+            }
+            at = low.midpoint(high);
+        }
+        Err(low)
+    }
+}
+
+impl Ord for Labels {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.iter().cmp(other.iter())
+    }
+}
+
+impl PartialOrd for Labels {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl fmt::Debug for Labels {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.iter()).finish()
     }
 }
 
@@ -220,6 +276,19 @@ mod tests {
     fn order_of_setting_does_not_matter_and_the_last_value_wins() {
         let labels = Labels::from_iter([("b", "1"), ("a", "2"), ("b", "3")]);
         assert_eq!(labels.iter().collect::<Vec<_>>(), [("a", "2"), ("b", "3")]);
+    }
+
+    #[test]
+    fn any_changes_leave_what_they_would_of_a_map() {
+        let (mut labels, mut map) = (Labels::new(), std::collections::BTreeMap::new());
+        for step in 0..2000_usize {
+            let (name, value) = ("é".repeat(step * step % 13), "v".repeat(step * 7 % 11 % 4));
+            labels.set(&name, &value);
+            map.insert(name, value);
+            map.retain(|_, value| !value.is_empty());
+            assert!(labels.iter().eq(map.iter().map(|(name, value)| (&**name, &**value))));
+            assert_eq!(labels, map.iter().collect());
+        }
     }
 
     #[test]

@@ -103,10 +103,10 @@ impl StackTable {
         let mut tree = CallTree::new(used.edges[0].total);
         let mut frames = HashMap::default();
         let (mut drawn, mut least) = (0, u64::MAX);
-        // Each call that is still a leaf, and the edges that run through it. Without a limit the latest goes first,
-        // which keeps them few.
-        let mut leaves = BinaryHeap::from([(least, 0, vec![used.cursor(0)])]);
-        while let Some((total, call, mut cursors)) = leaves.pop() {
+        // Each call that is still a leaf, and the edges that run through it. The largest goes first, or without a limit the
+        // latest, which keeps them few.
+        let (mut largest, mut latest) = (BinaryHeap::new(), vec![(least, 0, vec![used.cursor(0)])]);
+        while let Some((total, call, mut cursors)) = latest.pop().or_else(|| largest.pop()) {
             if max_nodes.is_some_and(|most| drawn > most) && total < least {
                 break;
             }
@@ -127,7 +127,10 @@ impl StackTable {
                 if child.is_multiple_of(256) {
                     keep_room(child as usize * 72)?;
                 }
-                leaves.push((max_nodes.map_or(0, |_| total), child, below));
+                match max_nodes {
+                    Some(_) => largest.push((total, child, below)),
+                    None => latest.push((total, child, below)),
+                }
             }
         }
         Ok(tree)

@@ -24,11 +24,8 @@ pub struct Document<'a> {
 #[derive(Serialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Node<'a> {
-    name: &'a str,
-    /// `native`, `kernel`, `java`, `python` or `synthetic`.
-    kind: &'a str,
     #[serde(flatten)]
-    place: PlaceFields<'a>,
+    frame: FrameFields<'a>,
     /// The caller's index. The root has none.
     parent: Option<usize>,
     /// In this frame and all that it called.
@@ -36,6 +33,16 @@ pub struct Node<'a> {
     /// In this frame alone.
     #[serde(rename = "self")]
     self_time: u64,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+struct FrameFields<'a> {
+    name: &'a str,
+    /// `native`, `kernel`, `java`, `python` or `synthetic`.
+    kind: &'a str,
+    #[serde(flatten)]
+    place: PlaceFields<'a>,
 }
 
 /// A frame's place, if lines were asked for and its own is known.
@@ -61,22 +68,41 @@ impl<'a> From<&'a Frame> for PlaceFields<'a> {
     }
 }
 
+/// Each frame is serialised once, and its nodes only add their numbers.
 pub(super) fn render(graph: &FlameGraph, coverage: Coverage) -> Vec<u8> {
-    let names: Vec<String> = graph.frames().iter().map(ToString::to_string).collect();
-    let nodes = graph.nodes().iter().map(|node| Node {
-        name: &names[node.frame],
-        kind: graph.frame(node).kind.as_str(),
-        place: graph.frame(node).into(),
-        parent: node.parent,
-        total: node.total,
-        self_time: node.self_time,
+    let heads = graph.frames().iter().map(|frame| {
+        let fields = FrameFields {
+            name: &frame.to_string(),
+            kind: frame.kind.as_str(),
+            place: frame.into(),
+        };
+        left_open(&fields, "}")
     });
+    let heads: Vec<_> = heads.collect();
     let document = Document {
         unit: graph.unit(),
         total: graph.total(),
         coverage: coverage.into(),
         several_builds: graph.several_builds().list(),
-        nodes: nodes.collect(),
+        nodes: Vec::new(),
     };
-    serde_json::to_vec(&document).expect("strings and integers always serialize")
+    let (mut text, mut digits) = (left_open(&document, "]}"), itoa::Buffer::new());
+    text.reserve(graph.nodes().iter().map(|node| heads[node.frame].len() + 56).sum());
+    for node in graph.nodes() {
+        text.extend([
+            &*heads[node.frame],
+            r#","parent":"#,
+            node.parent.map_or("null", |it| digits.format(it)),
+        ]);
+        text.extend([r#","total":"#, digits.format(node.total)]);
+        text.extend([r#","self":"#, digits.format(node.self_time), "},"]);
+    }
+    text.pop();
+    (text + "]}").into_bytes()
+}
+
+fn left_open(value: &impl Serialize, end: &str) -> String {
+    let mut text = serde_json::to_string(value).expect("strings and integers always serialize");
+    text.truncate(text.len() - end.len());
+    text
 }

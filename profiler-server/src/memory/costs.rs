@@ -98,13 +98,17 @@ pub fn listing<'a>(bytes: usize, frames: impl Iterator<Item = &'a Frame>) -> usi
 
 fn escapes(frame: &Frame) -> usize {
     let place = frame.place().unwrap_or_default();
-    [&frame.name, place.file, place.build]
-        .into_iter()
-        .flat_map(str::bytes)
-        .filter(|it| is_escaped(*it))
-        .count()
+    let count = |text: &str| text.bytes().filter(|&it| IS_ESCAPED[usize::from(it)]).count();
+    count(&frame.name) + count(place.file) + count(place.build)
 }
 
-fn is_escaped(byte: u8) -> bool {
-    byte.is_ascii_control() || matches!(byte, b'"' | b'\'' | b'\\' | b'&' | b';')
-}
+/// By byte. Every name of every answer is looked through.
+static IS_ESCAPED: [bool; 256] = {
+    let (mut all, mut byte) = ([false; 256], 0_u8);
+    while byte < 128 {
+        all[byte as usize] =
+            byte.is_ascii_control() || matches!(byte, b'"' | b'\'' | b'\\' | b'&' | b';');
+        byte += 1;
+    }
+    all
+};

@@ -38,7 +38,7 @@ pub fn unpack_series(profile_type: &str, labels: &[u8]) -> Result<Series> {
 }
 
 pub fn unpack_labels(mut bytes: &[u8]) -> Option<Labels> {
-    let mut labels = Labels::new();
+    let mut labels = Labels::with_capacity(bytes.len());
     while !bytes.is_empty() {
         labels.set(take_text(&mut bytes)?, take_text(&mut bytes)?);
     }
