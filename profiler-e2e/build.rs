@@ -6,13 +6,16 @@ use std::process::Command;
 use std::{env, fs};
 
 /// Those that need no flags of their own.
-const PLAIN: [&str; 16] = [
+const PLAIN: [&str; 19] = [
     "confined",
+    "convoy",
     "crowd",
+    "deadlock",
     "family",
     "headless",
     "loader",
     "naps",
+    "peers",
     "pid_reuse",
     "reader",
     "recursion",

@@ -16,7 +16,8 @@ use crate::account::Divider;
 use crate::binary::truncation;
 use crate::collect::{Abilities, Collector, CollectorOptions};
 use crate::describe::{
-    DatedWindow, Describer, LabelledWindow, NamedWindow, PodLabeller, Rules, ThreadLabeller,
+    Cardinality, DatedWindow, Describer, LabelledWindow, NamedWindow, PodLabeller, Rules,
+    ThreadLabeller,
 };
 use crate::inspect::{Debuginfod, Namer, SymbolOptions};
 use crate::kubernetes::Pods;
@@ -84,12 +85,13 @@ fn name_windows(
     output: &async_mpsc::Sender<NamedWindow>,
     metrics: &Metrics,
 ) {
+    let mut cardinality = Cardinality::default();
     for (window, waiting) in windows {
         drop(waiting);
         let _busy = metrics.namer.start();
         let result = metrics.health.namer.work(|| {
             let [public, private] = window.stacks();
-            window.named(Some(&namer.look_up(&public, &private)))
+            window.named(Some(&namer.look_up(&public, &private))).limited(&mut cardinality)
         });
         drop(window);
         if output.blocking_send(result).is_err() {

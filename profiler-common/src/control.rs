@@ -4,6 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use profiler_unwind::FileKey;
 
 use crate::layout::CgroupLayout;
+use crate::peer::Peer;
 use crate::syscall::Calls;
 
 /// Pages in one slab of rule memory. Slabs are allocated as they are needed.
@@ -133,11 +134,12 @@ pub mod wanted {
     pub const RELEASE: u32 = 3;
 }
 
-/// The answer of the `inspect` program, which runs in the agent's own context.
+/// The answer of an `inspect` program, which runs in the agent's own context.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct Inspection {
-    /// The key of the file mapped at the address asked about, or zero if the lookup failed.
+    /// The key of the file mapped at the address asked about, or zero if the lookup failed. For a descriptor, its file's
+    /// address.
     pub file: u64,
     /// For [`Control::pid_namespace`].
     pub pid_namespace: u64,
@@ -145,6 +147,12 @@ pub struct Inspection {
     pub pid_level: u64,
     /// The kernel's clock, which a time namespace does not shift.
     pub now: u64,
+    /// The descriptor asked about, as bits of [`watches`](crate::syscall::watches).
+    pub kind: u32,
+    /// Zero.
+    pub padding: u32,
+    /// Its other end, if it is a socket.
+    pub peer: Peer,
 }
 
 /// Something that the kernel programs could not record. The value indexes a per-CPU counter.

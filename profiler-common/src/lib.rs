@@ -10,8 +10,11 @@
 
 pub mod clock;
 pub mod control;
+pub mod counts;
 pub mod identity;
 pub mod layout;
+pub mod lock;
+pub mod peer;
 pub mod place;
 pub mod record;
 pub mod runtime;

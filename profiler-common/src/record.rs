@@ -4,7 +4,10 @@ use bytemuck::{Pod, Zeroable};
 use profiler_unwind::{Cursor, FileKey, Frame};
 
 use crate::clock::Clock;
+use crate::counts::WaitCounts;
 use crate::identity::{Origin, Subject};
+use crate::lock::{Hold, LockKey};
+use crate::peer::Peer;
 use crate::syscall::Syscall;
 
 /// The most user frames in a stack.
@@ -28,14 +31,18 @@ pub mod kind {
     pub const WAIT_ENDED: u64 = 4;
     /// A [`StackCopy`](super::StackCopy), for the thread's next sample.
     pub const STACK_COPY: u64 = 5;
-    /// A [`Reading`](super::Reading) just before the thread's name, process or place changes.
+    /// A [`CountedReading`](super::CountedReading) just before the thread's name, process or place changes.
     pub const CHECKPOINT: u64 = 6;
-    /// The last [`Reading`](super::Reading) of a thread that exits or leaves the scope.
+    /// The last [`CountedReading`](super::CountedReading) of a thread that exits or leaves the scope.
     pub const DEPARTURE: u64 = 7;
     /// A [`Reading`](super::Reading) in a listing of all threads.
     pub const LISTED: u64 = 8;
-    /// The same, followed by a [`Parked`](super::Parked).
-    pub const LISTED_PARKED: u64 = 9;
+    /// Added to that, it says that [`WaitCounts`](super::WaitCounts) follow.
+    pub const WITH_COUNTS: u64 = 1 << 8;
+    /// The same for a [`Parked`](super::Parked), which comes last.
+    pub const WITH_PARKED: u64 = 1 << 9;
+    /// A [`Release`](super::Release).
+    pub const RELEASE: u64 = 9;
     /// An [`Exec`](super::Exec).
     pub const EXEC: u64 = 10;
     /// Some task changed its cgroup. The record is this word alone.
@@ -71,6 +78,22 @@ pub struct Wait {
     pub throttled: u64,
     /// The thread that ended the blocked part. Its `tid` is zero unless it is in scope.
     pub waker: Subject,
+    /// The start of the first in a row of waits for one futex, of which all before this one timed out.
+    pub first_try: u64,
+    /// What ended, if a thread ended the wait through a futex. It was the waker's, unless that is left out.
+    pub hold: Hold,
+}
+
+/// A thread has let go of a lock and woken a waiter, and one of its samples may show it holding the lock.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Release {
+    /// See [`kind`].
+    pub kind: u64,
+    /// The thread.
+    pub subject: Subject,
+    /// What has ended.
+    pub hold: Hold,
 }
 
 /// A stack. Its kernel addresses follow it, then its user [`Frame`]s, each
@@ -100,6 +123,16 @@ pub struct Sample {
     pub watches: u32,
     /// Nonzero if the kernel counts the wait as one for I/O.
     pub in_iowait: u32,
+    /// The other end, if just one of those is a socket.
+    pub peer: Peer,
+    /// What it waited for, if it did so in a futex.
+    pub lock: LockKey,
+    /// If that is a Java object, the bits of its header that are its class. Else zero.
+    pub lock_class: u64,
+    /// Nonzero if it waited for a signal first, and for that lock only then.
+    pub awaits_signal: u64,
+    /// Python's lock, if the thread holds that.
+    pub holds: LockKey,
     /// The [`End`](profiler_unwind::End) of the user stack.
     pub end: u64,
     /// The number of kernel frames.
@@ -150,6 +183,16 @@ pub struct Reading {
     pub clock: Clock,
 }
 
+/// A reading with the thread's waits so far.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct CountedReading {
+    /// The reading.
+    pub reading: Reading,
+    /// The waits.
+    pub counts: WaitCounts,
+}
+
 /// What the agent needs to unwind a thread that is off the CPU. Its kernel addresses follow it.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -162,6 +205,12 @@ pub struct Parked {
     pub thread_pointer: u64,
     /// What it waits in.
     pub syscall: Syscall,
+    /// As in [`Wait`].
+    pub first_try: u64,
+    /// The kernel's address of its table of descriptors, by which the agent can ask about one.
+    pub files: u64,
+    /// As in [`Sample`], with the same exception as `watches`.
+    pub peer: Peer,
     /// As in [`Sample`].
     pub in_iowait: u32,
     /// Nonzero if its cgroup is throttled now.

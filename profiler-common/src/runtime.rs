@@ -5,6 +5,8 @@ use profiler_unwind::cpython::CPython;
 use profiler_unwind::hotspot::HotSpot;
 use profiler_unwind::{End, Memory};
 
+use crate::lock::{Gil, JavaLocks};
+
 /// The most processes with a runtime.
 pub const MAX_RUNTIMES: u32 = 512;
 /// The most threads whose whole name the kernel reads when they rename themselves.
@@ -26,6 +28,8 @@ pub struct Description {
     pub jvm: JvmDescription,
     /// Its CPython.
     pub cpython: CPython,
+    /// That one's lock.
+    pub gil: Gil,
 }
 
 impl Description {
@@ -52,6 +56,8 @@ pub struct JvmDescription {
     pub names: NamePath,
     /// Its threads.
     pub threads: ThreadList,
+    /// What they wait for.
+    pub locks: JavaLocks,
 }
 
 /// Where a JVM lists its threads.

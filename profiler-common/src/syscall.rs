@@ -20,18 +20,21 @@ pub mod watches {
     pub const REMOTE: u32 = 16;
 }
 
-/// This architecture's numbers of the calls whose reason for waiting depends on their descriptors.
+/// This architecture's numbers of the calls whose arguments say what they wait for. They are small, as a kernel program
+/// has a copy on its stack.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct Calls {
     /// `poll` and `ppoll`.
-    pub poll: [i64; 2],
+    pub poll: [i16; 2],
     /// `select` and `pselect6`.
-    pub select: [i64; 2],
-    /// `read`, `readv`, `pread64`, `write`, `writev` and `pwrite64`.
-    pub transfer: [i64; 6],
+    pub select: [i16; 2],
+    /// Those that read or write their first argument, accept on it or connect it.
+    pub transfer: [i16; 16],
     /// `epoll_wait`, `epoll_pwait` and `epoll_pwait2`.
-    pub epoll: [i64; 3],
+    pub epoll: [i16; 3],
+    /// `futex`
+    pub futex: i16,
 }
 
 /// How a call names its descriptors.
@@ -61,7 +64,7 @@ impl Syscall {
     /// How it names its descriptors, if it is one of `calls`.
     #[inline(always)]
     pub fn listing(&self, calls: &Calls) -> Option<Listing> {
-        let is_among = |numbers: &[i64]| numbers.contains(&self.number);
+        let is_among = |numbers: &[i16]| numbers.iter().any(|&it| i64::from(it) == self.number);
         match () {
             () if is_among(&calls.poll) => Some(Listing::Poll),
             () if is_among(&calls.select) => Some(Listing::Select),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use profiler_model::{Batch, BatchLimits, CaptureMark, JobFact};
+use profiler_model::{Batch, BatchLimits, CaptureMark, TypeSelection};
 
 use crate::http::{Mock, Response};
 use crate::{Profile, Stack, unix_now, wait_for};
@@ -44,7 +44,7 @@ impl Window {
         let profile = &batch.profile;
         let times = profile
             .samples()
-            .filter(|it| !JobFact::is_type(&profile.get_series(it.series).profile_type));
+            .filter(|it| TypeSelection::Full.includes(&profile.get_series(it.series).profile_type));
         let stacks = times.map(|sample| {
             let labels = profile.get_series(sample.series).labels.iter();
             let mut frames: Vec<_> =

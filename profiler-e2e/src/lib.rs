@@ -10,6 +10,7 @@ mod authority;
 mod cgroup;
 pub mod clients;
 mod collector;
+pub mod contention;
 mod elf;
 mod flink_run;
 pub mod formats;

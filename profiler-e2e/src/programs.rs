@@ -22,6 +22,11 @@ pub fn order_service() -> Command {
     Command::new(built("order-service"))
 }
 
+/// The Rust workload of [`contention`](crate::contention).
+pub fn rust_convoy() -> Command {
+    Command::new(built("rust-convoy"))
+}
+
 /// `profiler-agent`, with arguments given as words. Tests count on their samples, so it has no governor unless they
 /// give it `--cpu-budget`.
 pub fn agent(arguments: &str) -> Command {

@@ -6,7 +6,8 @@ use std::process::Command;
 
 use crate::{Outcome, Process, Profile, Scratch, programs};
 
-const GROUP_BY: [&str; 7] = ["process", "task", "state", "wait", "woken_by", "job", "operator"];
+const GROUP_BY: [&str; 8] =
+    ["process", "task", "state", "wait", "woken_by", "held_by", "job", "operator"];
 
 /// A recording to be made, in the folded format and with every label.
 pub struct Record {

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use crate::{FrameKind, Labels, Profile, ProfileType, TypeId};
 
-const TYPE: [&str; 5] = ["job_facts", "facts", "count", "", ""];
+/// The [name](TypeId::name) of their type.
+pub(crate) const FACTS: &str = "job_facts";
 
 /// A fact's value is the number of times that it was reported.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -30,12 +31,7 @@ pub enum JobFact {
 impl JobFact {
     /// The type of their series.
     pub fn type_id() -> TypeId {
-        TypeId::new(TYPE)
-    }
-
-    /// Whether series of this type hold facts, and no profile.
-    pub fn is_type(profile_type: &ProfileType) -> bool {
-        matches!(profile_type, ProfileType::Imported(id) if id.name() == TYPE[0])
+        TypeId::new([FACTS, "facts", "count", "", ""])
     }
 
     /// A task's duration to three digits, so that a million tasks are a few thousand facts at most.

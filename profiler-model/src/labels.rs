@@ -16,8 +16,14 @@ pub const TASK: &str = "task";
 pub const STATE: &str = "state";
 /// What an off-CPU thread waits for.
 pub const WAIT: &str = "wait";
-/// Who ended a wait.
+/// The task that ended a wait.
 pub const WOKEN_BY: &str = "woken_by";
+/// The task that held the lock which a thread waited for.
+pub const HELD_BY: &str = "held_by";
+/// That lock's class, where a runtime knows it.
+pub const LOCK: &str = "lock";
+/// The other end of the socket that a thread waited on.
+pub const PEER: &str = "peer";
 /// The Kubernetes namespace.
 pub const NAMESPACE: &str = "namespace";
 /// The Kubernetes pod.

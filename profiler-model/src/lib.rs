@@ -37,6 +37,7 @@ mod stack_table;
 mod time;
 mod top;
 mod type_id;
+pub mod waits;
 
 pub use batch::{Batch, BatchLimits, CaptureMark, DecodeError};
 pub use builds::{Build, SeveralBuilds};
@@ -56,3 +57,4 @@ pub use selector::Selector;
 pub use stack_table::{Groups, StackTable};
 pub use time::{DurationError, TimeRange, parse_duration};
 pub use type_id::{MalformedTypeId, TypeId};
+pub use waits::DeadlockLink;

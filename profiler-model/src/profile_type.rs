@@ -1,14 +1,22 @@
 //! What a series measures, and which of those a query asks for.
 
-use std::{fmt, slice, str::FromStr};
+use std::{fmt, slice, str::FromStr, sync::LazyLock};
 
-use crate::TypeId;
+use crate::{TypeId, job_fact, waits};
 
 const NANOSECONDS: &str = "nanoseconds";
 /// Grafana shows exactly this id as cores.
 const ON_CPU: [&str; 5] = ["process_cpu", "cpu", NANOSECONDS, "cpu", NANOSECONDS];
 const OFF_CPU: [&str; 5] = ["off_cpu", "off_cpu", NANOSECONDS, "off_cpu", NANOSECONDS];
 const FULL: [&str; 5] = ["full", "wall", NANOSECONDS, "wall", NANOSECONDS];
+
+/// The agents' other profiles, each with its heading. Users know them by their ids' [names](TypeId::name).
+static NAMED: [(&LazyLock<TypeId>, &str); 2] =
+    [(&waits::BLOCKER, "Lock holders"), (&waits::COUNT, "Waits")];
+
+fn title_if_named(id: &TypeId) -> Option<&'static str> {
+    NAMED.iter().find(|(known, _)| ***known == *id).map(|(_, title)| *title)
+}
 
 /// What a series measures. Batches and the database carry its [id](Self::id), so new types need no new format.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -18,7 +26,7 @@ pub enum ProfileType {
     OnCpu,
     /// Nanoseconds spent blocked or waiting for a CPU.
     OffCpu,
-    /// Anything else, in its own unit: what another profiler measured, or a [job's facts](crate::JobFact).
+    /// Anything else, in its own unit: what another profiler measured, a [job's facts](crate::JobFact), or [more of waits](waits).
     Imported(TypeId),
 }
 
@@ -63,6 +71,11 @@ impl ProfileType {
         }
     }
 
+    /// Whether its series hold facts for the server to read, and no profile.
+    pub fn is_facts(&self) -> bool {
+        matches!(self, Self::Imported(id) if [job_fact::FACTS, waits::FACTS].contains(&id.name()))
+    }
+
     /// Whether its profiles are [snapshots](TypeId::is_snapshot).
     pub fn is_snapshot(&self) -> bool {
         matches!(self, Self::Imported(id) if id.is_snapshot())
@@ -79,7 +92,7 @@ pub enum TypeSelection {
     OffCpu,
     /// Both, which is all of a thread's time.
     Full,
-    /// One imported type.
+    /// One other type.
     Imported(TypeId),
     /// Every type. Their units differ, so this is for lists, and never for sums.
     Any,
@@ -88,6 +101,11 @@ pub enum TypeSelection {
 impl TypeSelection {
     /// The selections of the time that agents measure.
     pub const ALL: [Self; 3] = [Self::OnCpu, Self::OffCpu, Self::Full];
+
+    /// The agents' other profiles.
+    pub fn others() -> impl Iterator<Item = Self> {
+        NAMED.iter().map(|(id, _)| Self::Imported(TypeId::clone(id)))
+    }
 
     /// The selection with this name, in any letter case, or with this [type id](Self::type_id).
     pub fn from_id(text: &str) -> Result<Self, UnknownType> {
@@ -131,6 +149,7 @@ impl TypeSelection {
             Self::OnCpu => "on_cpu",
             Self::OffCpu => "off_cpu",
             Self::Full => "full",
+            Self::Imported(id) if title_if_named(id).is_some() => id.name(),
             Self::Imported(id) => id.as_str(),
             Self::Any => "any",
         }
@@ -167,7 +186,7 @@ impl TypeSelection {
             Self::OnCpu => "On-CPU time",
             Self::OffCpu => "Off-CPU time",
             Self::Full => "On-CPU and off-CPU time",
-            Self::Imported(id) => id.sample_type(),
+            Self::Imported(id) => title_if_named(id).unwrap_or(id.sample_type()),
             Self::Any => "Every type",
         }
     }
@@ -191,18 +210,21 @@ impl fmt::Display for TypeSelection {
 
 /// A name that selects no profile type.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{text:?} is not a profile type: use on_cpu, off_cpu or full{others}")]
+#[error("{text:?} is not a profile type: use on_cpu, off_cpu, full, blocker or wait_count{others}")]
 pub struct UnknownType {
     text: String,
     others: &'static str,
 }
 
-/// Takes only the names of [`TypeSelection::ALL`].
+/// Takes only the names of the agents' types.
 impl FromStr for TypeSelection {
     type Err = UnknownType;
 
     fn from_str(text: &str) -> Result<Self, UnknownType> {
-        let found = Self::ALL.into_iter().find(|known| known.as_str().eq_ignore_ascii_case(text));
+        let found = Self::ALL
+            .into_iter()
+            .chain(Self::others())
+            .find(|known| known.as_str().eq_ignore_ascii_case(text));
         found.ok_or_else(|| UnknownType { text: text.to_owned(), others: "" })
     }
 }
@@ -220,7 +242,7 @@ mod tests {
                 .parse::<TypeSelection>()
                 .unwrap_err()
                 .to_string()
-                .contains("on_cpu, off_cpu or full")
+                .contains("on_cpu, off_cpu, full")
         );
     }
 
@@ -228,7 +250,9 @@ mod tests {
     fn a_type_id_selects_what_has_that_id() {
         let memory = TypeSelection::from_id("memory:alloc_space:bytes:space:bytes").unwrap();
         assert_eq!(memory.unit(), "bytes");
-        for selection in TypeSelection::ALL.into_iter().chain([memory]) {
+        for selection in
+            TypeSelection::ALL.into_iter().chain(TypeSelection::others()).chain([memory])
+        {
             let id = selection.type_id().unwrap();
             assert_eq!(TypeSelection::from_id(id.as_str()), Ok(selection));
         }

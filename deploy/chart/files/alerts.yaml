@@ -75,6 +75,16 @@ groups:
           summary: Some threads' time is missing from the totals.
           description: "{{ $labels.instance }} reports {{ $labels.reason }}. Raise --ring-size for a full ring, or else the agent's memory limit."
 
+      # A cycle of timed attempts ends by itself. One window may miss a thread that is trying again.
+      - alert: ProfilerFoundDeadlock
+        expr: quantile_over_time(0.5, profiler_agent_deadlocks[3m]) >= 1
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: A profiled program is deadlocked.
+          description: "Threads that {{ $labels.instance }} profiles wait for each other's locks. GET /api/v1/deadlocks has their pod, names and stacks."
+
       - alert: ProfilerAgentDropsSamples
         expr: |
           sum without (reason) (rate(profiler_agent_lost_total{reason="ring_full"}[5m]))

@@ -6,12 +6,13 @@ use std::time::Duration;
 use profiler_common::clock::State;
 use profiler_common::identity::{ProcessId, Subject};
 use profiler_common::place::Place;
-use profiler_model::{JobFact, labels};
+use profiler_model::{DeadlockLink, JobFact, labels};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::share::{Cause, Divider, Waker};
+use super::counts::{Durations, Ended, Kind};
+use super::share::{Blame, Cause, Divider, PoolKey, Waker};
 use super::windows::{Pool, Timesheet};
-use crate::facts::Task;
+use crate::facts::{Stack, Task};
 
 #[derive(Debug, Eq, Hash, PartialEq)]
 pub struct ProcessNames {
@@ -19,34 +20,55 @@ pub struct ProcessNames {
     pub service: String,
 }
 
-/// Time of one kind of thread, in one state and with one cause.
+/// Something of one kind of thread, in one state and with one cause.
 pub struct Entry {
     pub process: Arc<ProcessNames>,
     pub place: Place,
     pub task: Arc<Task>,
     pub state: State,
-    /// Absent if there is no sample to explain the time.
+    /// Absent if there is no sample to explain it.
     pub cause: Option<Cause>,
-    pub nanoseconds: u64,
-    /// An entry with these, each with its count, has no time. They share the fate of their pod's time.
-    pub facts: Vec<(JobFact, u64)>,
+    pub measure: Measure,
+}
+
+/// All share the fate of their pod's time.
+pub enum Measure {
+    /// Nanoseconds, and those of them for which a lock's holder is known.
+    Time(u64, Blame),
+    /// Waits that have ended, with who mostly held their lock.
+    Waits(Durations, Option<Waker>),
+    /// Each with its count.
+    Facts(Vec<(JobFact, u64)>),
+    /// The thread's place in a deadlock, and the name of the next.
+    Deadlock(DeadlockLink, Waker),
+}
+
+impl Entry {
+    /// Its own, and its holders'.
+    pub fn stacks(&self) -> impl Iterator<Item = &Stack> {
+        let blame = if let Measure::Time(_, blame) = &self.measure { &blame[..] } else { &[] };
+        let holders = blame.iter().filter_map(|(holder, _)| holder.stack.as_deref());
+        self.cause.iter().map(|cause| &*cause.stack).chain(holders)
+    }
+
+    pub fn nanoseconds(&self) -> u64 {
+        if let Measure::Time(nanoseconds, _) = self.measure { nanoseconds } else { 0 }
+    }
 }
 
 impl Divider {
-    /// `length` is the window's. The three functions name a process, a thread, and a task as a waker.
+    /// `length` is the window's. The two functions name a process and a thread.
     pub fn divide(
         &mut self,
         timesheet: Timesheet,
         length: Duration,
         mut names: impl FnMut(ProcessId) -> Arc<ProcessNames>,
         mut task_of: impl FnMut(&Subject) -> Arc<Task>,
-        as_waker: impl Fn(&Task) -> String,
     ) -> Vec<Entry> {
         let other = Arc::new(Task::named(labels::OTHER));
         let mut wakers: FxHashMap<Subject, Arc<str>> = FxHashMap::default();
         // Processes with the same names and place are pooled too, so that short-lived ones share their few samples.
-        let mut pools: FxHashMap<(Arc<ProcessNames>, Place, Arc<Task>), Pool> =
-            FxHashMap::default();
+        let mut pools: FxHashMap<PoolKey, Pool> = FxHashMap::default();
         for ((process, place), mut threads) in timesheet.0 {
             let names = names(process);
             // A pool is large, so it is sorted by reference.
@@ -64,29 +86,56 @@ impl Divider {
                 let merged = pools.entry((Arc::clone(&names), place, task)).or_default();
                 let mut name_waker = |waker: Subject| {
                     let name =
-                        wakers.entry(waker).or_insert_with(|| as_waker(&task_of(&waker)).into());
+                        wakers.entry(waker).or_insert_with(|| task_of(&waker).name.as_str().into());
                     Waker { name: Arc::clone(name), pod: waker.place.pod }
                 };
                 for (state, shares) in std::mem::take(&mut pool.shares).into_iter().enumerate() {
                     merged.totals[state] += pool.totals[state];
                     merged.shares[state].merge(shares, &mut name_waker);
                 }
+                merged.count(pool.counts.iter().flat_map(|it| **it));
+                for Ended { kind: Kind { state, cause, holder }, duration, weight } in
+                    pool.ended.drain(..)
+                {
+                    let kind = Kind {
+                        state,
+                        cause: cause.map(&mut name_waker),
+                        holder: holder.map(&mut name_waker),
+                    };
+                    merged.ended.push(Ended { kind, duration, weight });
+                }
             }
         }
         let mut entries = Vec::new();
-        for ((process, place, task), pool) in pools {
-            for (state, shares) in State::ALL.into_iter().zip(pool.shares) {
-                let key = (Arc::clone(&process), place, Arc::clone(&task), state);
-                let parts = self.share_out(key, pool.totals[state as usize], shares);
-                entries.extend(parts.into_iter().map(|(cause, nanoseconds)| Entry {
-                    process: Arc::clone(&process),
-                    place,
-                    task: Arc::clone(&task),
-                    state,
-                    cause,
-                    nanoseconds,
-                    facts: Vec::new(),
-                }));
+        for (key, pool) in pools {
+            let entry = |state, cause, measure| {
+                let (process, place, task) = key.clone();
+                Entry { process, place, task, state, cause, measure }
+            };
+            for (state, shares) in State::ALL.into_iter().zip(&pool.shares) {
+                let parts =
+                    self.share_out((key.clone(), state), pool.totals[state as usize], shares);
+                entries.extend(
+                    parts.into_iter().map(|(cause, time, blame)| {
+                        entry(state, cause, Measure::Time(time, blame))
+                    }),
+                );
+            }
+            let Some(counts) = &pool.counts else { continue };
+            let blocked = [State::Uninterruptible, State::Sleeping];
+            let usual = blocked
+                .into_iter()
+                .max_by_key(|&it| pool.totals[it as usize])
+                .unwrap_or(State::Sleeping);
+            for (kind, durations) in
+                self.remembered.entry(key.clone()).or_default().divide(counts, &pool.ended)
+            {
+                entries.push(match kind {
+                    Some(Kind { state, cause, holder }) => {
+                        entry(state, Some(cause), Measure::Waits(durations, holder))
+                    }
+                    None => entry(usual, None, Measure::Waits(durations, None)),
+                });
             }
         }
         self.end_window(length);

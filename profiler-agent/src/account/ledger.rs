@@ -1,6 +1,7 @@
 //! Turns readings of the threads' clocks into totals for each window.
 
 use profiler_common::clock::Totals;
+use profiler_common::counts::{CLASSES, Counts, WaitCounts};
 use profiler_common::identity::{Subject, ThreadId};
 use profiler_common::record::{Reading, kind};
 use rustc_hash::FxHashMap;
@@ -12,6 +13,8 @@ use crate::time::Moment;
 struct Account {
     watermark: Moment,
     credited: Totals,
+    /// The same for its waits, once it has had any.
+    counted: Option<Box<Counts>>,
     /// When the thread got the names that it has now, and those that it had before.
     renamed: Option<(Moment, Subject)>,
 }
@@ -24,15 +27,23 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    /// Credits the thread's time up to `until`, under the names in the reading.
-    pub fn credit(&mut self, windows: &mut Windows, reading: &Reading, until: Moment) {
+    /// Credits the thread's time and waits up to `until`, under the names in the reading.
+    pub fn credit(
+        &mut self,
+        windows: &mut Windows,
+        reading: &Reading,
+        counts: Option<&WaitCounts>,
+        until: Moment,
+    ) {
         let thread = reading.subject.thread;
         let account = self.accounts.entry(thread).or_insert_with(|| {
             let watermark = Moment(thread.born).max(self.horizon);
             let totals = reading.clock.totals_at(reading.at).unwrap_or_default();
             let credited =
                 fit(totals, Totals::default(), watermark.nanos_since(Moment(thread.born)));
-            Account { watermark, credited, renamed: None }
+            let counted =
+                counts.filter(|_| watermark.0 > thread.born).map(|it| (*it.at(watermark.0)).into());
+            Account { watermark, credited, counted, renamed: None }
         });
         let stops: Vec<Moment> =
             windows.starts().filter(|&start| start < until).chain([until]).collect();
@@ -52,6 +63,15 @@ impl Ledger {
             for (state, time) in gained.into_iter().enumerate() {
                 pool.totals[state] += time;
                 account.credited[state] += time;
+            }
+            if let Some(counts) = counts.map(|it| it.at(stop.0)) {
+                let counted = account.counted.get_or_insert_with(|| [0; CLASSES].into());
+                pool.count(counts.iter().zip(counted.iter_mut()).map(|(&count, counted)| {
+                    // The numbers wrap around, and a reading may be older than the last.
+                    let gained = count.wrapping_sub(*counted).cast_signed().max(0).cast_unsigned();
+                    *counted = counted.wrapping_add(gained);
+                    gained.into()
+                }));
             }
             account.watermark = stop;
         }

@@ -3,27 +3,34 @@
 //! Clocks give each window's totals, and samples only divide them. So an answer that is late, or never comes, costs
 //! its process detail and nobody any time.
 
+mod counts;
+mod deadlocks;
 mod divide;
+mod holders;
 mod ledger;
 mod open_waits;
 mod processes;
 mod samples;
 mod share;
+mod timeline;
 mod windows;
 
 use std::ops::Range;
 
 use profiler_common::identity::{ProcessId, Subject};
-use profiler_common::record::kind;
+use profiler_common::record::{CountedReading, kind};
 use profiler_common::syscall::Calls;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub use self::divide::{Entry, ProcessNames};
+pub use self::deadlocks::{Deadlock, Stuck};
+pub use self::divide::{Entry, Measure, ProcessNames};
 use self::ledger::Ledger;
 use self::open_waits::OpenWaits;
 pub use self::open_waits::RemoteWait;
 use self::processes::Known;
-pub use self::share::{Cause, Divider, Waker};
+use self::samples::Books;
+pub use self::share::{Cause, Divider, Holder, Waker, apportion};
+use self::timeline::Timeline;
 pub use self::windows::Timesheet;
 use self::windows::Windows;
 use crate::facts::{Answer, Inquiry, Processes, Question, Round};
@@ -66,6 +73,7 @@ pub struct ClosedWindow {
     /// How many threads there were at its end.
     pub threads: usize,
     pub remote_waits: Vec<RemoteWait>,
+    pub deadlocks: Vec<Deadlock>,
 }
 
 pub struct Accounts {
@@ -74,6 +82,7 @@ pub struct Accounts {
     calls: Calls,
     windows: Windows,
     ledger: Ledger,
+    timeline: Timeline,
     open_waits: OpenWaits,
     processes: Known,
     /// The latest listing of the window that is closing.
@@ -91,6 +100,7 @@ impl Accounts {
             calls,
             windows: Windows::new(start),
             ledger: Ledger::default(),
+            timeline: Timeline::default(),
             open_waits: OpenWaits::default(),
             processes: Known::default(),
             listing: Vec::new(),
@@ -110,8 +120,8 @@ impl Accounts {
             }
             Event::End { threads, deadline } => {
                 let end = self.windows.oldest().end;
-                for Listed { reading, .. } in &threads {
-                    self.ledger.credit(&mut self.windows, reading, end);
+                for Listed { reading, counts, .. } in &threads {
+                    self.ledger.credit(&mut self.windows, reading, counts.as_deref(), end);
                 }
                 self.ask_for_waits(threads, end, deadline);
             }
@@ -143,12 +153,18 @@ impl Accounts {
     /// Closes the oldest window with what is known, after its [`Event::End`].
     pub fn close(&mut self) -> ClosedWindow {
         let (span, listing) = (self.windows.oldest(), std::mem::take(&mut self.listing));
-        let remote_waits =
-            self.open_waits.credit(&listing, span.end, &mut self.windows, &self.ledger);
+        let books = &mut Books {
+            windows: &mut self.windows,
+            timeline: &mut self.timeline,
+            ledger: &self.ledger,
+        };
+        let deadlocks = deadlocks::find(self.open_waits.stuck(&listing, span.end, books));
+        let remote_waits = self.open_waits.credit(&listing, books);
+        books.settle();
         let timesheet = self.windows.close();
         let processes = self.processes.close(span.start, &timesheet);
         self.ledger.forget_before(span.start);
-        ClosedWindow { span, timesheet, processes, threads: listing.len(), remote_waits }
+        ClosedWindow { span, timesheet, processes, threads: listing.len(), remote_waits, deadlocks }
     }
 
     /// What has been asked since the last call.
@@ -193,14 +209,18 @@ impl Accounts {
             }
             Record::StackCopy(copy) => self.ask(copy.subject, Question::StackCopy(copy)),
             Record::WholeName(name) => self.ask(name.subject, Question::Renamed(name)),
-            Record::Reading(reading) => {
+            Record::Release(release) => {
+                self.timeline.holds.push((Some(release.subject), release.hold));
+            }
+            Record::Reading(counted) => {
+                let CountedReading { reading, counts } = &*counted;
                 let (subject, at) = (reading.subject, Moment(reading.at));
                 self.ask(
                     subject,
                     Question::Retired { at, has_departed: reading.kind == kind::DEPARTURE },
                 );
                 self.processes.observe(subject.process, &reading.origin, at);
-                self.ledger.credit(&mut self.windows, &reading, at);
+                self.ledger.credit(&mut self.windows, reading, Some(counts), at);
             }
             Record::Exec(exec) => {
                 self.ask(exec.subject, Question::Exec(exec.file));
@@ -222,13 +242,8 @@ impl Accounts {
         match answer {
             Answer::Stack(sample, stack) => {
                 self.open_waits.note_sample(&sample);
-                samples::add(
-                    &mut self.windows,
-                    &self.ledger,
-                    &sample,
-                    stack,
-                    (self.period, &self.calls),
-                );
+                let Self { windows, timeline, ledger, .. } = self;
+                Books { windows, timeline, ledger }.add(&sample, stack, (self.period, &self.calls));
             }
             Answer::OpenWait(thread, wait) => self.open_waits.add(thread, wait),
             Answer::Service(process, unit) => {
@@ -266,15 +281,20 @@ impl Accounts {
             self.ask(subject, Question::Refresh);
         }
         self.open_waits.verify(&threads);
+        self.open_waits.forget_retried();
         let round = self.begin_round(deadline);
-        let lacking = threads.iter_mut().filter_map(|Listed { reading, parked }| {
-            let parked = parked.take().filter(|_| self.open_waits.lacks_stack(reading, before))?;
-            Some(Listed { reading: *reading, parked: Some(parked) })
+        let lacking = threads
+            .iter_mut()
+            .filter(|it| it.parked.is_some() && self.open_waits.lacks_stack(it, before));
+        let lacking = lacking.map(|it| Listed {
+            reading: it.reading,
+            counts: None,
+            parked: it.parked.take(),
         });
         for waits in by_process(lacking, |it| &it.reading.subject) {
             let subject = waits[0].reading.subject;
             self.awaited.insert(subject.process, subject);
-            self.ask(subject, Question::OpenWaits(round, waits));
+            self.ask(subject, Question::OpenWaits(round, waits, before));
         }
         self.listing = threads;
     }

@@ -1,19 +1,21 @@
 //! Stacks for the waits that outlast a window, which the kernel has had no occasion to take.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytemuck::Zeroable;
 use profiler_common::clock::State;
 use profiler_common::identity::{Subject, ThreadId};
+use profiler_common::lock::{Hold, LockKind};
+use profiler_common::place::PodKey;
 use profiler_common::record::{Reading, Sample, Wait, kind};
 use profiler_unwind::End;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::ledger::Ledger;
-use super::samples::add_wait;
-use super::windows::Windows;
-use crate::facts::{OpenWait, Stack};
+use super::deadlocks::Stuck;
+use super::samples::{Books, Circumstances};
+use crate::facts::{AwaitedLock, OpenWait, WaitReason};
 use crate::kernel::records::Listed;
 use crate::time::Moment;
 
@@ -30,6 +32,8 @@ pub struct OpenWaits {
     unwound: FxHashMap<ThreadId, OpenWait>,
     /// Those whose threads have not been listed since.
     unverified: FxHashMap<ThreadId, OpenWait>,
+    /// Those for a lock whose threads have run since, as they do only to try it again.
+    retried: FxHashMap<ThreadId, OpenWait>,
     /// Waits that have a stack here and whose end the kernel has reported since, by thread and start.
     reported: FxHashSet<(ThreadId, Moment)>,
     detail_from: Moment,
@@ -64,11 +68,11 @@ impl OpenWaits {
 
     /// Has the waits unwound again whose stacks were cut for their depth.
     pub fn forget_cut_stacks(&mut self) {
-        self.retry(|stack| stack.trace.end == End::TooDeep);
+        self.retry(|wait| wait.stack.trace.end == End::TooDeep);
     }
 
-    fn retry(&mut self, is_lacking: impl Fn(&Stack) -> bool) {
-        for (_, unwound) in self.unwound.extract_if(|_, unwound| is_lacking(&unwound.stack)) {
+    fn retry(&mut self, is_lacking: impl Fn(&OpenWait) -> bool) {
+        for (_, unwound) in self.unwound.extract_if(|_, unwound| is_lacking(unwound)) {
             self.detail_from = self.detail_from.min(unwound.start);
         }
     }
@@ -77,9 +81,12 @@ impl OpenWaits {
         self.unwound.get(&reading.subject.thread).filter(|it| it.start.0 == reading.clock.since)
     }
 
-    /// Whether the thread has waited since before `before`, and has no stack yet.
-    pub fn lacks_stack(&self, reading: &Reading, before: Moment) -> bool {
-        is_waiting(reading, before) && self.stack_of(reading).is_none()
+    /// Whether the thread waits and has no stack yet. A wait that began at `late` or after matters only if it may be for a lock.
+    pub fn lacks_stack(&self, listed: &Listed, late: Moment) -> bool {
+        let is_in_futex =
+            listed.parked.as_ref().is_some_and(|it| it.0.syscall.number == libc::SYS_futex);
+        let before = if is_in_futex { Moment::NEVER } else { late };
+        is_waiting(&listed.reading, before) && self.stack_of(&listed.reading).is_none()
     }
 
     /// Discards the stacks of threads that have run since: they may have been read as they changed.
@@ -88,21 +95,62 @@ impl OpenWaits {
         let waits: FxHashMap<ThreadId, u64> = waits.collect();
         let lasts = |thread: &ThreadId, wait: &OpenWait| waits.get(thread) == Some(&wait.start.0);
         self.unwound.retain(|thread, wait| lasts(thread, wait));
-        self.unwound.extend(
-            std::mem::take(&mut self.unverified)
-                .into_iter()
-                .filter(|(thread, wait)| lasts(thread, wait)),
-        );
+        for (thread, wait) in self.unverified.drain() {
+            if lasts(&thread, &wait) {
+                self.unwound.insert(thread, wait);
+            } else if wait.lock.is_some_and(|it| it.is_retried()) {
+                self.retried.insert(thread, wait);
+            }
+        }
     }
 
-    /// Credits each open wait up to `end`. The kernel's sample of it, when it ends, counts from there.
-    pub fn credit(
-        &mut self,
-        listing: &[Listed],
-        end: Moment,
-        windows: &mut Windows,
-        ledger: &Ledger,
-    ) -> Vec<RemoteWait> {
+    /// Answers that came too late for the last window say nothing of the next.
+    pub fn forget_retried(&mut self) {
+        self.retried.clear();
+    }
+
+    /// The threads whose lock's holder is known. Their holds go into the timeline, up to `end`.
+    pub fn stuck(&mut self, listing: &[Listed], end: Moment, books: &mut Books) -> Vec<Stuck> {
+        let retried = std::mem::take(&mut self.retried);
+        let waits = self.unwound.iter().chain(&retried);
+        let waits = waits.filter_map(|(thread, wait)| Some((thread, wait, wait.lock?)));
+        let waits: Vec<_> =
+            waits.filter(|(.., lock)| lock.owner.is_some() || lock.is_retried()).collect();
+        let subjects = listing.iter().filter(|_| !waits.is_empty()).map(|it| it.reading.subject);
+        let by_thread: FxHashMap<_, _> = subjects.clone().map(|it| (it.thread, it)).collect();
+        let mut by_own_tid = FxHashMap::<_, Vec<Subject>>::default();
+        subjects.for_each(|it| by_own_tid.entry((it.place, it.own_tid)).or_default().push(it));
+        let holding: FxHashMap<_, _> =
+            self.unwound.iter().filter_map(|(id, it)| Some((it.holds?, id))).collect();
+
+        let find = |(thread, wait, lock): (_, &OpenWait, AwaitedLock)| {
+            let subject = *by_thread.get(thread)?;
+            let holder = if let Some(owner) = lock.owner {
+                let namesakes = by_own_tid.get(&(subject.place, owner.own_tid))?;
+                // A shared mutex does not say whose its owner is. Outside pods, only the agent's own PID namespace is told apart.
+                let is_beside = |it: &&Subject| {
+                    subject.place.pod != PodKey::NONE
+                        || [it, &subject].iter().all(|it| it.tid == it.own_tid)
+                };
+                let own = namesakes.iter().find(|it| it.process == subject.process);
+                let holder = *own.or_else(|| {
+                    namesakes.iter().filter(|_| owner.may_be_foreign).find(is_beside)
+                })?;
+                let (from, wanted) = (owner.since.0, wait.first_try.0);
+                let hold = Hold { lock: lock.key, from, acquired: 0, wanted, until: end.0 };
+                books.timeline.holds.extend((from < end.0).then_some((Some(holder), hold)));
+                holder
+            } else {
+                *by_thread.get(holding.get(&lock.key)?)?
+            };
+            Some(Stuck { subject, holder, stack: Arc::clone(&wait.stack), lock: lock.key.kind() })
+        };
+        waits.into_iter().filter_map(find).collect()
+    }
+
+    /// Credits each open wait up to the end of the oldest window. The kernel's sample of it, when it ends, counts from there.
+    pub fn credit(&mut self, listing: &[Listed], books: &mut Books) -> Vec<RemoteWait> {
+        let Range { start: window_start, end } = books.windows.oldest();
         let mut remote = Vec::new();
         self.detail_from = end;
         for Listed { reading, .. } in listing.iter().filter(|it| is_waiting(&it.reading, end)) {
@@ -123,9 +171,19 @@ impl OpenWaits {
                 blocked_weight: woken.nanos_since(start),
                 runnable_weight: end.nanos_since(woken),
                 throttled: if unwound.is_throttled { end.nanos_since(woken) } else { 0 },
+                first_try: unwound.first_try.0,
                 ..Wait::zeroed()
             };
-            add_wait(windows, ledger, &subject, &wait, &unwound.stack, unwound.reason);
+            let circumstances = Circumstances {
+                stack: Arc::clone(&unwound.stack),
+                reason: unwound.reason,
+                peer: unwound.peer,
+                lock: unwound.lock.map(|it| it.key),
+                awaits_signal: unwound.lock.is_some_and(|it| it.awaits_signal),
+                holds: unwound.holds,
+                has_ended: false,
+            };
+            books.add_wait(&subject, &wait, &circumstances);
             remote.extend(unwound.remote_file.clone().map(|file| RemoteWait {
                 subject,
                 file,
@@ -134,8 +192,18 @@ impl OpenWaits {
         }
         self.reported.clear();
         // A stack that had to do without its rules or a file gets another try in the next window.
-        self.retry(|stack| {
+        self.retry(|OpenWait { stack, .. }| {
             stack.trace.end == End::RulesMissing || stack.files().iter().any(|it| it.pin.is_none())
+        });
+        // A lock may change hands while its waiter sleeps, and one that names no owner may have been about to.
+        self.retry(|wait| {
+            wait.lock.filter(|it| !it.awaits_signal).is_some_and(|lock| {
+                let may_have_one =
+                    wait.reason == Some(WaitReason::Lock) || lock.key.kind() == LockKind::Blocker;
+                lock.owner.is_some()
+                    || lock.is_retried()
+                    || (may_have_one && wait.start >= window_start)
+            })
         });
         remote
     }

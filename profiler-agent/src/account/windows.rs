@@ -4,10 +4,12 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use profiler_common::clock::{State, Totals};
+use profiler_common::counts::CLASSES;
 use profiler_common::identity::{ProcessId, Subject};
 use profiler_common::place::Place;
 use rustc_hash::FxHashMap;
 
+use super::counts::Ended;
 use super::share::{Cause, Evidence, Shares, Waker};
 use crate::time::Moment;
 
@@ -18,11 +20,28 @@ const MAX_SUBJECTS: usize = 1 << 16;
 pub(super) struct Pool<W = Waker> {
     pub totals: Totals,
     pub shares: [Shares<W>; 4],
+    /// How many waits ended, by class, if any did.
+    pub counts: Option<Box<[u64; CLASSES]>>,
+    /// Those that were sampled.
+    pub ended: Vec<Ended<W>>,
 }
 
 impl<W> Default for Pool<W> {
     fn default() -> Self {
-        Self { totals: Totals::default(), shares: Default::default() }
+        Self {
+            totals: Totals::default(),
+            shares: Default::default(),
+            counts: None,
+            ended: Vec::new(),
+        }
+    }
+}
+
+impl<W> Pool<W> {
+    pub fn count(&mut self, counts: impl IntoIterator<Item = u64>) {
+        for (class, count) in counts.into_iter().enumerate().filter(|(_, count)| *count > 0) {
+            self.counts.get_or_insert_with(|| [0; CLASSES].into())[class] += count;
+        }
     }
 }
 

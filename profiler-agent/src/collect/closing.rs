@@ -147,6 +147,7 @@ impl Collector {
             self.metrics.lose(Lost::from(loss), total - std::mem::replace(reported, total));
         }
         self.metrics.report_window(window.threads);
+        self.metrics.set_deadlocks(window.deadlocks.len());
 
         let (problems, lasts) =
             (&self.metrics.health.problems, 2 * self.schedule.window + LATENESS);

@@ -211,7 +211,8 @@ impl Collector {
                         .count_sample(sample.kind, Duration::from_nanos(sample.cost.into()));
                     self.policy.count(sample);
                 }
-                Record::Reading(reading) => at = Moment(reading.at),
+                Record::Reading(counted) => at = Moment(counted.reading.at),
+                Record::Release(release) => at = Moment(release.hold.until),
                 Record::CgroupChanged => self.membership.note_change(),
                 Record::StackCopy(_) | Record::Exec(_) | Record::WholeName(_) => {}
             })?;

@@ -42,7 +42,7 @@ pub struct Record {
     /// The file to write. Its ending gives the format: .svg, .folded, .pb.gz, .json or .speedscope.json.
     #[arg(short, long, env = "PROFILER_OUTPUT", value_name = "FILE")]
     output: PathBuf,
-    /// Which time to show: `on_cpu`, `off_cpu` or full.
+    /// What to show: `on_cpu`, `off_cpu`, full, blocker or `wait_count`.
     #[arg(long = "type", env = "PROFILER_TYPE", default_value = "on_cpu", value_name = "TYPE")]
     selection: TypeSelection,
     /// The format, whatever the file's ending: svg, folded, pprof, json or speedscope.
@@ -204,11 +204,13 @@ impl Record {
         fs::write(&self.output, graph.render(format, &title, range))
             .with_context(|| self.unwritable())?;
         let (stacks, whole) = metrics.stacks();
+        let amount = match (self.selection.unit(), &self.selection) {
+            ("nanoseconds", time) => format!("{:.3} s of {time} time", graph.total() as f64 / 1e9),
+            (unit, other) => format!("{} ({unit}) of {other}", graph.total()),
+        };
         tracing::info!(
-            "wrote {}: {:.3} s of {} time. {whole} of {stacks} stacks are whole",
-            self.output.display(),
-            graph.total() as f64 / 1e9,
-            self.selection.as_str(),
+            "wrote {}: {amount}. {whole} of {stacks} stacks are whole",
+            self.output.display()
         );
         Ok(())
     }

@@ -7,12 +7,13 @@
 //! 5. the pod;
 //! 6. the names of the process and the task, and the service unless it has one by then;
 //! 7. the work that the stack was taken in, and what a framework reads in the stack;
-//! 8. the state, the reason for waiting, and the waker.
+//! 8. the state, the reason for waiting, the waker, the peer, and the lock with its holder.
 
 use profiler_common::clock::State;
+use profiler_common::lock::LockKind;
 use profiler_model::{Labels, labels};
 
-use crate::account::{Entry, ProcessNames};
+use crate::account::{Cause, Entry, ProcessNames};
 use crate::facts::{Task, WaitReason};
 
 /// The labels that only the agent may set.
@@ -39,12 +40,15 @@ pub const FRAMEWORK_LABELS: [&str; 9] = [
     labels::ROLE,
 ];
 
-/// Those that they give where a series has room, from the least needed on. No room is kept for them.
-pub const DETAIL_LABELS: [&str; 6] = [
+/// Those that are given where a series has room, from the least needed on. No room is kept for them.
+pub const DETAIL_LABELS: [&str; 9] = [
     labels::CODEGEN_ID,
     labels::CALL_SITE,
     labels::JOB_DESCRIPTION,
     labels::PLAN_OPERATOR,
+    labels::LOCK,
+    labels::PEER,
+    labels::HELD_BY,
     labels::JVM,
     labels::ACTIVITY,
 ];
@@ -93,16 +97,25 @@ pub fn of_series(
     if reason == Some(WaitReason::Alignment) {
         all.set(labels::ACTIVITY, labels::activity::ALIGNMENT);
     }
-    if let Some(waker) = entry.cause.as_ref().and_then(|cause| cause.waker.as_ref()) {
-        all.set(labels::WOKEN_BY, waker);
-    }
-    fit(&mut all);
     all
 }
 
-/// The value of `woken_by` for the waits that a task ends.
-pub fn of_waker(task: &Task) -> String {
-    task.labels.get(labels::VERTEX).map_or_else(|| unnumbered(&task.name), str::to_owned)
+/// Adds those that name others. A draft does without them, as they are limited only later.
+pub fn add_others(all: &mut Labels, cause: &Cause) {
+    if let Some(waker) = &cause.waker {
+        all.set(labels::WOKEN_BY, waker);
+    }
+    if let Some(peer) = cause.peer {
+        all.set(labels::PEER, peer.to_string());
+    }
+}
+
+/// For a wait that is known to be for a lock.
+pub fn add_lock(all: &mut Labels, cause: &Cause) {
+    let class = cause.stack.trace.lock.as_deref().map(labels::shorten_value);
+    if let Some(name) = if cause.lock == Some(LockKind::Gil) { Some("GIL") } else { class } {
+        all.set(labels::LOCK, name);
+    }
 }
 
 fn state(state: State) -> &'static str {
@@ -111,20 +124,6 @@ fn state(state: State) -> &'static str {
         State::Runnable => "runnable",
         State::Sleeping => "sleeping",
         State::Uninterruptible => "uninterruptible",
-    }
-}
-
-/// A task's name without its numbering, so that a pool of wakers is one value rather than hundreds.
-fn unnumbered(task: &str) -> String {
-    let is_separator = |letter: char| "-_ #:/.".contains(letter);
-    let words = task.split_inclusive(is_separator).filter(|word| {
-        let bare = word.trim_end_matches(is_separator);
-        bare.is_empty() || !bare.bytes().all(|byte| byte.is_ascii_digit())
-    });
-    let name: String = words.collect();
-    match name.trim_end_matches(|letter: char| letter.is_ascii_digit() || is_separator(letter)) {
-        "" => task.to_owned(),
-        name => name.to_owned(),
     }
 }
 
@@ -142,16 +141,6 @@ mod tests {
         assert_eq!(
             (all.len(), all.only(&DETAIL_LABELS).to_string()),
             (64, r#"{activity="x",jvm="x"}"#.to_owned())
-        );
-    }
-
-    #[test]
-    fn numbering_goes_and_digits_inside_words_stay() {
-        let names =
-            ["pool-3-thread-7", "GC Thread#12", "worker3", "log4j-2", "kworker/0:1", "42", "main"];
-        assert_eq!(
-            names.map(unnumbered),
-            ["pool-thread", "GC Thread", "worker", "log4j", "kworker", "42", "main"]
         );
     }
 }

@@ -2,10 +2,14 @@
 //!
 //! Every label is decided here, and [`labels`] has their order.
 
+mod cardinality;
+mod futex;
 mod labels;
 mod pods;
 mod profile;
+mod relabel;
 mod rules;
+mod stacks;
 mod threads;
 
 use std::sync::Arc;
@@ -16,6 +20,7 @@ use profiler_common::place::PodKey;
 use profiler_model::{CaptureMark, Labels, Profile};
 use rustc_hash::FxHashSet;
 
+pub use self::cardinality::Cardinality;
 pub use self::labels::{DETAIL_LABELS, FRAMEWORK_LABELS, OWN_LABELS};
 pub use self::pods::{Held, PodLabeller, PodNames, Releaser};
 pub use self::rules::Rules;
@@ -63,6 +68,16 @@ pub struct NamedWindow {
     pub is_draft: bool,
 }
 
+impl NamedWindow {
+    pub fn limited(mut self, cardinality: &mut Cardinality) -> Self {
+        cardinality.tidy(self.header.closed);
+        for profile in self.held.iter_mut().map(|(_, it)| it).chain([&mut self.profile]) {
+            cardinality.apply(profile, self.header.closed);
+        }
+        self
+    }
+}
+
 pub struct Describer {
     pub threads: ThreadLabeller,
     pub divider: Divider,
@@ -75,19 +90,25 @@ impl Describer {
         &mut self,
         DatedWindow { header, accounts, barred }: DatedWindow,
     ) -> LabelledWindow {
-        let ClosedWindow { span, timesheet, processes, .. } = accounts;
+        let ClosedWindow { span, timesheet, processes, deadlocks, .. } = accounts;
         let names = |process| threads::process_names(&processes, process);
         let mut entries = self.divider.divide(
             timesheet,
             span.end - span.start,
             names,
             self.threads.tasks(&processes),
-            labels::of_waker,
         );
         if self.is_on_cpu_only {
             entries.retain(|entry| entry.state == State::Running);
         }
         entries.extend(threads::job_facts(&processes));
+        for deadlock in &deadlocks {
+            entries.extend(threads::deadlocked(
+                &processes,
+                deadlock,
+                self.threads.tasks(&processes),
+            ));
+        }
         let held = self
             .pods
             .as_mut()
@@ -107,7 +128,7 @@ impl LabelledWindow {
             let entries = held
                 .flat_map(|(_, entries)| entries)
                 .chain(self.entries.iter().filter(|_| !is_private));
-            let stacks = entries.filter_map(|entry| Some(&*entry.cause.as_ref()?.stack));
+            let stacks = entries.flat_map(Entry::stacks);
             stacks.filter(|stack| seen.insert(std::ptr::from_ref(*stack))).collect()
         })
     }

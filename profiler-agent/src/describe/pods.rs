@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use profiler_common::place::{ContainerKey, Place, PodKey};
-use profiler_model::{Labels, Profile, StackId, labels};
+use profiler_model::{Labels, Profile, Sample, TypeSelection, labels};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::relabel::relabel;
 use crate::account::{Entry, ProcessNames, Waker};
 use crate::facts::Task;
 use crate::kubernetes::{Directory, Fate, Hold, Missing, Store, UnknownPods};
@@ -54,7 +55,7 @@ impl Releaser {
     pub fn label(&self, place: Place, held: &Profile) -> Profile {
         let known = self.0.decide(|store, hold| {
             if let Some(missing) = missing(place, store, hold) {
-                self.0.metrics.count_unlabelled(missing, held.total());
+                self.0.metrics.count_unlabelled(missing, time_of(held));
             }
             let workload = store.get(place.pod).map(|pod| pod.workload.clone());
             let mut labels = Labels::new();
@@ -131,7 +132,7 @@ impl PodLabeller {
                     Fate::Send if place.pod == PodKey::NONE => entries.push(entry),
                     Fate::Send => {
                         if let Some(missing) = missing(place, store, hold) {
-                            directory.metrics.count_unlabelled(missing, entry.nanoseconds);
+                            directory.metrics.count_unlabelled(missing, entry.nanoseconds());
                         }
                         let key = (place, Arc::clone(&entry.process), Arc::clone(&entry.task));
                         let name = || names_in_pod(place, &entry.process, &entry.task, store);
@@ -176,24 +177,10 @@ impl PodLabeller {
     }
 }
 
-fn relabel(profile: &Profile, change: impl Fn(&mut Labels)) -> Profile {
-    let mut new = Profile::new();
-    let frames = profile.frames().map(|(_, frame)| new.frame_of(frame.view())).collect::<Vec<_>>();
-    let mut stacks = vec![StackId::EMPTY];
-    for (_, prefix, leaf) in profile.stacks() {
-        stacks.push(new.extend_stack(stacks[prefix.index()], frames[leaf.index()]));
-    }
-    let series = profile.all_series().map(|(_, series)| {
-        let mut labels = series.labels.clone();
-        change(&mut labels);
-        super::labels::fit(&mut labels);
-        new.series(series.profile_type.clone(), labels)
-    });
-    let series: Vec<_> = series.collect();
-    for sample in profile.samples() {
-        new.add(series[sample.series.index()], stacks[sample.stack.index()], sample.value);
-    }
-    new
+fn time_of(profile: &Profile) -> u64 {
+    let is_time =
+        |it: &Sample| TypeSelection::Full.includes(&profile.get_series(it.series).profile_type);
+    profile.samples().filter(is_time).map(|it| it.value).sum()
 }
 
 fn missing(place: Place, store: &Store, hold: &Hold) -> Option<Missing> {
@@ -230,7 +217,7 @@ mod tests {
     use profiler_unwind::End;
 
     use super::*;
-    use crate::account::Cause;
+    use crate::account::{Cause, Measure};
     use crate::facts::Stacks;
     use crate::kernel::records::Trace;
     use crate::kubernetes::PodMetrics;
@@ -241,7 +228,6 @@ mod tests {
         let stack = Stacks::default().intern(trace, |_| None, |_| None);
         let waker = waker.map(|pod| Waker { name: "client".into(), pod });
         Entry {
-            facts: Vec::new(),
             process: Arc::new(ProcessNames {
                 process: process.into(),
                 service: "x.service".into(),
@@ -249,8 +235,8 @@ mod tests {
             place,
             task: Arc::new(Task::named(process)),
             state: State::Sleeping,
-            cause: Some(Cause { stack, reason: None, waker }),
-            nanoseconds: 1,
+            cause: Some(Cause { waker, ..Cause::new(stack, None) }),
+            measure: Measure::Time(1, Vec::new()),
         }
     }
 

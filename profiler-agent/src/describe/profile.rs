@@ -3,184 +3,203 @@
 use std::sync::Arc;
 
 use profiler_common::clock::State;
-use profiler_model::{
-    BatchLimits, Frame, FrameKind, FrameView, Labels, Profile, ProfileType, StackId,
-};
-use profiler_unwind::{End, FileKey};
+use profiler_model::labels::{HELD_BY, ROLE, STATE, WAIT, role};
+use profiler_model::waits::{self, WaitDurations};
+use profiler_model::{FrameKind, Labels, Profile, ProfileType, StackId, TypeId};
 use rustc_hash::FxHashMap;
 
+use super::futex::Purpose;
 use super::labels;
-use crate::account::{Cause, Entry};
-use crate::facts::{Names, Stack, WaitReason};
+use super::stacks::{self, Hints, NamedStack, UNSAMPLED};
+use crate::account::{Entry, Holder, Measure, Waker, apportion};
+use crate::facts::{Names, Stack, Verdict, WaitReason};
 
-const UNSAMPLED: &str = "[unsampled]";
 const UNNAMED: &str = "[unnamed]";
 
 fn type_of(entry: &Entry) -> ProfileType {
     if entry.state == State::Running { ProfileType::OnCpu } else { ProfileType::OffCpu }
 }
 
-/// Gives the other entries, which have time.
-fn add_facts<'a>(
-    fixed: &Labels,
-    entries: &'a [Entry],
-    profile: &mut Profile,
-) -> impl Iterator<Item = &'a Entry> + use<'a> {
-    for entry in entries {
-        for (fact, count) in &entry.facts {
-            fact.add_to(profile, labels::of_thread(fixed, &entry.process, &entry.task), *count);
-        }
-    }
-    entries.iter().filter(|entry| entry.facts.is_empty())
-}
-
-/// The entries' time without their stacks, which takes no file to be read. `fixed` are the labels of every series.
+/// The entries' totals without their stacks, which takes no file to be read. `fixed` are the labels of every series.
 pub fn totals(fixed: &Labels, entries: &[Entry]) -> Profile {
-    let mut profile = Profile::new();
-    let frame = profile.frame(UNNAMED, FrameKind::Synthetic);
-    let stack = profile.stack([frame]);
-    for entry in add_facts(fixed, entries, &mut profile) {
-        let reason = entry
-            .cause
-            .as_ref()
-            .and_then(|cause| cause.reason)
-            .filter(|_| entry.state != State::Running);
-        let series = profile.series(type_of(entry), labels::of_series(fixed, entry, reason, &[]));
-        profile.add(series, stack, entry.nanoseconds);
-    }
-    profile
+    Writer::new(fixed, None).write(entries)
 }
 
 pub fn with_stacks(fixed: &Labels, entries: &[Entry], names: &Names) -> Profile {
-    let mut profile = Profile::new();
-    let mut added: FxHashMap<(*const Stack, bool, Option<WaitReason>), _> = FxHashMap::default();
-    for entry in add_facts(fixed, entries, &mut profile) {
-        let on_cpu = entry.state == State::Running;
-        let (stack, reason) = if let Some(cause) = &entry.cause {
-            let name = || add_stack(cause, on_cpu, names, &mut profile);
-            *added.entry((Arc::as_ptr(&cause.stack), on_cpu, cause.reason)).or_insert_with(name)
-        } else {
-            let frame = profile.frame(UNSAMPLED, FrameKind::Synthetic);
-            (profile.stack([frame]), None)
-        };
-        let cause = entry.cause.as_ref().filter(|_| !entry.task.readers.is_empty());
-        let frames = cause.map(|cause| user_frames(&cause.stack, names)).unwrap_or_default();
-        let verdict = entry.task.read(&frames.iter().map(|it| it.exact).collect::<Vec<_>>());
+    Writer::new(fixed, Some(names)).write(entries)
+}
 
+struct Writer<'a> {
+    fixed: &'a Labels,
+    names: Option<&'a Names>,
+    profile: Profile,
+    stacks: FxHashMap<(*const Stack, Option<Hints>), NamedStack>,
+    durations: FxHashMap<Labels, WaitDurations>,
+}
+
+/// A share of an entry, with its labels but for the holder.
+struct Part {
+    labels: Labels,
+    is_for_a_lock: bool,
+}
+
+impl<'a> Writer<'a> {
+    fn new(fixed: &'a Labels, names: Option<&'a Names>) -> Self {
+        let (profile, stacks, durations) = Default::default();
+        Self { fixed, names, profile, stacks, durations }
+    }
+
+    fn write(mut self, entries: &[Entry]) -> Profile {
+        for entry in entries {
+            self.add(entry);
+        }
+        for (labels, durations) in self.durations {
+            durations.add_to(&mut self.profile, labels);
+        }
+        self.profile
+    }
+
+    fn add(&mut self, entry: &Entry) {
+        if let Measure::Facts(facts) = &entry.measure {
+            let labels = labels::of_thread(self.fixed, &entry.process, &entry.task);
+            return facts
+                .iter()
+                .for_each(|(fact, count)| fact.add_to(&mut self.profile, labels.clone(), *count));
+        }
+        let cause = entry.cause.as_ref();
+        let hints = cause.filter(|_| entry.state != State::Running).map(|it| (it.reason, it.lock));
+        let stack = self.stack(cause.map(|it| &it.stack), hints);
+        let parts = self.parts(entry, stack);
+        let shares: Vec<_> = parts.iter().map(|(part, share)| (part, *share)).collect();
+        match &entry.measure {
+            Measure::Time(time, blame) => {
+                for (part, time) in apportion(*time, &shares) {
+                    let blame = if part.is_for_a_lock { &blame[..] } else { &[] };
+                    self.add_time(entry, &part.labels, stack.id, time, blame);
+                }
+            }
+            Measure::Waits(durations, holder) => {
+                // One running sum for all, as each count may be 1.
+                let counts = durations.iter().flat_map(|&(duration, count)| {
+                    shares
+                        .iter()
+                        .enumerate()
+                        .map(move |(index, (_, share))| ((index, duration), count * share))
+                });
+                let mut counts: Vec<_> = counts.collect();
+                counts.sort_by_key(|((index, _), _)| *index);
+                let counts = apportion(durations.iter().map(|it| it.1).sum(), &counts);
+                for counts in counts.chunk_by(|one, next| one.0.0 == next.0.0) {
+                    let part = shares[counts[0].0.0].0;
+                    let labels =
+                        held_by(&part.labels, holder.as_ref().filter(|_| part.is_for_a_lock));
+                    let all = self.durations.entry(labels.clone()).or_default();
+                    for &((_, duration), count) in counts {
+                        all.add(duration, count);
+                    }
+                    self.add_value(
+                        &waits::COUNT,
+                        labels,
+                        stack.id,
+                        counts.iter().map(|it| it.1).sum(),
+                    );
+                }
+            }
+            Measure::Deadlock(link, holder) if self.names.is_some() => {
+                let mut labels = held_by(&parts[0].0.labels, Some(holder));
+                for name in &[STATE, WAIT] {
+                    labels.set(name, "");
+                }
+                link.add_to(&mut self.profile, labels, stack.id);
+            }
+            Measure::Deadlock(..) | Measure::Facts(_) => {}
+        }
+    }
+
+    /// `time` may be less than the entry's, of which `blame` is.
+    fn add_time(
+        &mut self,
+        entry: &Entry,
+        labels: &Labels,
+        stack: StackId,
+        time: u64,
+        blame: &[(Holder, u64)],
+    ) {
+        let unknown = entry.nanoseconds() - blame.iter().map(|it| it.1).sum::<u64>();
+        let holders = blame.iter().map(|(holder, time)| (Some(holder), *time));
+        for (holder, time) in apportion(time, &holders.chain([(None, unknown)]).collect::<Vec<_>>())
+        {
+            let labels = held_by(labels, holder.map(|it| &it.thread));
+            if let Some(holder) = holder {
+                let hints =
+                    holder.stack.as_ref().filter(|_| holder.was_waiting).map(|_| (None, None));
+                let stack = self.stack(holder.stack.as_ref(), hints);
+                self.add_value(&waits::BLOCKER, labels.clone(), stack.id, time);
+            }
+            let series = self.profile.series(type_of(entry), labels);
+            self.profile.add(series, stack, time);
+        }
+    }
+
+    fn add_value(&mut self, type_id: &TypeId, labels: Labels, stack: StackId, value: u64) {
+        let series = self.profile.series(ProfileType::Imported(type_id.clone()), labels);
+        self.profile.add(series, stack, value);
+    }
+
+    fn stack(&mut self, stack: Option<&Arc<Stack>>, hints: Option<Hints>) -> NamedStack {
+        if let (Some(stack), Some(names)) = (stack, self.names) {
+            let name = || stacks::add(stack, hints, names, &mut self.profile);
+            return *self.stacks.entry((Arc::as_ptr(stack), hints)).or_insert_with(name);
+        }
+        let name = if self.names.is_some() { UNSAMPLED } else { UNNAMED };
+        let frame = self.profile.frame(name, FrameKind::Synthetic);
+        NamedStack {
+            id: self.profile.stack([frame]),
+            reason: hints.and_then(|it| it.0),
+            purpose: None,
+        }
+    }
+
+    /// Each with its weight. There is one at least.
+    fn parts(&self, entry: &Entry, stack: NamedStack) -> Vec<(Part, u64)> {
+        let cause = entry.cause.as_ref().zip(self.names);
+        let verdict = match cause.filter(|_| !entry.task.readers.is_empty()) {
+            Some((cause, names)) => entry.task.read(&stacks::exact_names(&cause.stack, names)),
+            None => Verdict::default(),
+        };
         // A runtime or a framework knows better than the kernel why its thread is blocked.
         let by_stack = verdict.reasons.iter().filter(|_| entry.state.is_blocked());
-        let mut reasons: Vec<_> = by_stack.map(|&(reason, share)| (Some(reason), share)).collect();
+        #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "a share")]
+        let mut reasons: Vec<_> =
+            by_stack.map(|&(reason, share)| (Some(reason), (share * 1e6) as u64 + 1)).collect();
         if reasons.is_empty() {
-            reasons.push((reason, 1.0));
+            let serves_jvm = matches!(entry.task.labels.get(ROLE), Some(role::GC | role::JIT));
+            let is_idle = serves_jvm && stack.purpose == Some(Purpose::Condition);
+            reasons.push((if is_idle { Some(WaitReason::Idle) } else { stack.reason }, 1));
         }
-        let mut rest = entry.nanoseconds;
-        for (index, &(reason, share)) in reasons.iter().enumerate() {
-            #[allow(
-                clippy::cast_possible_truncation,
-                clippy::cast_sign_loss,
-                reason = "a share of a duration"
-            )]
-            let part = if index + 1 == reasons.len() {
-                rest
-            } else {
-                rest.min((entry.nanoseconds as f64 * share) as u64)
-            };
-            rest -= part;
-            let series = profile
-                .series(type_of(entry), labels::of_series(fixed, entry, reason, &verdict.labels));
-            profile.add(series, stack, part);
-        }
+        let part = |(reason, weight)| {
+            let mut labels = labels::of_series(self.fixed, entry, reason, &verdict.labels);
+            let is_for_a_lock = matches!(entry.measure, Measure::Deadlock(..))
+                || (stack.purpose == Some(Purpose::Lock)
+                    && !matches!(reason, Some(WaitReason::Gc | WaitReason::Idle)));
+            if let Some((cause, _)) = cause {
+                labels::add_others(&mut labels, cause);
+                if is_for_a_lock {
+                    labels::add_lock(&mut labels, cause);
+                }
+            }
+            (Part { labels, is_for_a_lock }, weight)
+        };
+        reasons.into_iter().map(part).collect()
     }
-    profile
 }
 
-/// The named stack, and the reason for waiting.
-fn add_stack(
-    cause: &Cause,
-    on_cpu: bool,
-    names: &Names,
-    profile: &mut Profile,
-) -> (StackId, Option<WaitReason>) {
-    let (stack, addresses) = (&cause.stack, &cause.stack.trace.kernel);
-    let (kernel, reason) = if on_cpu {
-        (running(addresses, names), None)
-    } else {
-        waiting(addresses, cause.reason, names)
-    };
-    let mut frames: Vec<_> = user_frames(stack, names).iter().map(|it| it.shown).collect();
-    frames.extend(kernel.into_iter().rev().map(|name| FrameView::new(name, FrameKind::Kernel)));
-
-    // Inlined frames can take a stack past what a server accepts.
-    let excess = (frames.len() + 1).saturating_sub(BatchLimits::DEFAULT.stack_depth);
-    let root = match stack.trace.end {
-        End::Root if frames.is_empty() => Some(UNSAMPLED),
-        End::Root if excess == 0 => None,
-        _ => Some(Frame::TRUNCATED),
-    };
-    let frames = root
-        .map(|name| FrameView::new(name, FrameKind::Synthetic))
-        .into_iter()
-        .chain(frames.into_iter().skip(excess));
-    let frames: Vec<_> = frames.map(|frame| profile.frame_of(frame)).collect();
-    (profile.stack(frames), reason)
-}
-
-/// See [`FrameName`](crate::facts::FrameName).
-struct UserFrame<'a> {
-    shown: FrameView<'a>,
-    exact: &'a str,
-}
-
-/// Outermost first.
-fn user_frames<'a>(stack: &'a Stack, names: &'a Names) -> Vec<UserFrame<'a>> {
-    let native = |name| UserFrame { shown: FrameView::new(name, FrameKind::Native), exact: name };
-    let mut frames = Vec::new();
-    for frame in stack.trace.user.iter().rev() {
-        if let Some(names) = stack.runtime.get(frame).or_else(|| names.user.get(frame)) {
-            frames.extend(names.iter().map(|it| UserFrame { shown: it.view(), exact: &it.exact }));
-        } else {
-            frames.push(native(if frame.file == FileKey::ANONYMOUS {
-                "[anonymous]"
-            } else {
-                "[unknown]"
-            }));
-        }
+/// A series' last label.
+fn held_by(labels: &Labels, holder: Option<&Waker>) -> Labels {
+    let mut labels = labels.clone();
+    if let Some(holder) = holder {
+        labels.set(HELD_BY, holder);
     }
-    frames
-}
-
-/// The kernel frames of a running thread, innermost first. All but the interrupted instruction are return addresses.
-fn running<'a>(addresses: &[u64], names: &'a Names) -> Vec<&'a str> {
-    let calls = addresses
-        .iter()
-        .enumerate()
-        .map(|(index, address)| address.wrapping_sub(u64::from(index > 0)));
-    calls.filter_map(|address| Some(&*names.kernel.get(&address)?.name)).collect()
-}
-
-/// The same for a wait, and its reason, given what its call `suggests`.
-///
-/// The kernel leaves its sleeping primitives, such as `schedule_timeout`, out of the stack of a thread
-/// that is not running. They are left out here too, so that a wait looks the same whether it was seen
-/// while open or as it ended.
-fn waiting<'a>(
-    addresses: &[u64],
-    suggests: Option<WaitReason>,
-    names: &'a Names,
-) -> (Vec<&'a str>, Option<WaitReason>) {
-    let mut frames: Vec<_> =
-        addresses.iter().filter_map(|address| names.kernel.get(&address.wrapping_sub(1))).collect();
-    if let Some(last) = frames.iter().rposition(|function| is_switching(&function.name)) {
-        frames.drain(..=last);
-    }
-    let reason = WaitReason::decide(suggests, frames.iter().map(|function| &*function.name));
-    (frames.into_iter().filter(|it| !it.is_scheduling).map(|it| &*it.name).collect(), reason)
-}
-
-/// The scheduler's core and the profiler's own hook, which end every wait's stack and say nothing.
-fn is_switching(name: &str) -> bool {
-    matches!(name, "schedule" | "__schedule" | "__switch_to" | "finish_task_switch")
-        || ["bpf_trace_run", "__bpf_trace_sched", "__traceiter_sched"]
-            .iter()
-            .any(|prefix| name.starts_with(prefix))
+    labels::fit(&mut labels);
+    labels
 }

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use profiler_common::clock::State;
 use profiler_common::identity::{ProcessId, Subject};
-use profiler_model::Labels;
 use profiler_model::labels::{JVM, OF_A_JOB, ROLE, role};
+use profiler_model::{DeadlockLink, Labels};
 use rustc_hash::FxHashMap;
 
 use super::{PodNames, Rules, labels};
-use crate::account::{Entry, ProcessNames};
-use crate::facts::{Processes, RuntimeFacts, Task};
+use crate::account::{Cause, Deadlock, Entry, Measure, ProcessNames, Stuck, Waker};
+use crate::facts::{Processes, RuntimeFacts, Task, WaitReason};
 use crate::time::Moment;
 
 /// The `process` of kernel threads, which have no executable.
@@ -41,10 +41,34 @@ pub(super) fn job_facts(processes: &Processes) -> impl Iterator<Item = Entry> {
             task: Arc::new(Task { labels: report.labels.clone(), ..Task::named("") }),
             state: State::Running,
             cause: None,
-            nanoseconds: 0,
-            facts: report.facts.clone(),
+            measure: Measure::Facts(report.facts.clone()),
         })
     })
+}
+
+/// An entry for each thread of a deadlock.
+pub(super) fn deadlocked(
+    processes: &Processes,
+    deadlock: &Deadlock,
+    mut task_of: impl FnMut(&Subject) -> Arc<Task>,
+) -> Vec<Entry> {
+    let entry = |Stuck { subject, holder, stack, lock }: &Stuck| {
+        let link =
+            DeadlockLink { id: deadlock.id, tid: subject.own_tid, holder_tid: holder.own_tid };
+        let holder = Waker { name: task_of(holder).name.as_str().into(), pod: holder.place.pod };
+        Entry {
+            process: process_names(processes, subject.process),
+            place: subject.place,
+            task: task_of(subject),
+            state: State::Sleeping,
+            cause: Some(Cause {
+                lock: Some(*lock),
+                ..Cause::new(Arc::clone(stack), Some(WaitReason::Lock))
+            }),
+            measure: Measure::Deadlock(link, holder),
+        }
+    };
+    deadlock.threads.iter().map(entry).collect()
 }
 
 fn is_of_a_job(labels: &Labels) -> bool {

@@ -4,10 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use profiler_common::identity::{ProcessId, Subject, ThreadId};
+use profiler_common::lock::LockKey;
+use profiler_common::peer::Peer;
 use profiler_common::record::{Sample, StackCopy, WholeName};
 use profiler_unwind::FileKey;
 
-use super::{RuntimeFacts, Stack, WaitReason};
+use super::{AwaitedLock, RuntimeFacts, Stack, WaitReason};
 use crate::kernel::records::{Listed, Trace};
 use crate::time::Moment;
 
@@ -29,8 +31,9 @@ pub struct Round {
 pub enum Question {
     /// The whole stack of a sample.
     Stack(Box<Sample>, Trace),
-    /// The stacks of threads that are off the CPU.
-    OpenWaits(Round, Vec<Listed>),
+    /// The stacks of threads that are off the CPU. Of the waits that began at this time or later, only those matter whose
+    /// lock [is retried](AwaitedLock::is_retried).
+    OpenWaits(Round, Vec<Listed>, Moment),
     /// What its runtimes call these threads. With a window, that is about to close, and its samples come first.
     Tasks(Round, Vec<Subject>, Option<Range<Moment>>),
 
@@ -69,6 +72,12 @@ pub struct OpenWait {
     pub start: Moment,
     pub stack: Arc<Stack>,
     pub reason: Option<WaitReason>,
+    pub peer: Option<Peer>,
+    pub lock: Option<AwaitedLock>,
+    /// See [`Wait::first_try`](profiler_common::record::Wait).
+    pub first_try: Moment,
+    /// Python's lock, if the thread holds that.
+    pub holds: Option<LockKey>,
     pub is_throttled: bool,
     /// The file that it waits for, if a FUSE daemon or a server has to answer for that.
     pub remote_file: Option<Arc<str>>,

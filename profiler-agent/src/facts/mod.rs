@@ -1,6 +1,7 @@
 //! What the stages tell each other. These types do no I/O.
 
 mod inquiry;
+mod lock;
 mod names;
 mod process;
 mod stack;
@@ -8,8 +9,9 @@ mod task;
 mod wait;
 
 pub use self::inquiry::{Answer, Inquiry, OpenWait, Question, Round};
+pub use self::lock::{AwaitedLock, Owner};
 pub use self::names::{KernelFunction, Names};
 pub use self::process::{JobReport, ProcessFacts, Processes, RuntimeFacts};
 pub use self::stack::{FrameName, FrameNames, Stack, Stacks};
 pub use self::task::{StackReader, Task, Verdict};
-pub use self::wait::WaitReason;
+pub use self::wait::{WaitReason, expects_contended_mutex};

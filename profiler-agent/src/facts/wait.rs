@@ -7,6 +7,7 @@ pub enum WaitReason {
     Cpu,
     Throttled,
     Lock,
+    Condition,
     Network,
     Disk,
     Pipe,
@@ -29,8 +30,9 @@ pub enum WaitReason {
 
 /// Parts of kernel functions' names, for the calls whose reason depends on the kind of descriptor, and
 /// for waits outside any call. The innermost frame that matches decides.
-const KERNEL_FRAMES: [(WaitReason, &[&str]); 5] = [
-    (WaitReason::Lock, &["futex", "fcntl_setlk", "locks_lock_inode_wait"]),
+const KERNEL_FRAMES: [(WaitReason, &[&str]); 6] = [
+    (WaitReason::Condition, &["futex"]),
+    (WaitReason::Lock, &["fcntl_setlk", "locks_lock_inode_wait"]),
     (WaitReason::Timer, &["nanosleep", "timerfd_read"]),
     (WaitReason::Pipe, &["pipe_read", "pipe_write", "pipe_wait", "fifo_open", "wait_for_space"]),
     (
@@ -71,6 +73,19 @@ const KERNEL_FRAMES: [(WaitReason, &[&str]); 5] = [
     ),
 ];
 
+/// Whether a call of `futex` looks like a mutex's, which is all that code without symbols has to show.
+pub fn expects_contended_mutex(call: &Syscall) -> bool {
+    const LOCK_PI2: i32 = 13;
+    let [_, operation, expected] = call.arguments.map(|it| (it & 0xffff_ffff) as u32);
+    match operation.cast_signed() & libc::FUTEX_CMD_MASK {
+        libc::FUTEX_LOCK_PI | LOCK_PI2 => true,
+        // glibc's and Rust's are 2 when they have waiters. musl's and robust ones have a bit for that.
+        libc::FUTEX_WAIT => expected == 2 || expected & 0xc000_0000 == libc::FUTEX_WAITERS,
+        libc::FUTEX_WAIT_BITSET => expected == 2,
+        _ => false,
+    }
+}
+
 impl WaitReason {
     /// Why a thread is blocked, if that can be told without its kernel frames. `kinds` are those of the descriptors
     /// that it waits for.
@@ -96,6 +111,7 @@ impl WaitReason {
             Self::Cpu => "cpu",
             Self::Throttled => "throttled",
             Self::Lock => "lock",
+            Self::Condition => "condition",
             Self::Network => "network",
             Self::Disk => "disk",
             Self::Pipe => "pipe",
@@ -117,11 +133,11 @@ impl WaitReason {
     /// The reason of the system calls that wait for only one kind of thing.
     fn of_syscall(syscall: &Syscall) -> Option<Self> {
         Some(match syscall.number {
-            libc::SYS_futex
-            | libc::SYS_futex_waitv
-            | libc::SYS_flock
-            | libc::SYS_semop
-            | libc::SYS_semtimedop => Self::Lock,
+            libc::SYS_futex if expects_contended_mutex(syscall) => Self::Lock,
+            libc::SYS_flock => Self::Lock,
+            libc::SYS_futex | libc::SYS_futex_waitv | libc::SYS_semop | libc::SYS_semtimedop => {
+                Self::Condition
+            }
             libc::SYS_nanosleep | libc::SYS_clock_nanosleep => Self::Timer,
             libc::SYS_fsync
             | libc::SYS_fdatasync

@@ -7,7 +7,9 @@
 mod descriptors;
 mod files;
 mod framework;
+mod locks;
 mod memory;
+mod open_waits;
 mod pool;
 mod process;
 mod runtime;
@@ -57,8 +59,9 @@ pub fn start(
 ) -> Result<Inspectors> {
     let InspectOptions { debug_dirs, volume_bytes, watchdog } = options;
     let KernelParts { introspection, pages, maps, settings, clock } = kernel;
+    let introspection = Arc::new(introspection);
     let opener = Opener::new(
-        introspection,
+        Arc::clone(&introspection),
         debug_dirs,
         volume_bytes,
         Arc::clone(&watchdog),
@@ -66,5 +69,15 @@ pub fn start(
     );
     let catalog = Catalog::start(opener, pages, &watchdog, Arc::clone(&metrics))?;
     let (depth, held_copies) = (settings.max_frames.into(), Arc::default());
-    Inspectors::new(Tools { catalog, maps, watchdog, clock, metrics, settings, depth, held_copies })
+    Inspectors::new(Tools {
+        catalog,
+        introspection,
+        maps,
+        watchdog,
+        clock,
+        metrics,
+        settings,
+        depth,
+        held_copies,
+    })
 }

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use profiler_common::identity::{ProcessId, Subject};
 
-use crate::facts::{Answer, Inquiry, OpenWait, Question, Round, RuntimeFacts};
+use crate::facts::{Answer, Inquiry, Question, Round, RuntimeFacts};
 use crate::health::Problem;
 use crate::inspect::tools::Tools;
 use crate::inspect::unwinder::Unwinder;
-use crate::inspect::{descriptors, service};
+use crate::inspect::{open_waits, service};
 use crate::kernel::records::Listed;
 use crate::time::Moment;
 
@@ -28,7 +28,7 @@ pub enum Mail {
 
 /// A round's question that has to wait for rules or names.
 enum Pending {
-    OpenWaits(Vec<Listed>),
+    OpenWaits(Vec<Listed>, Moment),
     Tasks { subjects: Vec<Subject>, window: Option<Range<Moment>>, names_until: Moment },
 }
 
@@ -83,13 +83,13 @@ impl Inspector {
                 round.deadline.max(*names_until)
             }
             Pending::Tasks { names_until, .. } => *names_until,
-            Pending::OpenWaits(_) => round.deadline,
+            Pending::OpenWaits(..) => round.deadline,
         });
         deadline.into_iter().chain(self.unwinder.due()).min()
     }
 
     pub fn awaits_rules(&self) -> bool {
-        matches!(self.pending, Some((_, Pending::OpenWaits(_))))
+        matches!(self.pending, Some((_, Pending::OpenWaits(..))))
             || self.unwinder.holds_samples_of(Moment::NEVER)
     }
 
@@ -131,8 +131,8 @@ impl Inspector {
             Question::Living(threads) => unwinder.runtimes.observe_living(&threads, tools),
             Question::Refresh => unwinder.runtimes.refresh(tools),
             Question::Hurry => self.pending.iter_mut().for_each(|(round, _)| round.deadline = now),
-            Question::OpenWaits(round, waits) => {
-                self.pending = Some((round, Pending::OpenWaits(waits)));
+            Question::OpenWaits(round, waits, late) => {
+                self.pending = Some((round, Pending::OpenWaits(waits, late)));
                 self.go_on(true, tools, answers);
             }
             Question::Tasks(round, subjects, window) => {
@@ -169,9 +169,10 @@ impl Inspector {
         let now = tools.clock.now();
         let is_patient = now < round.deadline;
         let is_done = match &mut pending {
-            Pending::OpenWaits(waits) => {
+            Pending::OpenWaits(waits, late) => {
                 if has_new_rules || !is_patient {
-                    waits.retain(|listed| !self.unwind(listed, is_patient, tools, answers));
+                    let unwinder = &mut self.unwinder;
+                    answers.extend(open_waits::inspect(waits, *late, is_patient, unwinder, tools));
                 }
                 waits.is_empty()
             }
@@ -192,32 +193,6 @@ impl Inspector {
         } else {
             self.pending = Some((round, pending));
         }
-    }
-
-    /// Says whether the wait is dealt with.
-    fn unwind(
-        &mut self,
-        listed: &Listed,
-        is_patient: bool,
-        tools: &Tools,
-        answers: &mut Vec<Answer>,
-    ) -> bool {
-        let (reading, Some((parked, kernel))) = (&listed.reading, listed.parked.as_deref()) else {
-            return true;
-        };
-        let Some(stack) = self.unwinder.unwind_parked(reading, parked, kernel, is_patient, tools)
-        else {
-            return false;
-        };
-        let wait = OpenWait {
-            start: Moment(reading.clock.since),
-            stack,
-            reason: descriptors::reason(reading.subject.tid, parked),
-            is_throttled: parked.throttled != 0,
-            remote_file: descriptors::remote_file(reading.subject.tid, parked),
-        };
-        answers.push(Answer::OpenWait(reading.subject.thread, wait));
-        true
     }
 
     fn tell_tasks(

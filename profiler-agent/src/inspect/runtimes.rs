@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use profiler_common::identity::{ProcessId, Subject};
+use profiler_common::lock::LockKey;
 use profiler_common::place::PodKey;
-use profiler_common::record::WholeName;
+use profiler_common::record::{Parked, WholeName};
 use profiler_common::runtime::Description;
 use profiler_model::Labels;
 use profiler_unwind::{FileKey, Frame};
@@ -16,7 +17,7 @@ use crate::facts::{FrameNames, JobReport, RuntimeFacts, Stack};
 use crate::health::Problem;
 use crate::inspect::files::{AddressSpace, Library};
 use crate::inspect::runtime::{
-    Attachment, Context, Refusal, Runtime, ThreadSource, cpython, hotspot, perf_map,
+    Attachment, Context, Refusal, Runtime, RuntimeLock, ThreadSource, cpython, hotspot, perf_map,
 };
 use crate::inspect::tools::Tools;
 use crate::inspect::{framework, service};
@@ -236,7 +237,11 @@ impl Runtimes {
         }
         let is_empty = bytemuck::bytes_of(&description).iter().all(|&byte| byte == 0);
         self.description = (!is_empty).then(|| Box::new(description));
-        self.withdraw(tools);
+        if is_empty {
+            self.withdraw(tools);
+        }
+        // A new one takes the old one's place at once.
+        self.is_published = false;
         if !self.publish(tools) {
             tools.metrics.lose(Lost::RuntimesFull, 1);
         }
@@ -318,6 +323,33 @@ impl Runtimes {
         tools: &Tools,
     ) -> Option<Arc<Labels>> {
         self.ask(tools, |runtime, context| runtime.job()?.labels_at(subject, at, context.now))
+    }
+
+    pub fn awaited_lock(
+        &mut self,
+        subject: &Subject,
+        parked: &Parked,
+        tools: &Tools,
+    ) -> Option<RuntimeLock> {
+        self.ask(tools, |runtime, context| runtime.locks()?.awaited(subject, parked, context.now))
+    }
+
+    pub fn held_lock(
+        &mut self,
+        subject: &Subject,
+        thread_pointer: u64,
+        tools: &Tools,
+    ) -> Option<LockKey> {
+        self.ask(tools, |runtime, _| runtime.locks()?.held(subject, thread_pointer))
+    }
+
+    pub fn lock_class(&mut self, bits: u64, tools: &Tools) -> Option<Arc<str>> {
+        (bits != 0).then_some(())?;
+        let (name, has_learned) = self.ask(tools, |runtime, _| runtime.locks()?.class(bits))?;
+        if has_learned {
+            self.describe(tools);
+        }
+        Some(name)
     }
 
     pub fn observe(&mut self, subject: &Subject, tools: &Tools) {

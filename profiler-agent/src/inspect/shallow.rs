@@ -25,8 +25,9 @@ pub fn answer(
             weave(&mut trace);
             answers.push(Answer::Stack(sample, stacks.intern(trace, binary, |_| None)));
         }
-        Question::OpenWaits(round, waits) => {
-            for Listed { reading, parked } in waits {
+        Question::OpenWaits(round, waits, late) => {
+            for Listed { reading, parked, .. } in waits {
+                let parked = parked.filter(|_| Moment(reading.clock.since) < late);
                 let Some((parked, kernel)) = parked.map(|it| *it) else { continue };
                 // That ending also has it tried again in the next window.
                 let end = if parked.cursor.pc == 0 { End::Root } else { End::RulesMissing };
@@ -41,6 +42,10 @@ pub fn answer(
                     start: Moment(reading.clock.since),
                     stack: stacks.intern(Trace::new(kernel, Vec::new(), end), &binary, |_| None),
                     reason: reason.filter(|_| is_classified),
+                    peer: parked.peer.known(),
+                    lock: None,
+                    first_try: Moment(parked.first_try),
+                    holds: None,
                     is_throttled: parked.throttled != 0,
                     remote_file: None,
                 };

@@ -7,11 +7,12 @@ use profiler_common::control::Settings;
 
 use crate::inspect::files::Catalog;
 use crate::inspect::watchdog::Watchdog;
-use crate::kernel::{KernelClock, RuntimeMaps};
+use crate::kernel::{Introspection, KernelClock, RuntimeMaps};
 use crate::metrics::Metrics;
 
 pub struct Tools {
     pub catalog: Arc<Catalog>,
+    pub introspection: Arc<Introspection>,
     pub maps: RuntimeMaps,
     pub watchdog: Arc<Watchdog>,
     pub clock: KernelClock,

@@ -41,6 +41,7 @@ impl KernelTypes {
         let task = |path| self.offset("task_struct", &[path]);
         let mm = |path| self.offset("mm_struct", &[path]);
         let vma = |path| self.offset("vm_area_struct", &[path]);
+        let sock = |path| self.offset("sock", &[path]);
         let inode = |paths| self.offset("inode", paths);
         // The first is in real time, and the others in the load tracker's, which is close to it.
         let throttled_time = self.offset(
@@ -62,6 +63,15 @@ impl KernelTypes {
             epitem_node,
             epitem_file,
             file_private: self.offset("file", &["private_data"])?,
+            socket_sk: self.offset("socket", &["sk"])?,
+            sock_family: sock("__sk_common.skc_family")?,
+            sock_state: sock("__sk_common.skc_state")?,
+            sock_daddr: sock("__sk_common.skc_daddr")?,
+            sock_v6_daddr: sock("__sk_common.skc_v6_daddr").unwrap_or(ABSENT),
+            sock_dport: sock("__sk_common.skc_dport")?,
+            sock_max_ack_backlog: sock("sk_max_ack_backlog")?,
+            sock_type: sock("sk_type")?,
+            inet_sport: self.offset("inet_sock", &["inet_sport"])?,
             sb_magic: self.offset("super_block", &["s_magic"])?,
             task_state: task("__state")?,
             task_exit_state: task("exit_state")?,

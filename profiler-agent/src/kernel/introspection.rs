@@ -1,4 +1,4 @@
-//! Asks the kernel programs how they see the agent itself.
+//! Asks the kernel programs how they see the agent itself, or a descriptor.
 
 use std::sync::{Mutex, Weak};
 
@@ -23,7 +23,8 @@ impl Introspection {
     /// mappings has a shape that the programs do not know, or was changing.
     pub fn file_at(&self, address: u64) -> Option<FileKey> {
         const ATTEMPTS: usize = 3;
-        let mut keys = (0..ATTEMPTS).filter_map(|_| Some(FileKey(self.ask(address).ok()?.file)));
+        let mut keys = (0..ATTEMPTS)
+            .filter_map(|_| Some(FileKey(self.ask("inspect", [address, 0]).ok()?.file)));
         keys.find(|&key| key != FileKey::ANONYMOUS)
     }
 
@@ -35,7 +36,7 @@ impl Introspection {
     /// The agent's PID namespace, and the kernel's clock.
     pub(super) fn locate_agent(&self) -> Result<(Control, KernelClock)> {
         let own = KernelClock::default();
-        let (before, answer, after) = (own.now().0, self.ask(0)?, own.now().0);
+        let (before, answer, after) = (own.now().0, self.ask("inspect", [0; 2])?, own.now().0);
         let ahead = answer.now.wrapping_sub(answer.now.clamp(before, after)).cast_signed();
         let pid_level = answer.pid_level.try_into()?;
         Ok((
@@ -44,14 +45,20 @@ impl Introspection {
         ))
     }
 
-    fn ask(&self, address: u64) -> Result<Inspection> {
+    /// `files` is from a [`Parked`](profiler_common::record::Parked), and its thread has to wait on for the answer to count.
+    pub fn descriptor(&self, files: u64, descriptor: u32) -> Option<Inspection> {
+        self.ask("inspect_descriptor", [files, descriptor.into()]).ok()
+    }
+
+    fn ask(&self, name: &str, arguments: [u64; 2]) -> Result<Inspection> {
         let mut options = RawTracePointRunOptions::new();
-        options.args[0] = address;
+        options.args[..2].copy_from_slice(&arguments);
         let programs = self.programs.upgrade().context("the agent is stopping")?;
         let mut programs = lock(&programs);
-        let program: &mut RawTracePoint = load::program(&mut programs, "inspect")?;
-        let result = program.test_run(options).context("cannot run the program inspect")?;
-        ensure!(result.return_value == 0, "the program inspect failed");
+        let program: &mut RawTracePoint = load::program(&mut programs, name)?;
+        let result =
+            program.test_run(options).with_context(|| format!("cannot run the program {name}"))?;
+        ensure!(result.return_value == 0, "the program {name} failed");
         Ok(self.answers.get(&0, 0)?.0)
     }
 }

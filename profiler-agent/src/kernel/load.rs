@@ -20,27 +20,43 @@ use crate::sync::lock;
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!(concat!(env!("OUT_DIR"), "/programs.o"));
 
+macro_rules! numbers {
+    ($($call:ident),+) => { [$(libc::$call as i16),+] };
+}
+
+#[allow(clippy::cast_possible_truncation, reason = "all are below 500")]
 pub const CALLS: Calls = Calls {
     #[cfg(target_arch = "x86_64")]
-    poll: [libc::SYS_poll, libc::SYS_ppoll],
+    poll: numbers![SYS_poll, SYS_ppoll],
     #[cfg(target_arch = "x86_64")]
-    select: [libc::SYS_select, libc::SYS_pselect6],
+    select: numbers![SYS_select, SYS_pselect6],
     #[cfg(target_arch = "aarch64")]
-    poll: [libc::SYS_ppoll; 2],
+    poll: numbers![SYS_ppoll, SYS_ppoll],
     #[cfg(target_arch = "aarch64")]
-    select: [libc::SYS_pselect6; 2],
-    transfer: [
-        libc::SYS_read,
-        libc::SYS_readv,
-        libc::SYS_pread64,
-        libc::SYS_write,
-        libc::SYS_writev,
-        libc::SYS_pwrite64,
+    select: numbers![SYS_pselect6, SYS_pselect6],
+    transfer: numbers![
+        SYS_read,
+        SYS_readv,
+        SYS_pread64,
+        SYS_preadv2,
+        SYS_recvfrom,
+        SYS_recvmsg,
+        SYS_recvmmsg,
+        SYS_write,
+        SYS_writev,
+        SYS_pwrite64,
+        SYS_sendto,
+        SYS_sendmsg,
+        SYS_sendmmsg,
+        SYS_accept,
+        SYS_accept4,
+        SYS_connect
     ],
     #[cfg(target_arch = "x86_64")]
-    epoll: [libc::SYS_epoll_wait, libc::SYS_epoll_pwait, libc::SYS_epoll_pwait2],
+    epoll: numbers![SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2],
     #[cfg(target_arch = "aarch64")]
-    epoll: [libc::SYS_epoll_pwait, libc::SYS_epoll_pwait, libc::SYS_epoll_pwait2],
+    epoll: numbers![SYS_epoll_pwait, SYS_epoll_pwait, SYS_epoll_pwait2],
+    futex: libc::SYS_futex as i16,
 };
 
 /// Passes the programs' log lines to the `log` facade, which `tracing` listens to.
@@ -180,6 +196,7 @@ fn load_with(
     let runtime_maps = RuntimeMaps {
         runtimes: Mutex::new(take(programs, "RUNTIMES")?),
         threads: Mutex::new(take(programs, "RUNTIME_THREADS")?),
+        handovers: take(programs, "HANDOVERS")?,
     };
     let ticks = take(programs, "TICKS")?;
     let mut kernel = Kernel {
@@ -236,7 +253,9 @@ fn verify(
     for name in ["change_scope", "list_threads"] {
         program::<Iter>(programs, name)?.load("task", btf).with_context(|| refused(name))?;
     }
-    program::<RawTracePoint>(programs, "inspect")?.load().with_context(|| refused("inspect"))?;
+    for name in ["inspect", "inspect_descriptor"] {
+        program::<RawTracePoint>(programs, name)?.load().with_context(|| refused(name))?;
+    }
     program::<PerfEvent>(programs, "on_cpu")?.load().with_context(|| refused("on_cpu"))?;
     match resume_hook {
         ResumeHook::Tracepoint => {

@@ -3,8 +3,11 @@
 use std::sync::Arc;
 
 use bytemuck::Pod;
+use profiler_common::counts::WaitCounts;
 use profiler_common::identity::ProcessId;
-use profiler_common::record::{Exec, Parked, Reading, Sample, StackCopy, WholeName, kind};
+use profiler_common::record::{
+    CountedReading, Exec, Parked, Reading, Release, Sample, StackCopy, WholeName, kind,
+};
 use profiler_model::Labels;
 use profiler_unwind::{End, Frame};
 
@@ -18,11 +21,13 @@ pub struct Trace {
     pub owner: Option<ProcessId>,
     /// What its runtime knows of the work that it was taken in, beyond the thread's own labels.
     pub labels: Option<Arc<Labels>>,
+    /// The class of the lock that it waits for, if its runtime knows.
+    pub lock: Option<Arc<str>>,
 }
 
 impl Trace {
     pub fn new(kernel: Vec<u64>, user: Vec<Frame>, end: End) -> Self {
-        Self { kernel, user, end, owner: None, labels: None }
+        Self { kernel, user, end, owner: None, labels: None, lock: None }
     }
 
     /// How its user stack ends. A kernel thread has none, whole or not.
@@ -35,7 +40,8 @@ impl Trace {
 pub enum Record {
     Sample(Box<Sample>, Trace),
     StackCopy(Box<StackCopy>),
-    Reading(Box<Reading>),
+    Reading(Box<CountedReading>),
+    Release(Box<Release>),
     Exec(Box<Exec>),
     WholeName(Box<WholeName>),
     CgroupChanged,
@@ -45,6 +51,8 @@ pub enum Record {
 #[derive(Clone)]
 pub struct Listed {
     pub reading: Reading,
+    /// Absent if it has not switched since the last window.
+    pub counts: Option<Box<WaitCounts>>,
     /// Its registers and kernel stack, if it waits and they were asked for.
     pub parked: Option<Box<(Parked, Vec<u64>)>>,
 }
@@ -65,6 +73,7 @@ impl Record {
             }
             kind::STACK_COPY => Self::StackCopy(Box::new(take(bytes)?)),
             kind::CHECKPOINT | kind::DEPARTURE => Self::Reading(Box::new(take(bytes)?)),
+            kind::RELEASE => Self::Release(Box::new(take(bytes)?)),
             kind::EXEC => Self::Exec(Box::new(take(bytes)?)),
             kind::WHOLE_NAME => Self::WholeName(Box::new(take(bytes)?)),
             kind::CGROUP_CHANGED => Self::CgroupChanged,
@@ -76,12 +85,16 @@ impl Record {
 pub fn parse_listing(mut bytes: &[u8]) -> Vec<Listed> {
     let next = || {
         let reading: Reading = take(&mut bytes)?;
-        if reading.kind != kind::LISTED_PARKED {
-            return Some(Listed { reading, parked: None });
+        let mut listed = Listed { reading, counts: None, parked: None };
+        if reading.kind & kind::WITH_COUNTS != 0 {
+            listed.counts = Some(Box::new(take(&mut bytes)?));
         }
-        let parked: Parked = take(&mut bytes)?;
-        let kernel = take_many(&mut bytes, parked.kernel_frames.into())?;
-        Some(Listed { reading, parked: Some(Box::new((parked, kernel))) })
+        if reading.kind & kind::WITH_PARKED != 0 {
+            let parked: Parked = take(&mut bytes)?;
+            let kernel = take_many(&mut bytes, parked.kernel_frames.into())?;
+            listed.parked = Some(Box::new((parked, kernel)));
+        }
+        Some(listed)
     };
     std::iter::from_fn(next).collect()
 }

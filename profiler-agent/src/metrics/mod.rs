@@ -82,6 +82,7 @@ pub struct Metrics {
     fallbacks: [Counter; 4],
     windows: Counter,
     threads: Gauge,
+    deadlocks: Gauge,
     thinning: Gauge,
     files: Gauge,
     rule_bytes: Gauge,
@@ -203,6 +204,11 @@ impl Metrics {
             ),
             windows: single(into, "windows", "Windows closed"),
             threads: single(into, "threads", "Threads in scope"),
+            deadlocks: single(
+                into,
+                "deadlocks",
+                "Cycles of threads that waited for each other's locks as the last window closed",
+            ),
             files: single(into, "files", "Executables and libraries held"),
             rule_bytes: single(into, "rule_bytes", "Kernel memory in use for unwind rules"),
             spool_bytes: single(into, "spool_bytes", "Batches that are held or wait to be sent"),
@@ -282,6 +288,10 @@ impl Metrics {
         set(&self.copied_bytes, copied_bytes);
         set(&self.files, files);
         set(&self.rule_bytes, rule_bytes);
+    }
+
+    pub fn set_deadlocks(&self, count: usize) {
+        set(&self.deadlocks, count);
     }
 
     pub fn set_stalled(&self, workers: usize) {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use profiler_common::identity::Subject;
+use profiler_common::lock::LockKey;
 use rustix::time::{ClockId, clock_gettime};
 
 pub use self::file::{Recorder, Recording};
@@ -94,8 +95,7 @@ impl Player {
             Arc::new(ProcessNames { process: id.pid.to_string(), service: String::new() })
         };
         let task_of = |subject: &Subject| Arc::new(Task::of_comm(&subject.comm));
-        let entries =
-            self.divider.divide(window.timesheet, length, names, task_of, |task| task.name.clone());
+        let entries = self.divider.divide(window.timesheet, length, names, task_of);
         Window { length, threads: window.threads, entries }
     }
 }
@@ -127,7 +127,7 @@ pub fn measure(recording: &Recording, copies: u16) -> Cost {
             cost.recorded_seconds += window.length.as_secs_f64();
             cost.threads = cost.threads.max(window.threads);
             cost.accounted_seconds +=
-                window.entries.iter().map(|it| it.nanoseconds as f64 / 1e9).sum::<f64>();
+                window.entries.iter().map(|it| it.nanoseconds() as f64 / 1e9).sum::<f64>();
         }
         for event in multiplied(input, copies) {
             if let Event::Record(Record::Sample(sample, _)) = &event {
@@ -161,10 +161,17 @@ fn multiplied(input: Input, copies: u16) -> Vec<Event> {
             Record::Sample(sample, trace) => {
                 shift(&mut sample.subject, copy);
                 shift(&mut sample.wait.waker, copy);
+                for lock in [&mut sample.lock, &mut sample.holds, &mut sample.wait.hold.lock] {
+                    shift_lock(lock, copy);
+                }
                 // No two copies share a stack.
                 trace.user.iter_mut().for_each(|frame| frame.offset ^= u64::from(copy) << 48);
             }
-            Record::Reading(reading) => shift(&mut reading.subject, copy),
+            Record::Reading(counted) => shift(&mut counted.reading.subject, copy),
+            Record::Release(release) => {
+                shift(&mut release.subject, copy);
+                shift_lock(&mut release.hold.lock, copy);
+            }
             Record::Exec(exec) => shift(&mut exec.subject, copy),
             Record::StackCopy(_) | Record::WholeName(_) | Record::CgroupChanged => {}
         }
@@ -183,4 +190,8 @@ fn multiplied(input: Input, copies: u16) -> Vec<Event> {
 fn shift(subject: &mut Subject, copy: u16) {
     subject.thread.first_tid += u64::from(copy) << 22;
     subject.process.pid = subject.process.pid.wrapping_add(u32::from(copy) << 22);
+}
+
+fn shift_lock(lock: &mut LockKey, copy: u16) {
+    *lock = lock.known().map_or(LockKey::NONE, |it| LockKey(it.0 ^ u64::from(copy) << 8));
 }

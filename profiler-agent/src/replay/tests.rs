@@ -26,7 +26,7 @@ fn play(mut fate: impl FnMut() -> (bool, bool)) -> Vec<(Window, ByTask)> {
                 let (window, mut sums) = (player.close(), ByTask::new());
                 for entry in &window.entries {
                     sums.entry(entry.task.name.clone()).or_default()[entry.state as usize] +=
-                        entry.nanoseconds;
+                        entry.nanoseconds();
                 }
                 windows.push((window, sums));
             }
@@ -55,7 +55,7 @@ fn recorded_threads_have_every_window_whole_and_together_one_cpu() {
             .entries
             .iter()
             .filter(|it| it.cause.is_some())
-            .map(|it| it.nanoseconds as f64)
+            .map(|it| it.nanoseconds() as f64)
             .sum::<f64>();
     }
     assert!((0.9..=1.0).contains(&(running / elapsed)), "{running} of {elapsed}");

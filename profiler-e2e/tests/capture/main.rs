@@ -4,6 +4,7 @@
 mod debug_files;
 mod files;
 mod names;
+mod peers;
 mod processes;
 mod scope;
 mod stacks;

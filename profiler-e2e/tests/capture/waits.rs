@@ -27,6 +27,7 @@ fn assert_label(blocked: &Profile, name: &str, value: &str) {
 fn a_mutex_is_a_lock_and_its_holder_is_the_waker() {
     let blocked = assert_blocked_on("mutex", "lock");
     assert_label(&blocked, "woken_by", "holder");
+    assert_label(&blocked, "held_by", "holder");
     assert_label(&blocked, "state", "sleeping");
 }
 

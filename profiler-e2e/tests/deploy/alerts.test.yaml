@@ -42,6 +42,20 @@ tests:
           - labels: '{alertname="ProfilerAgentStalled", instance="bad"}'
             value: 1
 
+  - name: a deadlock that lasts, though one window misses it, but not one that ends by itself
+    interval: 1m
+    input_series:
+      - series: 'profiler_agent_deadlocks{instance="bad"}'
+        values: 0x50 1x8 0
+      - series: 'profiler_agent_deadlocks{instance="timed"}'
+        values: 0x58 1 0
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 1h
+        exp_samples:
+          - labels: '{alertname="ProfilerFoundDeadlock", instance="bad"}'
+            value: 1
+
   - name: a token that stays refused, but not a rotation
     interval: 1m
     input_series:

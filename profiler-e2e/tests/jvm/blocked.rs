@@ -20,8 +20,8 @@ pub fn check(jvm: Jvm) {
         if jvm.version() == 8 { "sun.misc.Unsafe.park" } else { "jdk.internal.misc.Unsafe.park" };
     for (name, calls, wait) in [
         ("sleep", &["workload.Blocked.inSleep", "java.lang.Thread.sleep"][..], "timer"),
-        ("park", &["workload.Blocked.inPark", park], "lock"),
-        ("wait", &["workload.Blocked.inWait", "java.lang.Object.wait"], "lock"),
+        ("park", &["workload.Blocked.inPark", park], "condition"),
+        ("wait", &["workload.Blocked.inWait", "java.lang.Object.wait"], "condition"),
         ("monitor", &["workload.Blocked.inMonitor"], "lock"),
         ("read", &["workload.Blocked.inRead"], "network"),
     ] {

@@ -17,6 +17,7 @@ mod blocked;
 mod fallbacks;
 mod lifetime;
 mod lines;
+mod locks;
 mod rules;
 mod shares;
 
@@ -46,4 +47,9 @@ fn an_inlined_loop_keeps_all_its_time_wherever_its_descriptors_lie() {
 #[test]
 fn lines_that_cost_one_to_three_read_25_to_75_and_those_of_blocked_threads_are_jstacks() {
     lines::check(Jvm::jdk(17));
+}
+
+#[test]
+fn convoys_blame_the_holders_of_monitors_and_locks_and_deadlocks_are_found() {
+    locks::check(Jvm::jdk(17));
 }

@@ -19,6 +19,7 @@ mod blocked;
 #[cfg(target_arch = "x86_64")]
 mod early_8;
 mod lines;
+mod locks;
 mod shares;
 
 use profiler_e2e::java::Jvm;
@@ -88,6 +89,24 @@ fn an_inlined_loop_keeps_all_its_time_on_each_jdk() {
 }
 
 on_each_jdk!(lines: lines_on_8 = 8, lines_on_11 = 11, lines_on_21 = 21, lines_on_25 = 25);
+on_each_jdk!(locks: locks_on_8 = 8, locks_on_11 = 11, locks_on_21 = 21, locks_on_25 = 25);
+
+#[test]
+fn locks_in_a_deadlock_have_owners_and_classes_in_each_layout_of_the_heap() {
+    for (version, flags) in [
+        (17, "-XX:+UseZGC"),
+        (17, "-XX:-UseCompressedOops -XX:-UseCompressedClassPointers"),
+        (21, "-XX:+UnlockExperimentalVMOptions -XX:LockingMode=2"),
+        (25, "-XX:+UseZGC"),
+        (25, "-XX:+UseShenandoahGC"),
+        (25, "-XX:+UseCompactObjectHeaders"),
+        (25, "-XX:LockingMode=1"),
+    ] {
+        eprintln!("JDK {version} {flags}");
+        locks::check_deadlocks(Jvm::jdk(version).with(flags));
+    }
+}
+
 on_each_jdk!(shares: shares_on_8 = 8, shares_on_11 = 11, shares_on_21 = 21, shares_on_25 = 25);
 
 #[test]

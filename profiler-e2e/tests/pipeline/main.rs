@@ -5,5 +5,6 @@ mod cost;
 mod delivery;
 mod labels;
 mod lines;
+mod locks;
 mod shares;
 mod totals;

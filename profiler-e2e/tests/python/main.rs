@@ -7,6 +7,7 @@ mod blocked;
 mod garbage;
 mod lifetime;
 mod lines;
+mod locks;
 mod shares;
 
 use profiler_e2e::python::Python;
@@ -41,4 +42,14 @@ fn garbage_costs_only_the_names_that_it_spoils() {
 #[test]
 fn lines_that_cost_one_to_three_read_25_to_75_and_those_of_a_blocked_thread_are_its_tracebacks() {
     lines::check(Python::SYSTEM);
+}
+
+#[test]
+fn convoys_blame_the_holders_of_the_interpreters_lock_and_of_threadings() {
+    locks::check_convoys(Python::SYSTEM);
+}
+
+#[test]
+fn deadlocks_with_those_locks_are_found() {
+    locks::check_deadlocks(Python::SYSTEM);
 }

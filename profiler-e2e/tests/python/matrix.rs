@@ -6,6 +6,7 @@ mod calls;
 mod blocked;
 mod garbage;
 mod lines;
+mod locks;
 mod py_spy;
 mod shares;
 mod spark;
@@ -38,6 +39,16 @@ macro_rules! version_tests {
             #[test]
             fn lines_that_cost_one_to_three_read_25_to_75_and_those_of_a_blocked_thread_are_its_tracebacks() {
                 crate::lines::check(PYTHON);
+            }
+
+            #[test]
+            fn convoys_blame_the_holders_of_the_interpreters_lock_and_of_threadings() {
+                crate::locks::check_convoys(PYTHON);
+            }
+
+            #[test]
+            fn deadlocks_with_those_locks_are_found() {
+                crate::locks::check_deadlocks(PYTHON);
             }
 
             #[test]

@@ -21,7 +21,9 @@
 
 mod hooks;
 mod kernel;
+mod lock;
 mod maps;
+mod peer;
 mod pods;
 mod registers;
 mod ring;

@@ -3,7 +3,7 @@
 use profiler_common::syscall::Syscall;
 use profiler_unwind::{Cursor, Saved};
 
-use super::kernel::{field, read_into};
+use super::kernel::read_into;
 use super::task::Task;
 
 #[cfg(bpf_target_arch = "aarch64")]
@@ -11,9 +11,16 @@ pub use aarch64::*;
 #[cfg(bpf_target_arch = "x86_64")]
 pub use x86_64::*;
 
+/// A word of `pt_regs` by a direct load, for the paths that run at every wake-up.
+#[inline(always)]
+fn saved<T>(task: Task, index: usize) -> T {
+    // SAFETY: the verifier knows the struct, and checks the offset against it.
+    unsafe { (task.registers() as *const u64).add(index).cast::<T>().read_volatile() }
+}
+
 #[cfg(bpf_target_arch = "x86_64")]
 mod x86_64 {
-    use super::{Cursor, Saved, Syscall, Task, field, read_into};
+    use super::{Cursor, Saved, Syscall, Task, read_into, saved};
 
     pub type Native = profiler_unwind::x86_64::X86_64;
     /// `pt_regs`
@@ -37,20 +44,26 @@ mod x86_64 {
         syscall.arguments = [buffer[14], buffer[13], buffer[12]];
     }
 
+    /// Negative outside a system call.
     #[inline(always)]
-    pub fn in_syscall(task: Task) -> bool {
-        field::<i64>(task.registers(), 15 * 8) >= 0
+    pub fn call_number(task: Task) -> i64 {
+        saved(task, 15)
+    }
+
+    #[inline(always)]
+    pub fn arguments(task: Task) -> [u64; 3] {
+        [saved(task, 14), saved(task, 13), saved(task, 12)]
     }
 
     #[inline(always)]
     pub fn stack_pointer(task: Task) -> u64 {
-        field(task.registers(), 19 * 8)
+        saved(task, 19)
     }
 }
 
 #[cfg(bpf_target_arch = "aarch64")]
 mod aarch64 {
-    use super::{Cursor, Saved, Syscall, Task, field, read_into};
+    use super::{Cursor, Saved, Syscall, Task, read_into, saved};
 
     pub type Native = profiler_unwind::aarch64::Aarch64;
     /// `pt_regs`, up to the system call's number.
@@ -70,13 +83,19 @@ mod aarch64 {
         syscall.arguments = [buffer[34], buffer[1], buffer[2]];
     }
 
+    /// Negative outside a system call.
     #[inline(always)]
-    pub fn in_syscall(task: Task) -> bool {
-        field::<i32>(task.registers(), 35 * 8) >= 0
+    pub fn call_number(task: Task) -> i64 {
+        saved::<i32>(task, 35).into()
+    }
+
+    #[inline(always)]
+    pub fn arguments(task: Task) -> [u64; 3] {
+        [saved(task, 34), saved(task, 1), saved(task, 2)]
     }
 
     #[inline(always)]
     pub fn stack_pointer(task: Task) -> u64 {
-        field(task.registers(), 31 * 8)
+        saved(task, 31)
     }
 }

@@ -123,7 +123,7 @@ impl Task {
     /// Whether `address` is on the task's kernel stack.
     #[inline(always)]
     pub fn stack_holds(self, address: u64) -> bool {
-        field::<u64>(self.address(), offset!(task_stack)) <= address && address < self.registers()
+        self.load::<u64>(offset!(task_stack)) <= address && address < self.registers()
     }
 
     /// The queue of the task's cgroup on its CPU, and how long that has been throttled in all.

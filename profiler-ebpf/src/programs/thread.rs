@@ -10,11 +10,13 @@ use aya_ebpf::macros::btf_map;
 use bytemuck::Zeroable;
 use profiler_common::clock::{Clock, State};
 use profiler_common::control::{Control, Loss};
+use profiler_common::counts::WaitCounts;
 use profiler_common::identity::{Origin, ProcessId, Subject, ThreadId};
 use profiler_common::place::Place;
-use profiler_common::record::{Reading, kind};
+use profiler_common::record::{CountedReading, Reading, kind};
 
 use super::kernel::setting;
+use super::lock::Locking;
 use super::pods::{self, Trigger};
 use super::task::{Task, runtime_of, tid_of};
 use super::wait::Waiting;
@@ -28,6 +30,7 @@ pub struct Thread {
     pub by_descent: u64,
     pub clock: Clock,
     pub waiting: Waiting,
+    pub locking: Locking,
     pub subject: Subject,
     pub origin: Origin,
     /// The task's address, and its CPU time when it came into scope.
@@ -35,6 +38,7 @@ pub struct Thread {
     runtime_before: u64,
     /// Where its last sample found its Python thread state. It is only a hint, and is checked before use.
     pub python_state: Cell<u64>,
+    pub counts: WaitCounts,
 }
 
 /// What [`Thread::follow`] found.
@@ -147,6 +151,7 @@ impl Thread {
         let (now, tid) = (kernel::now(), tid_of(task.address(), control));
         thread.clock = Clock { since: now, state: state as u64, ..Clock::zeroed() };
         thread.waiting.reset();
+        bytemuck::write_zeroes(&mut thread.counts);
         (thread.task, thread.runtime_before) = (task.address(), runtime_of(task.address()));
         thread.subject.thread = ThreadId { born: now, first_tid: tid.into() };
         (thread.subject.tid, thread.subject.own_tid) = (tid, task.own_tid());
@@ -180,8 +185,9 @@ impl Thread {
     /// Tells the agent the time so far, under the names that the thread has now.
     #[inline(always)]
     pub fn report(&self, kind: u64) {
-        let sent = ring::send(|reading| {
+        let sent = ring::send(|CountedReading { reading, counts }| {
             self.read(kind, reading);
+            kernel::copy(counts, &self.counts);
             false
         });
         if !sent {

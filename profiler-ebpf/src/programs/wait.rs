@@ -3,10 +3,11 @@
 use profiler_common::clock::{Clock, State};
 use profiler_common::control::ThreadPolicy;
 use profiler_common::identity::{ProcessId, Subject};
+use profiler_common::lock::LockKey;
 use profiler_common::record::Wait;
 use profiler_common::sampler::{MAX_THRESHOLD, Sampler};
 
-use super::kernel::{field, offset, random, setting};
+use super::kernel::{copy, field, offset, random, setting};
 use super::maps;
 use super::task::{Task, is_throttled};
 use super::thread::Thread;
@@ -181,11 +182,18 @@ impl Waiting {
 /// Ends the thread's wait at `now`, and marks it as due if it deserves a stack.
 #[inline(never)]
 pub fn end(thread: &mut Thread, now: u64, boundary: u64) {
-    let Thread { clock, waiting, subject, .. } = thread;
+    let Thread { clock, waiting, subject, locking, counts, .. } = thread;
     clock.ensure_woken();
     let (start, state, end) = (clock.since, clock.state, now.max(clock.since));
     let woken = clock.runnable_from(end);
     clock.switch(end, State::Running, boundary);
+    if State::from_code(state).is_blocked() {
+        counts.add(woken - start, end, boundary);
+    }
+    let was_released = locking.hold.until == clock.woken && clock.woken >= start;
+    if was_released {
+        locking.resumed = end;
+    }
 
     let (blocked_weight, runnable_weight) =
         waiting.weigh(woken - start, end - woken, &subject.process, end);
@@ -200,6 +208,11 @@ pub fn end(thread: &mut Thread, now: u64, boundary: u64) {
         chosen.waker = waiting.waker;
     } else {
         chosen.waker.tid = 0;
+    }
+    chosen.first_try = locking.first_try;
+    copy(&mut chosen.hold, &locking.hold);
+    if !was_released {
+        chosen.hold.lock = LockKey::NONE;
     }
     waiting.chosen.throttled = waiting.throttled(end - woken);
 }

@@ -7,7 +7,7 @@ use std::{
 
 use flate2::{Compression, write::GzEncoder};
 use profiler_model::{
-    FlameGraph, Format, JobFact, Labels, Profile, Sample, TimeRange, TypeSelection,
+    FlameGraph, Format, Labels, Profile, Sample, TimeRange, TypeSelection,
     labels::{NAMESPACE, NODE, POD, PROCESS},
 };
 use serde::Serialize;
@@ -37,6 +37,7 @@ struct Graph {
     /// Whose it is. The merged graphs have none.
     labels: BTreeMap<String, String>,
     r#type: String,
+    unit: String,
     total: u64,
     svg: String,
     pprof: String,
@@ -116,8 +117,8 @@ fn by_place(profile: &Profile) -> BTreeMap<Labels, Vec<Sample>> {
         })
         .collect();
     let mut samples = BTreeMap::<&Labels, Vec<Sample>>::new();
-    let is_time = |it: &Sample| !JobFact::is_type(&profile.get_series(it.series).profile_type);
-    for sample in profile.samples().filter(is_time) {
+    let is_profile = |it: &Sample| !profile.get_series(it.series).profile_type.is_facts();
+    for sample in profile.samples().filter(is_profile) {
         samples.entry(&places[sample.series.index()]).or_default().push(sample);
     }
     samples.into_iter().map(|(place, samples)| (place.clone(), samples)).collect()
@@ -147,7 +148,14 @@ impl Archive {
         subject: &str,
         profile: &Profile,
     ) -> Result<(), QueryError> {
-        for types in &TypeSelection::ALL {
+        let has = |types: &TypeSelection| {
+            profile.all_series().any(|(_, it)| types.includes(&it.profile_type))
+        };
+        for types in &TypeSelection::ALL
+            .into_iter()
+            .chain(TypeSelection::others().filter(has))
+            .collect::<Vec<_>>()
+        {
             let mut total = 0;
             let title = format!("{} of {subject}", types.title());
             let [svg, pprof] = [Format::Svg, Format::Pprof]
@@ -180,6 +188,7 @@ impl Archive {
             self.graphs.push(Graph {
                 labels,
                 r#type: types.as_str().to_owned(),
+                unit: types.unit().to_owned(),
                 total,
                 svg,
                 pprof,

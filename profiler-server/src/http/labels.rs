@@ -76,9 +76,12 @@ pub async fn values(
 pub async fn types(State(app): State<Arc<App>>, params: Params) -> Result<Json<Types>, ApiError> {
     let found = series(&app, params, Wanted::Only(&[])).await?;
     let types: BTreeSet<_> = found.series.iter().map(|it| &it.series.profile_type).collect();
+    let mut types = Vec::from_iter(types);
+    types.sort_by_key(|it| TypeSelection::from((*it).clone()).as_str().contains(':'));
     let types = types
         .into_iter()
-        .map(|it| StoredType { id: it.id().to_owned(), unit: it.unit().to_owned() });
+        .map(|it| TypeSelection::from(it.clone()))
+        .map(|it| StoredType { id: it.as_str().to_owned(), unit: it.unit().to_owned() });
     Ok(Json(Types { types: types.collect() }))
 }
 

@@ -6,6 +6,7 @@ mod body;
 mod bottleneck;
 mod captures;
 mod connect;
+mod deadlocks;
 mod deletion;
 mod diff;
 mod error;
@@ -29,6 +30,7 @@ mod time;
 mod timeline;
 mod top;
 mod upload;
+mod waits;
 
 use std::sync::Arc;
 

@@ -14,7 +14,7 @@ use utoipa::ToSchema;
 use super::{
     ApiError, App,
     openapi::QueryParams,
-    params::{Params, refuse_imported_type},
+    params::{Params, require_thread_time},
 };
 use crate::query::{
     Helpers,
@@ -40,7 +40,7 @@ struct Answer {
 )]
 pub async fn get(State(app): State<Arc<App>>, mut params: Params) -> Result<Response, ApiError> {
     let query = params.query(&app.limits, TypeSelection::Full, Helpers::Active)?;
-    refuse_imported_type(&query)?;
+    require_thread_time(&query)?;
     params.finish()?;
     let view = |Operators { covered, jobs, shared }| {
         let total = jobs.iter().map(|job| u128::from(job.time.total)).sum();

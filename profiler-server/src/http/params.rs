@@ -11,6 +11,7 @@ use profiler_model::{
     format::Utc,
     labels::{CONTAINER, JOB, MAX_NAME_BYTES, NAMESPACE, NODE, OPERATOR, POD, SUBTASK, TASK},
     selector::Matcher,
+    waits,
 };
 
 use super::{ApiError, time};
@@ -114,6 +115,13 @@ impl Params {
             range: self.range()?,
             helpers: self.parsed("helpers", str::parse)?.unwrap_or(helpers),
         })
+    }
+
+    /// The same, for a route that reads one type.
+    pub fn query_for(&mut self, limits: &Limits, types: TypeSelection) -> Result<Query, ApiError> {
+        let (selector, range) = (self.selector(limits)?, self.range()?);
+        let helpers = self.parsed("helpers", str::parse)?.unwrap_or(Helpers::All);
+        Ok(Query { selector, types, range, helpers })
     }
 
     pub fn range(&mut self) -> Result<TimeRange, ApiError> {
@@ -237,10 +245,12 @@ pub fn parse_count(text: &str) -> Result<NonZeroUsize, String> {
 }
 
 /// For the routes that know only the time of threads.
-pub fn refuse_imported_type(query: &Query) -> Result<(), ApiError> {
-    if TypeSelection::ALL.contains(&query.types) {
+pub fn require_thread_time(query: &Query) -> Result<(), ApiError> {
+    if TypeSelection::ALL.contains(&query.types)
+        || query.types.type_id().as_ref() == Some(&waits::BLOCKER)
+    {
         Ok(())
     } else {
-        Err(ApiError::parameter("type", "this route takes only on_cpu, off_cpu or full"))
+        Err(ApiError::parameter("type", "this route takes only on_cpu, off_cpu, full or blocker"))
     }
 }

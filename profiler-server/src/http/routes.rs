@@ -11,8 +11,9 @@ use axum::{
 use profiler_model::{batch, fleet};
 
 use super::{
-    ApiError, App, agents, batches, bottleneck, captures, connect, deletion, diff, flame_graph,
-    flink, grafana, health, import, labels, lines, openapi, operators, page, timeline, top,
+    ApiError, App, agents, batches, bottleneck, captures, connect, deadlocks, deletion, diff,
+    flame_graph, flink, grafana, health, import, labels, lines, openapi, operators, page, timeline,
+    top, waits,
 };
 use crate::access::Role;
 
@@ -58,6 +59,8 @@ pub fn routes() -> Vec<Route> {
         route(Method::GET, flame_graph::ROUTE, READ, flame_graph::get),
         route(Method::GET, top::ROUTE, READ, top::get),
         route(Method::GET, lines::ROUTE, READ, lines::get),
+        route(Method::GET, waits::ROUTE, READ, waits::get),
+        route(Method::GET, deadlocks::ROUTE, READ, deadlocks::get),
         route(Method::GET, diff::ROUTE, READ, diff::get),
         route(Method::GET, "/api/v1/timeline", READ, timeline::get),
         route(Method::GET, "/api/v1/labels", READ, labels::names),

@@ -6,7 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use profiler_model::{
     Labels, TypeSelection,
     labels::{
-        CALL_SITE, JOB, JOB_DESCRIPTION, JOB_ID, OPERATOR, TASK, VERTEX, VERTEX_ID, WOKEN_BY,
+        CALL_SITE, HELD_BY, JOB, JOB_DESCRIPTION, JOB_ID, OPERATOR, TASK, VERTEX, VERTEX_ID,
+        WOKEN_BY,
     },
 };
 
@@ -16,7 +17,7 @@ use super::{
 };
 use crate::storage::{Snapshot, Wanted};
 
-const NUMBERED: [&str; 4] = [OPERATOR, VERTEX, TASK, WOKEN_BY];
+const NUMBERED: [&str; 5] = [OPERATOR, VERTEX, TASK, WOKEN_BY, HELD_BY];
 const READ: [&str; 7] = [JOB, JOB_ID, VERTEX, VERTEX_ID, OPERATOR, CALL_SITE, JOB_DESCRIPTION];
 
 /// A job's name, and that of an operator or a vertex in it.
@@ -40,7 +41,8 @@ impl Renaming {
             let Some(name) = name_in(labels, label) else { continue };
             let new = match label {
                 OPERATOR => self.operators.get(&name).cloned(),
-                TASK => {
+                VERTEX => self.vertices.get(&name).cloned(),
+                _ => {
                     let (job, task) = &name;
                     let vertices = self
                         .vertices
@@ -50,7 +52,6 @@ impl Renaming {
                         .max_by_key(|((_, old), _)| old.len())
                         .map(|((_, old), new)| task.replace(old, new))
                 }
-                _ => self.vertices.get(&name).cloned(),
             };
             if let Some(new) = new {
                 labels.set(label, new);
@@ -209,7 +210,7 @@ impl Engine {
         let (wanted, mut read) = (READ.map(str::to_owned), <[[Side; 2]; 2]>::default());
         for (index, query) in queries.into_iter().enumerate() {
             // An operator that has not run on a CPU still has its place.
-            let is_imported = matches!(query.types, TypeSelection::Imported(_));
+            let is_imported = query.types.as_str().parse::<TypeSelection>().is_err();
             let query = Query {
                 types: if is_imported { query.types.clone() } else { TypeSelection::Full },
                 ..query.clone()

@@ -1,6 +1,6 @@
 //! What is stored, as far as it can be told without reading a stack.
 
-use profiler_model::{JobFact, ProfileType, Series, TimeRange, TypeSelection};
+use profiler_model::{ProfileType, Series, TimeRange, TypeSelection};
 
 use super::{Engine, Query, Result, SeriesTotals, counted::Counted};
 use crate::storage::{Snapshot, Wanted};
@@ -9,7 +9,7 @@ impl Engine {
     /// The types that may have samples in the range, in order.
     pub async fn stored_types(&self, range: TimeRange) -> Result<Vec<ProfileType>> {
         let mut types = self.look(async |snapshot| Ok(snapshot.types(range).await?)).await?;
-        types.retain(|it| !JobFact::is_type(it));
+        types.retain(|it| !it.is_facts());
         Ok(types)
     }
 
@@ -33,9 +33,7 @@ impl Engine {
             } else {
                 selection.series.into_iter().collect()
             };
-            series.retain(|it| {
-                query.types != TypeSelection::Any || !JobFact::is_type(&it.profile_type)
-            });
+            series.retain(|it| query.types != TypeSelection::Any || !it.profile_type.is_facts());
             snapshot.finish().await?;
             super::reserve_for_listing()?;
             slot.compute(move || view(series)).await

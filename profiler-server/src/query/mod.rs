@@ -4,6 +4,7 @@ mod averages;
 pub mod bottleneck;
 mod counted;
 mod counterparts;
+mod deadlocks;
 mod flame_graph;
 mod helpers;
 mod intervals;
@@ -24,6 +25,7 @@ use profiler_model::{Labels, Selector, TimeRange, TypeSelection};
 use profiler_service::metrics::{Busy, Histogram};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+pub use deadlocks::Deadlock;
 pub use flame_graph::{Period, Shape};
 pub use helpers::Helpers;
 pub use steps::{MAX_STEPS, Steps};

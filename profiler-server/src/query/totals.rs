@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use profiler_model::{Coverage, JobFact, Labels, Series, TimeRange, TypeSelection};
+use profiler_model::{Coverage, Labels, Series, TimeRange, TypeSelection};
 
 use super::{
     Engine, Query, Result,
@@ -31,7 +31,7 @@ impl Engine {
             let mut snapshot = self.snapshot().await?;
             let mut selection = query.select(&mut snapshot, query.search(wanted), |_| true).await?;
             if query.types == TypeSelection::Any {
-                selection.retain(|_, series| !JobFact::is_type(&series.profile_type));
+                selection.retain(|_, series| !series.profile_type.is_facts());
             }
             let totals = SeriesTotals::of(&mut snapshot, Counted::all_of(selection, query)).await?;
             snapshot.finish().await?;

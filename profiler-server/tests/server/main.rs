@@ -42,3 +42,4 @@ mod sums;
 mod support;
 mod tls;
 mod top_and_diff;
+mod waits;

@@ -135,6 +135,8 @@ fn answers_and_errors_fit_their_schemas() {
     agent.heartbeat["report"]["drops"] = json!({"ring_full": 1});
     agent.orders(&server);
     let id = server.begin_capture(r#"{job="j"}"#, "10m", &mut [&mut agent]);
+    let window =
+        crate::waits::stuck(crate::waits::waited(window, "task=a", &[(5, 1)]), 1, ["a", "b"]);
     let window = agent.part(id, 0, false, window);
     server.send(&window);
     let document = document(&server);

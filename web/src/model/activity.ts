@@ -8,6 +8,7 @@ export const ACTIVITIES = {
   cpu: 'waiting for a CPU',
   throttled: 'throttled',
   lock: 'lock',
+  condition: 'condition',
   network: 'network',
   disk: 'disk',
   pipe: 'pipe',

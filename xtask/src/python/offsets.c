@@ -33,9 +33,22 @@ void threads(void) {
 #else
     FIELD(interpreter_modules, PyInterpreterState, imports.modules);
 #endif
+#if PY_MINOR_VERSION <= 11
+    FIELD(runtime_gil, _PyRuntimeState, ceval.gil);
+#else
+    FIELD(interpreter_gil, PyInterpreterState, ceval.gil);
+#endif
+    // The kernel programs have these built in.
+    _Static_assert(offsetof(struct _gil_runtime_state, last_holder) == 8, "");
+    _Static_assert(offsetof(struct _gil_runtime_state, locked) == 16, "");
+    _Static_assert(offsetof(struct _gil_runtime_state, switch_mutex) < 208, "");
+    _Static_assert(sizeof(struct _gil_runtime_state) >= 208, "");
     FIELD(thread_previous, PyThreadState, prev);
     FIELD(thread_next, PyThreadState, next);
     FIELD(thread_id, PyThreadState, thread_id);
+#if PY_MINOR_VERSION >= 11
+    FIELD(thread_native_id, PyThreadState, native_thread_id);
+#endif
 #if PY_MINOR_VERSION == 10
     FIELD(thread_frame, PyThreadState, frame);
     FIELD(thread_cframe, PyThreadState, cframe);
@@ -57,6 +70,10 @@ void frames(void) {
     FIELD(frame_instruction, PyFrameObject, f_lasti);
 #else
     FIELD(code_instructions, PyCodeObject, co_code_adaptive);
+    FIELD(code_locals, PyCodeObject, co_nlocalsplus);
+    FIELD(code_handlers, PyCodeObject, co_exceptiontable);
+    FIELD(method_self, PyCFunctionObject, m_self);
+    FIELD(frame_locals, _PyInterpreterFrame, localsplus);
     FIELD(frame_previous, _PyInterpreterFrame, previous);
     FIELD(frame_globals, _PyInterpreterFrame, f_globals);
 #if PY_MINOR_VERSION <= 12
@@ -139,9 +156,12 @@ void published(void) {
     PUBLISHED(interpreter_next, interpreter_state.next);
     PUBLISHED(interpreter_threads, interpreter_state.threads_head);
     PUBLISHED(interpreter_modules, interpreter_state.imports_modules);
+    PUBLISHED(interpreter_gil, interpreter_state.ceval_gil);
     PUBLISHED(thread_previous, thread_state.prev);
     PUBLISHED(thread_next, thread_state.next);
     PUBLISHED(thread_id, thread_state.thread_id);
+    PUBLISHED(thread_native_id, thread_state.native_thread_id);
+    PUBLISHED(frame_locals, interpreter_frame.localsplus);
     PUBLISHED(thread_frame, thread_state.current_frame);
     PUBLISHED(frame_previous, interpreter_frame.previous);
     PUBLISHED(frame_code, interpreter_frame.executable);

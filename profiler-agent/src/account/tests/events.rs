@@ -39,7 +39,7 @@ impl Thread {
     fn step(&mut self, now: u64, boundary: u64) -> Option<Record> {
         let (before, next) = (self.state(now - 1)?, self.state(now));
         let Some(next) = next else {
-            return Some(Record::Reading(self.read(kind::DEPARTURE, now).into()));
+            return Some(counted(&self.read(kind::DEPARTURE, now)));
         };
         let (start, woken, state) =
             (self.clock.since, self.clock.runnable_from(now), self.clock.state);
@@ -53,7 +53,7 @@ impl Thread {
         if now.is_multiple_of(701) {
             let checkpoint = self.read(kind::CHECKPOINT, now);
             self.subject.renames += 1;
-            return Some(Record::Reading(checkpoint.into()));
+            return Some(counted(&checkpoint));
         } else if next == State::Running && before != next {
             let (blocked_weight, runnable_weight) = (woken - start, 3 * (now - woken));
             sample.wait = Wait {
@@ -77,6 +77,10 @@ impl Thread {
     }
 }
 
+fn counted(reading: &Reading) -> Record {
+    Record::Reading(CountedReading { reading: *reading, ..CountedReading::zeroed() }.into())
+}
+
 /// Answers the samples' stacks alone, so every round stays open.
 fn answer(accounts: &mut Accounts) {
     let stacks = accounts.inquiries().filter_map(|inquiry| match inquiry.question {
@@ -96,10 +100,9 @@ fn sums(window: ClosedWindow, divider: &mut Divider) -> Sums {
     };
     let task_of = |subject: &Subject| Arc::new(Task::named(&subject.renames.to_string()));
     let mut sums = Sums::new();
-    for entry in divider.divide(window.timesheet, Duration::ZERO, names, task_of, |_| String::new())
-    {
+    for entry in divider.divide(window.timesheet, Duration::ZERO, names, task_of) {
         sums.entry(entry.process.process.parse().unwrap()).or_default()[entry.state as usize] +=
-            entry.nanoseconds;
+            entry.nanoseconds();
     }
     sums
 }
@@ -144,7 +147,7 @@ proptest! {
                 let Mishap { is_lost, delay } = mishaps.next().unwrap();
                 match &record {
                     // The ring keeps room for these, and is drained before a window ends.
-                    Record::Reading(it) if it.kind == kind::DEPARTURE => on_the_way.push(((now + delay).min(boundary + lateness), record)),
+                    Record::Reading(it) if it.reading.kind == kind::DEPARTURE => on_the_way.push(((now + delay).min(boundary + lateness), record)),
                     _ if is_lost => {}
                     _ => on_the_way.push((now + delay, record)),
                 }
@@ -157,7 +160,7 @@ proptest! {
             }
             if now == boundary + lateness {
                 let living = threads.iter().filter(|it| it.state(now).is_some());
-                let threads = living.map(|it| Listed { reading: it.read(kind::LISTED, now), parked: None }).collect();
+                let threads = living.map(|it| Listed { reading: it.read(kind::LISTED, now), counts: None, parked: None }).collect();
                 let next = next_end(&mut accounts, boundary);
                 accounts.take(Event::End { threads, deadline: Moment::ZERO });
                 accounts.take(Event::Finish { deadline: Moment::ZERO });
@@ -183,8 +186,11 @@ fn samples_at_two_periods_in_one_window_each_stand_for_their_own() {
             accounts.take(Event::Answer(Answer::Stack(sample.into(), Arc::clone(&stack))));
         });
     }
-    let threads =
-        vec![Listed { reading: reading(kind::LISTED, "a", Clock::default(), 400), parked: None }];
+    let threads = vec![Listed {
+        reading: reading(kind::LISTED, "a", Clock::default(), 400),
+        counts: None,
+        parked: None,
+    }];
     accounts.take(Event::End { threads, deadline: Moment::ZERO });
     let entries = divide(&mut Divider::new(1), accounts.close().timesheet, Duration::ZERO);
     assert_eq!(by_task_and_stack(entries), rows(&[("a", 1, 300), ("a", 2, 100)]));

@@ -12,7 +12,8 @@ type ByTask = BTreeMap<String, Totals>;
 fn by_task(entries: Vec<Entry>) -> ByTask {
     let mut sums = ByTask::new();
     for entry in entries {
-        sums.entry(entry.task.name.clone()).or_default()[entry.state as usize] += entry.nanoseconds;
+        sums.entry(entry.task.name.clone()).or_default()[entry.state as usize] +=
+            entry.nanoseconds();
     }
     sums
 }
@@ -62,7 +63,7 @@ proptest! {
 
             if renames.contains(&now) {
                 let checkpoint = reading(kind::CHECKPOINT, &name, clock, now);
-                rig.ledger.credit(&mut rig.windows, &checkpoint, Moment(now));
+                rig.ledger.credit(&mut rig.windows, &checkpoint, None, Moment(now));
                 name.push('a');
             }
             if now == boundary + lateness {
@@ -77,7 +78,7 @@ proptest! {
     fn garbage_in_a_clock_does_not_change_a_windows_length(totals: [u64; 4], since: u64, state in 0..4_u64) {
         let clock = Clock { since, state, totals, ..Clock::default() };
         let entries = Rig::new(10).entries("a", clock);
-        prop_assert_eq!(entries.iter().map(|entry| entry.nanoseconds).sum::<u64>(), WINDOW);
+        prop_assert_eq!(entries.iter().map(Entry::nanoseconds).sum::<u64>(), WINDOW);
     }
 }
 

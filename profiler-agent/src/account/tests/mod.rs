@@ -13,6 +13,7 @@ use crate::kernel::records::Trace;
 
 mod events;
 mod ledger;
+mod locks;
 
 const WINDOW: u64 = 1_000;
 
@@ -30,7 +31,7 @@ fn reading(kind: u64, name: &str, clock: Clock, at: u64) -> Reading {
 /// A cause whose stack is the one address `mark`.
 fn cause(mark: u64) -> Cause<Subject> {
     let trace = Trace::new(vec![mark], Vec::new(), End::Root);
-    Cause { stack: Stacks::default().intern(trace, |_| None, |_| None), reason: None, waker: None }
+    Cause::new(Stacks::default().intern(trace, |_| None, |_| None), None)
 }
 
 fn asleep() -> Clock {
@@ -54,7 +55,7 @@ impl Rig {
     /// For the borrowed stacks, each window counts as a minute.
     fn entries(&mut self, name: &str, clock: Clock) -> Vec<Entry> {
         let listed = reading(kind::LISTED, name, clock, clock.since.max(self.end));
-        self.ledger.credit(&mut self.windows, &listed, Moment(self.end));
+        self.ledger.credit(&mut self.windows, &listed, None, Moment(self.end));
         self.end += WINDOW;
         self.windows.split(Moment(self.end));
         divide(&mut self.divider, self.windows.close(), Duration::from_mins(1))
@@ -67,21 +68,15 @@ impl Rig {
 
 fn divide(divider: &mut Divider, timesheet: Timesheet, length: Duration) -> Vec<Entry> {
     let names = Arc::new(ProcessNames { process: "app".into(), service: "app".into() });
-    divider.divide(
-        timesheet,
-        length,
-        |_| Arc::clone(&names),
-        |it| Task::of_comm(&it.comm).into(),
-        |it| it.name.clone(),
-    )
+    divider.divide(timesheet, length, |_| Arc::clone(&names), |it| Task::of_comm(&it.comm).into())
 }
 
 /// Zero stands for no stack.
 fn by_task_and_stack(entries: Vec<Entry>) -> Vec<(String, u64, u64)> {
     let mut sums = std::collections::BTreeMap::new();
     for entry in entries {
-        let mark = entry.cause.map_or(0, |cause| cause.stack.trace.kernel[0]);
-        *sums.entry((entry.task.name.clone(), mark)).or_insert(0) += entry.nanoseconds;
+        let mark = entry.cause.as_ref().map_or(0, |cause| cause.stack.trace.kernel[0]);
+        *sums.entry((entry.task.name.clone(), mark)).or_insert(0) += entry.nanoseconds();
     }
     sums.into_iter().map(|((task, mark), time)| (task, mark, time)).collect()
 }
@@ -164,6 +159,7 @@ fn a_rename_splits_a_threads_time_even_past_the_boundary() {
     rig.ledger.credit(
         &mut rig.windows,
         &reading(kind::CHECKPOINT, "old", asleep(), 1_200),
+        None,
         Moment(1_200),
     );
     assert_eq!(rig.close("new", asleep()), rows(&[("old", 0, 1_000)]));
@@ -177,6 +173,7 @@ fn tasks_beyond_the_limit_are_summed_as_other() {
         rig.ledger.credit(
             &mut rig.windows,
             &reading(kind::CHECKPOINT, name, asleep(), at),
+            None,
             Moment(at),
         );
     }
@@ -191,9 +188,9 @@ fn a_cut_makes_two_windows_that_share_the_time_and_keep_the_regular_end() {
     rig.windows.add_sample(&subject("a"), Moment(980), cause(2), 7);
     // The agent comes to the cut only after the regular end.
     let listed = reading(kind::LISTED, "a", Clock::default(), 1_020);
-    rig.ledger.credit(&mut rig.windows, &listed, Moment(970));
+    rig.ledger.credit(&mut rig.windows, &listed, None, Moment(970));
     let first = divide(&mut rig.divider, rig.windows.close(), Duration::ZERO);
-    assert_eq!(first.iter().map(|entry| entry.nanoseconds).collect::<Vec<_>>(), [970]);
+    assert_eq!(first.iter().map(Entry::nanoseconds).collect::<Vec<_>>(), [970]);
     assert_eq!(rig.close("a", Clock::default()), rows(&[("a", 2, 30)]));
 }
 

@@ -37,7 +37,7 @@ pub struct Mapping<'a> {
 }
 
 pub struct Opener {
-    introspection: Introspection,
+    introspection: Arc<Introspection>,
     debug_dirs: Vec<PathBuf>,
     pub(super) copies: Copies,
     digest: RandomState,
@@ -47,7 +47,7 @@ pub struct Opener {
 
 impl Opener {
     pub fn new(
-        introspection: Introspection,
+        introspection: Arc<Introspection>,
         debug_dirs: Vec<PathBuf>,
         volume_bytes: u64,
         watchdog: Arc<Watchdog>,

@@ -194,7 +194,7 @@ impl Inspectors {
             Question::Retired { .. } | Question::Replaced => has_room,
             _ if mailbox.is_stalled || !has_room => false,
             Question::StackCopy(_) => mailbox.copies < MAX_OWN_COPIES && state.copies < MAX_COPIES,
-            Question::OpenWaits(round, _) | Question::Tasks(round, ..) => {
+            Question::OpenWaits(round, ..) | Question::Tasks(round, ..) => {
                 mailbox.round = round.number;
                 true
             }

@@ -11,7 +11,8 @@ pub mod perf_map;
 use std::sync::Arc;
 
 use profiler_common::identity::Subject;
-use profiler_common::record::WholeName;
+use profiler_common::lock::LockKey;
+use profiler_common::record::{Parked, WholeName};
 use profiler_common::runtime::Description;
 use profiler_model::Labels;
 use profiler_unwind::Frame;
@@ -38,6 +39,10 @@ pub trait Runtime: Send {
     }
 
     fn job(&mut self) -> Option<&mut dyn JobSource> {
+        None
+    }
+
+    fn locks(&mut self) -> Option<&mut dyn LockSource> {
         None
     }
 
@@ -82,6 +87,32 @@ pub trait ThreadSource {
     }
     /// The thread's task, unless it is to go by the kernel's name.
     fn task(&self, subject: &Subject) -> Option<Task>;
+}
+
+/// A lock that a runtime knows a thread to wait for.
+#[derive(Default)]
+pub struct RuntimeLock {
+    pub key: LockKey,
+    pub awaits_signal: bool,
+    /// By its id in the process's own PID namespace.
+    pub owner: Option<u32>,
+    /// For [`LockSource::class`], or zero.
+    pub class: u64,
+}
+
+pub trait LockSource {
+    /// For a thread that waits in a futex.
+    fn awaited(&mut self, subject: &Subject, parked: &Parked, now: Moment) -> Option<RuntimeLock>;
+
+    /// The runtime's global lock, if a thread that is not running holds it.
+    fn held(&mut self, _: &Subject, _thread_pointer: u64) -> Option<LockKey> {
+        None
+    }
+
+    /// The name of a lock's class, and whether that has added to what [`FrameSource::describe`] tells.
+    fn class(&mut self, _bits: u64) -> Option<(Arc<str>, bool)> {
+        None
+    }
 }
 
 /// What the frameworks in a runtime know of the job that the process works on.

@@ -149,7 +149,8 @@ impl Unwinder {
             tools.metrics.lose(Lost::RulesLate, 1);
             unfinished.trace.user.extend(space.frame(copy.cursor.instruction(), &tools.catalog));
         }
-        let Unfinished { sample, trace, .. } = unfinished;
+        let Unfinished { sample, mut trace, .. } = unfinished;
+        trace.lock = self.runtimes.lock_class(sample.lock_class, tools);
         let stack = self.intern(&sample.subject, Moment(sample.at), trace, tools);
         if sample.kind != kind::ON_CPU {
             self.runtimes.note_wait(&sample.subject, Moment(sample.wait.start), &stack, tools);
@@ -226,16 +227,25 @@ impl Unwinder {
         self.copies.retain(|(_, at), _| *at >= end);
     }
 
+    /// Attaches to the runtimes that the process had when this wait began.
+    pub fn examine_since(&mut self, reading: &Reading, tools: &Tools) {
+        if let Some(space) = self.spaces.since(&reading.subject, Moment(reading.clock.since), tools)
+        {
+            self.runtimes.examine(&space, tools);
+        }
+    }
+
     /// The stack of a thread that is off the CPU. There is none if rules are missing and the caller `is_patient`.
     pub fn unwind_parked(
         &mut self,
         reading: &Reading,
-        parked: &Parked,
-        kernel: &[u64],
+        (parked, kernel): &(Parked, Vec<u64>),
+        lock_class: u64,
         is_patient: bool,
         tools: &Tools,
     ) -> Option<Arc<Stack>> {
-        let mut trace = Trace::new(kernel.to_vec(), Vec::new(), End::Root);
+        let mut trace = Trace::new(kernel.clone(), Vec::new(), End::Root);
+        trace.lock = self.runtimes.lock_class(lock_class, tools);
         if parked.cursor.pc != 0 {
             trace.end = End::Unmapped;
             if let Some(space) =

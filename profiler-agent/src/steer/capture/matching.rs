@@ -21,6 +21,9 @@ impl Candidate {
                 labels::STATE
                 | labels::WAIT
                 | labels::WOKEN_BY
+                | labels::HELD_BY
+                | labels::LOCK
+                | labels::PEER
                 | labels::ACTIVITY
                 | labels::CODEGEN_ID
                 | labels::PLAN_OPERATOR => true,

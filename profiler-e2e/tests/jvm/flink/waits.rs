@@ -36,7 +36,11 @@ impl Run {
         let waits = self.assert_blocked("vertex", BACK_PRESSURED, "backpressure");
         // The mailbox also wakes by itself, and a wait that is still open has no waker.
         let woken = waits.filter(|it| !it.label("woken_by").is_empty());
-        woken.assert_share(0.8, "is ended by the slow vertex", |it| it.label("woken_by") == SLOW);
+        let slow = self.profile.with("vertex", SLOW);
+        let tasks = slow.values("task");
+        woken.assert_share(0.8, "is ended by the slow vertex", |it| {
+            tasks.contains(&it.label("woken_by"))
+        });
     }
 
     pub fn a_vertex_without_input_is_idle(&self) {

@@ -1,11 +1,13 @@
-//! Answers the agent's questions about itself. It is run on demand and never attached.
+//! Answers the agent's questions. It is run on demand and never attached.
 
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
-use profiler_common::control::Inspection;
+use profiler_common::syscall::watches;
 
 use crate::programs::kernel::{self, field, offset};
 use crate::programs::maps::INSPECTION;
+use crate::programs::peer;
+use crate::programs::stack::descriptors::{file_in, kind_of, table_of};
 use crate::programs::stack::{Scratch, User};
 use crate::programs::task::{Task, pid_entry};
 
@@ -25,8 +27,20 @@ pub fn inspect(context: RawTracePointContext) -> u32 {
     let file = scratch.finder.file_at(context.arg(0)).0;
     let pid_namespace = field(pid_entry(pid, level), offset!(upid_ns));
     // SAFETY: one thread of the agent runs this program.
-    unsafe {
-        *answer = Inspection { file, pid_namespace, pid_level: level.into(), now: kernel::now() }
-    };
+    let answer = unsafe { &mut *answer };
+    (answer.file, answer.pid_namespace) = (file, pid_namespace);
+    (answer.pid_level, answer.now) = (level.into(), kernel::now());
+    0
+}
+
+/// Describes a descriptor of a thread that waits. A listing cannot, if the thread has the number in its own memory.
+#[raw_tracepoint]
+pub fn inspect_descriptor(context: RawTracePointContext) -> u32 {
+    // SAFETY: as above.
+    let Some(answer) = INSPECTION.get_ptr_mut(0).map(|it| unsafe { &mut *it }) else { return 1 };
+    let file = file_in(table_of(context.arg(0)), context.arg::<u64>(1) as u32);
+    let kind = kind_of(file);
+    (answer.file, answer.kind) = (file, kind);
+    peer::read(if kind == watches::SOCKET { file } else { 0 }, &mut answer.peer);
     0
 }

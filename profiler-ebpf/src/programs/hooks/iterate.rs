@@ -12,10 +12,10 @@ use profiler_common::record::{MAX_KERNEL_FRAMES, kind};
 
 use crate::programs::kernel::{Flow, field, offset, repeat, setting};
 use crate::programs::pods::{self, Trigger};
-use crate::programs::stack::{Scratch, User};
+use crate::programs::stack::{Scratch, User, descriptors};
 use crate::programs::task::{Task, is_throttled, parent_of, pid_of};
 use crate::programs::thread::{Followed, Thread};
-use crate::programs::{maps, registers};
+use crate::programs::{maps, peer, registers};
 
 /// The most ancestors of a running process that are searched for a `--pid`.
 const MAX_ANCESTORS: u32 = 256;
@@ -123,12 +123,19 @@ fn list(context: &Context) -> Option<()> {
     if setting!(on_cpu_only) != 0 && control.sampling == 0 {
         reading.clock.state = task.observed_state() as u64;
     }
-    if reading.clock.state() == State::Running || reading.clock.since < control.detail_from {
-        context.write(reading, size_of_val(reading));
+    let has_switched = reading.clock.since >= control.detail_from;
+    let is_parked = has_switched && reading.clock.state() != State::Running;
+    if has_switched {
+        reading.kind |= kind::WITH_COUNTS | if is_parked { kind::WITH_PARKED } else { 0 };
+    }
+    context.write(reading, size_of_val(reading));
+    if has_switched {
+        context.write(&thread.counts, size_of_val(&thread.counts));
+    }
+    if !is_parked {
         return None;
     }
 
-    reading.kind = kind::LISTED_PARKED;
     registers::read(task, registers, &mut parked.cursor, &mut parked.syscall);
     let mm = task.mm();
     if mm == 0 {
@@ -139,12 +146,14 @@ fn list(context: &Context) -> Option<()> {
     parked.in_iowait = task.in_iowait().into();
     parked.throttled = is_throttled(task.run_queue().0).into();
     parked.watches = classifier.classify(task.address(), &parked.syscall, false);
+    peer::read(classifier.only_socket(), &mut parked.peer);
+    parked.files = descriptors::files_of(task.address());
+    parked.first_try = thread.locking.first_try(&parked.syscall, parked.cursor.sp, &reading.clock);
     let (words, room) = (record.words.as_mut_ptr().cast(), 8 * MAX_KERNEL_FRAMES);
     // SAFETY: `words` has room for the kernel frames.
     let bytes = unsafe { bpf_get_task_stack(task.0, words, room as u32, 0) };
     let bytes = black_box(bytes.max(0).cast_unsigned() as usize).min(room);
     parked.kernel_frames = bytes as u32 / 8;
-    context.write(reading, size_of_val(reading));
     context.write(parked, size_of_val(parked));
     context.write(&record.words, bytes);
     None

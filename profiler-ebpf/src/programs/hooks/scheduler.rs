@@ -7,13 +7,14 @@ use aya_ebpf::macros::{btf_tracepoint, kretprobe};
 use aya_ebpf::programs::{BtfTracePointContext, RetProbeContext};
 use profiler_common::clock::State;
 use profiler_common::record::kind;
+use profiler_common::syscall::Syscall;
 
 use super::task_argument;
 use crate::programs::kernel::{self, setting};
 use crate::programs::stack::{self, Scratch, User};
 use crate::programs::task::Task;
 use crate::programs::thread::Thread;
-use crate::programs::{maps, registers, wait};
+use crate::programs::{lock, maps, registers, wait};
 
 #[btf_tracepoint(function = "sched_switch")]
 pub fn sched_switch(context: BtfTracePointContext) -> Option<()> {
@@ -69,21 +70,36 @@ fn switch_in(thread: &mut Thread, now: u64, boundary: u64) {
 pub fn sched_waking(context: BtfTracePointContext) -> Option<()> {
     let task = task_argument(&context, 0);
     let thread = Thread::of(task)?;
-    let now = kernel::now();
-    thread.clock.woken = now;
+    let (now, futex) = (kernel::now(), i64::from(setting!(calls.futex)));
     thread.waiting.join_queue(task);
-    if !thread.waiting.needs_waker(now.wrapping_sub(thread.clock.since), now) {
+    let needs_waker = thread.waiting.needs_waker(now.wrapping_sub(thread.clock.since), now);
+    let is_in_futex = registers::call_number(task) == futex;
+    if !needs_waker && !is_in_futex {
+        thread.clock.woken = now;
         return None;
     }
     // An interrupt borrows whichever task is running, and that task is not the waker. One that
     // interrupts the kernel has a stack of its own, and one that interrupts user code is in no system
     // call. The hook's arguments lie on the stack in use.
     let current = Task::current();
-    let waker = Thread::of(current)?;
-    if current.stack_holds(context.as_ptr() as u64)
-        && (current.mm() == 0 || registers::in_syscall(current))
-    {
+    let is_own = current.stack_holds(context.as_ptr() as u64);
+    let number = registers::call_number(current);
+    let waker =
+        if is_own && (number >= 0 || current.mm() == 0) { Thread::of(current) } else { None };
+    if let (true, Some(waker)) = (needs_waker, &waker) {
         thread.waiting.set_waker(now, &waker.subject);
+    }
+    let (call, is_release) = (
+        Syscall { number: futex, arguments: registers::arguments(task) },
+        is_own && number == futex,
+    );
+    let stack_pointer = registers::stack_pointer(task);
+    if is_in_futex {
+        thread.locking.wake(&call, stack_pointer, &thread.clock, is_release);
+    }
+    thread.clock.woken = now;
+    if is_in_futex && is_release {
+        lock::hand_over(thread, &call, stack_pointer, waker);
     }
     None
 }

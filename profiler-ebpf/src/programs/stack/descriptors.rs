@@ -16,6 +16,7 @@ const S_IFIFO: u16 = 0o010_000;
 const REMOTE: [u32; 6] = [0x6573_5546, 0x6969, 0xff53_4d42, 0xfe53_4d42, 0x00c3_6400, 0x0102_1997];
 /// Room for the children of every member that is looked at.
 const QUEUE: usize = 128;
+const SEVERAL: u64 = 1;
 
 #[repr(C)]
 pub struct Classifier {
@@ -25,6 +26,10 @@ pub struct Classifier {
     /// How far the descriptors have been looked at. For an epoll instance, how many nodes are queued.
     position: u64,
     kinds: u64,
+    /// The file of the first socket among them, or [`SEVERAL`].
+    socket: u64,
+    /// Nonzero once all have been looked at.
+    is_complete: u64,
     nodes: [u64; QUEUE],
 }
 
@@ -32,12 +37,15 @@ impl Classifier {
     /// Bits of [`watches`]. Descriptors that are listed in user memory count only if `task` is the current one.
     #[inline(always)]
     pub fn classify(&mut self, task: u64, call: &Syscall, is_current: bool) -> u32 {
-        (self.call, self.position, self.kinds) = (*call, 0, 0);
-        self.table = field(field(task, offset!(task_files)), offset!(files_table));
+        (self.call, self.position, self.kinds, self.socket, self.is_complete) = (*call, 0, 0, 0, 0);
+        self.table = table_of(files_of(task));
         match call.listing(&setting!(calls)) {
-            Some(Listing::Single) => return kind_of(self.file(call.arguments[0] as u32)),
+            Some(Listing::Single) => {
+                self.note(file_in(self.table, call.arguments[0] as u32));
+                self.is_complete = 1;
+            }
             Some(Listing::Epoll) if offset!(eventpoll_root) != ABSENT => {
-                let file = self.file(call.arguments[0] as u32);
+                let file = file_in(self.table, call.arguments[0] as u32);
                 if name_of(file) == u64::from_le_bytes(*b"[eventpo") {
                     self.queue(field(field(file, offset!(file_private)), offset!(eventpoll_root)));
                     repeat(MAX_DESCRIPTORS, self, next_member);
@@ -51,12 +59,19 @@ impl Classifier {
         self.kinds as u32
     }
 
+    /// The file of the one socket that the last call waited for, or zero.
     #[inline(always)]
-    fn file(&self, descriptor: u32) -> u64 {
-        if descriptor >= field(self.table, offset!(fdtable_size)) {
-            return 0;
+    pub fn only_socket(&self) -> u64 {
+        if self.is_complete == 0 || self.socket == SEVERAL { 0 } else { self.socket }
+    }
+
+    #[inline(always)]
+    fn note(&mut self, file: u64) {
+        let kind = kind_of(file);
+        self.kinds |= u64::from(kind);
+        if kind == watches::SOCKET && self.socket != file {
+            self.socket = if self.socket == 0 { file } else { SEVERAL };
         }
-        field(field::<u64>(self.table, offset!(fdtable_files)) + u64::from(descriptor) * 8, 0)
     }
 
     #[inline(always)]
@@ -71,27 +86,47 @@ extern "C" fn next_listed(_: u32, it: &mut &mut Classifier) -> Flow {
     let next = call
         .listing(&setting!(calls))
         .and_then(|listing| call.next_descriptor(listing, position, &mut UserMemory));
-    let Some(descriptor) = next else { return Flow::Break };
+    let Some(descriptor) = next else {
+        it.is_complete = 1;
+        return Flow::Break;
+    };
     if let Ok(descriptor) = u32::try_from(descriptor) {
-        it.kinds |= u64::from(kind_of(it.file(descriptor)));
+        it.note(file_in(it.table, descriptor));
     }
     Flow::Continue
 }
 
-/// Goes through the instance's red-black tree by levels, until a socket decides.
+/// Goes through the instance's red-black tree by levels, until a second socket decides.
 extern "C" fn next_member(index: u32, it: &mut &mut Classifier) -> Flow {
-    if u64::from(index) >= it.position || it.kinds & u64::from(watches::SOCKET) != 0 {
+    if u64::from(index) >= it.position || it.socket == SEVERAL {
+        it.is_complete = 1;
         return Flow::Break;
     }
     let node = it.nodes[black_box(index as usize) % QUEUE];
-    it.kinds |= u64::from(kind_of(field(
-        node.wrapping_sub(offset!(epitem_node).into()),
-        offset!(epitem_file),
-    )));
+    it.note(field(node.wrapping_sub(offset!(epitem_node).into()), offset!(epitem_file)));
     let [_, right, left]: [u64; 3] = field(node, 0);
     it.queue(left);
     it.queue(right);
     Flow::Continue
+}
+
+/// A task's `files_struct`, which lasts as long as the task.
+#[inline(always)]
+pub fn files_of(task: u64) -> u64 {
+    field(task, offset!(task_files))
+}
+
+#[inline(always)]
+pub fn table_of(files: u64) -> u64 {
+    field(files, offset!(files_table))
+}
+
+#[inline(always)]
+pub fn file_in(table: u64, descriptor: u32) -> u64 {
+    if descriptor >= field(table, offset!(fdtable_size)) {
+        return 0;
+    }
+    field(field::<u64>(table, offset!(fdtable_files)) + u64::from(descriptor) * 8, 0)
 }
 
 /// The first eight bytes.
@@ -101,7 +136,7 @@ fn name_of(file: u64) -> u64 {
 }
 
 #[inline(never)]
-fn kind_of(file: u64) -> u32 {
+pub fn kind_of(file: u64) -> u32 {
     let inode = field(file, offset!(file_inode));
     let magic = || field::<u32>(field(inode, offset!(inode_sb)), offset!(sb_magic));
     match field::<u16>(inode, offset!(inode_mode)) & S_IFMT {

@@ -1,7 +1,7 @@
 //! Takes the current thread's stacks and sends them as a sample.
 
 mod copy;
-mod descriptors;
+pub mod descriptors;
 pub mod mapping;
 mod python;
 mod walk;
@@ -12,6 +12,7 @@ use aya_ebpf::btf_maps::PerCpuArray;
 use aya_ebpf::helpers::generated::bpf_get_stack;
 use aya_ebpf::macros::btf_map;
 use profiler_common::control::ThreadPolicy;
+use profiler_common::lock::LockKey;
 use profiler_common::record::{MAX_FRAMES, MAX_KERNEL_FRAMES, Parked, Reading, Sample, kind};
 use profiler_unwind::cpython::{self, CPython};
 use profiler_unwind::{Cursor, End};
@@ -22,7 +23,7 @@ use super::kernel::{self, setting};
 use super::registers::{self, Registers};
 use super::task::Task;
 use super::thread::Thread;
-use super::{maps, ring};
+use super::{lock, maps, peer, ring};
 
 const WORDS: usize = MAX_KERNEL_FRAMES + 2 * MAX_FRAMES;
 
@@ -86,6 +87,8 @@ impl Scratch {
         };
         kernel::copy(&mut sample.wait, &thread.waiting.chosen);
         (sample.syscall.number, sample.in_iowait) = (-1, 0);
+        (sample.lock, sample.lock_class, sample.holds) = (LockKey::NONE, 0, LockKey::NONE);
+        (sample.awaits_signal, sample.peer.port) = (0, [0; 2]);
         sample.end = End::Root as u64;
         (sample.kernel_frames, sample.user_frames) = (0, 0);
     }
@@ -101,7 +104,7 @@ impl Scratch {
 
 /// Samples the current thread, whose record `thread` is.
 #[inline(always)]
-pub fn sample(context: *mut c_void, user: User, kind: u64, thread: &Thread) {
+pub fn sample(context: *mut c_void, user: User, kind: u64, thread: &mut Thread) {
     let is_sampling = maps::control().is_some_and(|control| control.sampling != 0);
     let Some(scratch) = Scratch::of(user).filter(|_| is_sampling) else { return };
     scratch.begin(kind, thread);
@@ -118,6 +121,7 @@ pub fn sample(context: *mut c_void, user: User, kind: u64, thread: &Thread) {
     if kind != kind::ON_CPU {
         sample.in_iowait = task.in_iowait().into();
         sample.watches = scratch.classifier.classify(task.address(), &sample.syscall, true);
+        peer::read(scratch.classifier.only_socket(), &mut sample.peer);
     }
 
     // Kernel threads, io_uring workers and exiting threads have no user stack.
@@ -134,5 +138,6 @@ pub fn sample(context: *mut c_void, user: User, kind: u64, thread: &Thread) {
             sample.end = End::Root as u64;
         }
     }
+    lock::describe(thread, &mut scratch.record.sample);
     scratch.send();
 }

@@ -21,7 +21,7 @@ use self::tree::{FlinkGraph, Tree};
 use super::{
     ApiError, App, flame_graph,
     openapi::{Lines, MaxNodes, TypeAndRange},
-    params::{Params, refuse_imported_type},
+    params::{Params, require_thread_time},
 };
 use crate::query::{Helpers, Period, Shape};
 
@@ -76,7 +76,7 @@ async fn graph(app: &App, ids: Ids, mut params: Params) -> Result<String, ApiErr
         labels.set(SUBTASK, index.to_string());
     }
     let query = params.query_of(Selector::from(&labels), TypeSelection::Full, Helpers::Active)?;
-    refuse_imported_type(&query)?;
+    require_thread_time(&query)?;
     let no_range = params.raw("from").is_empty() && params.raw("until").is_empty();
     let period = if no_range { Period::Latest } else { Period::AsAsked };
     let (max_nodes, max_bytes) = (params.max_nodes()?, app.limits.max_graph_size);

@@ -15,12 +15,12 @@ use serde_json::json;
 use utoipa::{OpenApi, ToSchema};
 
 pub use self::params::{
-    Build, GroupBy, Lines, MaxNodes, QueryParams, SelectorParams, TypeAndRange,
+    Build, GroupBy, Lines, MaxNodes, QueryParams, Range, SelectorParams, TypeAndRange,
 };
 use super::{
-    ApiError, Audience, agents, batches, bottleneck, captures, deletion, diff, error::ErrorBody,
-    flame_graph, flink, health, import, labels, lines, operators, params::Params, routes, timeline,
-    top,
+    ApiError, Audience, agents, batches, bottleneck, captures, deadlocks, deletion, diff,
+    error::ErrorBody, flame_graph, flink, health, import, labels, lines, operators, params::Params,
+    routes, timeline, top, waits,
 };
 
 pub const ROUTE: &str = "/api/openapi.json";
@@ -37,6 +37,8 @@ pub struct File(#[expect(dead_code, reason = "only its schema is used")] Vec<u8>
         flame_graph::get,
         top::get,
         lines::get,
+        waits::get,
+        deadlocks::get,
         timeline::get,
         diff::get,
         operators::get,

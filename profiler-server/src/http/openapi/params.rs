@@ -51,8 +51,8 @@ impl IntoParams for TypeAndRange {
         let described = [
             (
                 "type",
-                "`on_cpu`, `off_cpu`, `full` for both, or an imported type's id. Default: `on_cpu`; `full` for \
-                 operators and Flink's route, which take no imported type; every type for lists",
+                "`on_cpu`, `off_cpu`, `full` for both, `blocker`, `wait_count`, or an imported type's id. Default: `on_cpu`; \
+                 `full` for operators and Flink's route; every type for lists",
             ),
             (
                 "from",
@@ -67,6 +67,15 @@ impl IntoParams for TypeAndRange {
             ),
         ];
         described.map(|(name, description)| optional(name, Type::String, description)).into()
+    }
+}
+
+/// What [`Params::query_for`](crate::http::params::Params::query_for) reads besides the selector.
+pub struct Range;
+
+impl IntoParams for Range {
+    fn into_params(place: impl Fn() -> Option<ParameterIn>) -> Vec<Parameter> {
+        TypeAndRange::into_params(place).into_iter().filter(|it| it.name != "type").collect()
     }
 }
 

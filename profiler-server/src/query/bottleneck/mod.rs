@@ -29,7 +29,7 @@ const MAX_JOBS_WITH_METHODS: usize = 20;
 /// A part of a job's time can look like a bottleneck that the whole does not have. So only these narrow a job with an id.
 const OF_A_WHOLE_JOB: [&str; 4] = [JOB, JOB_ID, labels::NAMESPACE, SOURCE];
 /// Without an id, a job in another place may be another job. So all narrow it but these.
-const PARTS: [&str; 12] = [
+const PARTS: [&str; 15] = [
     VERTEX,
     VERTEX_ID,
     labels::OPERATOR,
@@ -39,6 +39,9 @@ const PARTS: [&str; 12] = [
     labels::STATE,
     labels::WAIT,
     labels::WOKEN_BY,
+    labels::HELD_BY,
+    labels::LOCK,
+    labels::PEER,
     labels::ACTIVITY,
     labels::CODEGEN_ID,
     labels::PLAN_OPERATOR,

@@ -19,7 +19,7 @@ use crate::query::{
 const MAX_RIVALS: usize = 4;
 
 /// What follows "spends 80% of its time".
-const PHRASES: [(&str, &str); 18] = [
+const PHRASES: [(&str, &str); 19] = [
     (COMPUTE, "computing"),
     ("serialization", "serialising"),
     ("state", "in its state back end"),
@@ -32,7 +32,8 @@ const PHRASES: [(&str, &str); 18] = [
     ("gc", "paused for garbage collection"),
     ("throttled", "throttled by its CPU limit"),
     ("cpu", "waiting for a CPU"),
-    ("lock", "blocked on a lock or a condition"),
+    ("lock", "blocked on a lock"),
+    ("condition", "waiting for a condition, a thread or a future"),
     ("network", "blocked on the network"),
     ("disk", "blocked on a disk"),
     ("pipe", "blocked on a pipe"),

@@ -25,7 +25,7 @@ pub const ACTIVITIES: [&str; 6] = [
     activity::SPILL,
 ];
 /// Where a framework does not say when a thread has no input, any of these may be that.
-const PLAIN_WAITS: [&str; 5] = ["timer", "lock", "network", "pipe", "other"];
+const PLAIN_WAITS: [&str; 6] = ["timer", "lock", "condition", "network", "pipe", "other"];
 
 enum Kind<'a> {
     Work(&'a str),

@@ -7,6 +7,7 @@ use profiler_model::{
     ProfileType,
     import::is_pushed,
     labels::{CONTAINER, NAMESPACE, NODE, POD, PROCESS, SERVICE_NAME, SOURCE},
+    waits,
 };
 use sqlx::PgConnection;
 
@@ -23,6 +24,9 @@ use crate::storage::{
     chunk::SeriesKey,
     packing::{pack_labels, unpack_labels},
 };
+
+/// A label of the owners of what is told of waits besides their time. No series has it.
+const WAITS: (&str, &str) = ("__family__", "waits");
 
 pub struct InternedSeries {
     pub(super) owners: Rows,
@@ -59,8 +63,12 @@ impl PackedSeries {
         } else {
             &[NODE, PROCESS]
         };
+        // In chunks of their own, they cost a graph of time nothing.
+        let family = waits::is_type(&profile_type).then_some(WAITS);
         let (owner, labels) = (
-            pack_labels(labels.clone().filter(|(name, _)| owner.contains(name))),
+            pack_labels(
+                family.into_iter().chain(labels.clone().filter(|(name, _)| owner.contains(name))),
+            ),
             pack_labels(labels),
         );
         Self {

@@ -160,7 +160,9 @@ function Summary({
     }),
     [tree],
   );
-  const workers = { on_cpu: 'cores', off_cpu: 'threads', full: 'threads' }[place.type ?? 'on_cpu'];
+  const workers = { on_cpu: 'cores', off_cpu: 'threads', full: 'threads', blocker: 'threads waiting' }[
+    place.type ?? 'on_cpu'
+  ];
   return (
     <div class="summary">
       {title && <h2>{visible(title)}</h2>}

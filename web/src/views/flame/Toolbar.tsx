@@ -16,6 +16,9 @@ const GROUPINGS = [
   'task,wait',
   'state,wait',
   'woken_by',
+  'held_by',
+  'lock',
+  'peer',
   'operator',
   'vertex,operator',
   'subtask',
@@ -45,7 +48,7 @@ export function Toolbar({ children }: { children?: ComponentChildren }) {
     <div class="toolbar">
       <Switch label="Type" name="type" choices={TYPES} />
       {imported.length > 0 &&
-        pick('Imported', 'type', 'none', imported, imported.find((it) => it === place.type) ?? '')}
+        pick('Other types', 'type', 'none', imported, imported.find((it) => it === place.type) ?? '')}
       {pick('Group by', 'group_by', 'nothing', GROUPINGS)}
       <SearchInput />
       {children}

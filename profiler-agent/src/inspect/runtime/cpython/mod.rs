@@ -6,6 +6,7 @@ mod heap;
 mod identify;
 mod layout;
 mod lines;
+mod locks;
 mod modules;
 pub mod object;
 mod qualnames;
@@ -17,10 +18,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use profiler_common::identity::{ProcessId, Subject};
+use profiler_common::lock::{Gil, LockKey, LockKind, python_mutex};
+use profiler_common::record::Parked;
 use profiler_common::runtime::Description;
 use profiler_model::Labels;
 use profiler_unwind::Frame;
 use profiler_unwind::cpython::CPython;
+use rustc_hash::FxHashMap;
 
 use self::frames::Frames;
 use self::heap::Heap;
@@ -30,7 +34,10 @@ use self::modules::Modules;
 use self::object::Object;
 use self::states::States;
 use self::threads::Threads;
-use super::{Attachment, Context, FrameNames, FrameSource, JobSource, Runtime, ThreadSource};
+use super::{
+    Attachment, Context, FrameNames, FrameSource, JobSource, LockSource, Refusal, Runtime,
+    RuntimeLock, ThreadSource,
+};
 use crate::facts::Task;
 use crate::inspect::files::Library;
 use crate::inspect::memory::ProcessMemory;
@@ -55,6 +62,9 @@ struct Python {
     memory: ProcessMemory,
     version: Version,
     vm: CPython,
+    gil: Gil,
+    /// Of `threading`'s locks. They are looked for once a window, if any is waited for.
+    holders: Option<FxHashMap<u64, Option<u32>>>,
     frames: Frames,
     states: States,
     modules: Modules,
@@ -83,6 +93,8 @@ pub fn attach(
         memory,
         version,
         vm,
+        gil: find_gil(memory, &version, &vm).ok_or(Refusal::NotYet)?,
+        holders: None,
         frames: Frames::new(vm),
         states: States::default(),
         modules: Modules::new(frameworks.iter().map(|it| it.module()).chain([THREADING])),
@@ -94,6 +106,19 @@ pub fn attach(
         attached: now,
         revisit: now,
     }))
+}
+
+/// The main interpreter's.
+fn find_gil(memory: ProcessMemory, version: &Version, vm: &CPython) -> Option<Gil> {
+    let (heap, layout) = (Heap::new(memory, version), &version.layout);
+    let address = if layout.interpreter_gil == 0 {
+        vm.interpreters
+            .wrapping_sub(layout.runtime_interpreters.into())
+            .wrapping_add(layout.runtime_gil.into())
+    } else {
+        heap.pointer(states::interpreters(&heap, vm).last()?, layout.interpreter_gil)?
+    };
+    Some(Gil { address })
 }
 
 impl Python {
@@ -112,6 +137,10 @@ impl Runtime for Python {
     }
 
     fn job(&mut self) -> Option<&mut dyn JobSource> {
+        Some(self)
+    }
+
+    fn locks(&mut self) -> Option<&mut dyn LockSource> {
         Some(self)
     }
 
@@ -134,7 +163,7 @@ impl Runtime for Python {
     }
 
     fn refresh(&mut self, now: Moment) {
-        (self.due, self.are_all_due) = (Some(now), true);
+        (self.due, self.are_all_due, self.holders) = (Some(now), true, None);
     }
 
     fn forget_before(&mut self, time: Moment, context: &Context) {
@@ -149,7 +178,7 @@ impl FrameSource for Python {
     }
 
     fn describe(&self, description: &mut Description) {
-        description.cpython = self.vm;
+        (description.cpython, description.gil) = (self.vm, self.gil);
     }
 
     fn interpreted(
@@ -161,6 +190,36 @@ impl FrameSource for Python {
         let heap = || Heap::new(self.memory, &self.version);
         self.states.list(&heap(), &self.vm, now);
         Some(self.states.walk(&heap(), &self.vm, thread_pointer, max_frames))
+    }
+}
+
+impl LockSource for Python {
+    fn awaited(&mut self, subject: &Subject, parked: &Parked, now: Moment) -> Option<RuntimeLock> {
+        let (futex, process) = (parked.syscall.arguments[0], &subject.process);
+        if self.gil.has(futex) {
+            return Some(RuntimeLock { key: self.gil.key(process), ..RuntimeLock::default() });
+        }
+        let heap = || Heap::new(self.memory, &self.version);
+        self.states.list(&heap(), &self.vm, now);
+        self.states
+            .of(parked.thread_pointer)
+            .filter(|&state| locks::may_contend(&heap(), state))?;
+        let mutex = python_mutex(futex, parked.cursor.sp, &mut { self.memory })
+            .filter(|_| self.vm.minor >= 13);
+        let holders =
+            self.holders.get_or_insert_with(|| locks::holders(&heap(), self.states.all()));
+        let owner = holders.get(&mutex.unwrap_or(futex)).copied().flatten();
+        let key = match mutex {
+            Some(mutex) => LockKey::new(LockKind::Blocker, process, mutex),
+            None => owner.map(|_| LockKey::of_futex(process, &parked.syscall))?,
+        };
+        Some(RuntimeLock { key, owner, ..RuntimeLock::default() })
+    }
+
+    fn held(&mut self, subject: &Subject, thread_pointer: u64) -> Option<LockKey> {
+        let state = self.gil.holder(&mut self.memory).ok().filter(|&it| it != 0)?;
+        let id = self.memory.pointer(state, self.vm.thread_id.into())?;
+        CPython::is_thread(id, thread_pointer).then(|| self.gil.key(&subject.process))
     }
 }
 

@@ -67,6 +67,15 @@ impl States {
         self.stale_at = now + FRESH;
     }
 
+    pub fn all(&self) -> impl Iterator<Item = u64> {
+        self.listed.values().copied()
+    }
+
+    pub fn of(&self, thread_pointer: u64) -> Option<u64> {
+        let (&id, &state) = self.listed.range(..=thread_pointer).next_back()?;
+        CPython::is_thread(id, thread_pointer).then_some(state)
+    }
+
     /// The interpreter's entries of the stack of a thread that is not running.
     pub fn walk(
         &self,
@@ -75,8 +84,7 @@ impl States {
         thread_pointer: u64,
         max_frames: u64,
     ) -> Vec<Frame> {
-        let nearest = self.listed.range(..=thread_pointer).next_back();
-        let hint = nearest.map_or(0, |(_, &state)| state);
+        let hint = self.of(thread_pointer).unwrap_or(0);
         let (mut walk, mut frames) = (Walk::default(), Vec::new());
         let mut thread = Parked { heap, frames: &mut frames };
         if walk.start(vm, (thread_pointer, hint), max_frames, &mut thread).is_ok() {

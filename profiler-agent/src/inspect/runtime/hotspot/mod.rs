@@ -6,6 +6,7 @@ mod frames;
 mod framework;
 pub mod heap;
 mod lines;
+mod locks;
 mod own_threads;
 mod symbols;
 mod tables;
@@ -15,7 +16,7 @@ mod waits;
 use std::sync::Arc;
 
 use profiler_common::identity::{ProcessId, Subject};
-use profiler_common::record::WholeName;
+use profiler_common::record::{Parked, WholeName};
 use profiler_common::runtime::{Description, JvmDescription};
 use profiler_model::{Labels, labels};
 use profiler_unwind::Frame;
@@ -25,13 +26,15 @@ use self::frames::Frames;
 pub use self::frames::UNREAD;
 pub use self::framework::{Framework, JavaThread, Study};
 use self::heap::Heap;
+use self::locks::Locks;
 use self::symbols::Symbols;
 use self::tables::Tables;
 use self::threads::{Threads, was_announced};
 use self::waits::JavaWaits;
 pub use self::waits::{is_held_for_gc, is_java};
 use super::{
-    Attachment, Context, FrameNames, FrameSource, JobSource, Refusal, Runtime, ThreadSource,
+    Attachment, Context, FrameNames, FrameSource, JobSource, LockSource, Refusal, Runtime,
+    RuntimeLock, ThreadSource,
 };
 use crate::facts::{JobReport, Stack, Task};
 use crate::inspect::files::Library;
@@ -80,6 +83,8 @@ struct Jvm {
     frames: Frames,
     heap: Heap,
     threads: Threads,
+    /// Tables that lack these cost only the holders.
+    locks: Option<Locks>,
     /// In JDK 8, the names of the collector's threads by their ids.
     collectors: FxHashMap<u32, String>,
     frameworks: Vec<Box<dyn Framework>>,
@@ -94,17 +99,22 @@ pub fn attach(
     let tables = Tables::read(ProcessMemory { tid: process.pid }, library)?;
     let symbols = Symbols::new(&tables)?;
     let (heap, threads) = (Heap::new(&tables, symbols)?, Threads::new(&tables, now)?);
-    let names = threads
+    let (thread, names) = threads
         .all(&|_| false)
         .values()
         .take(8)
-        .find_map(|&thread| heap.name_path(thread))
+        .find_map(|&thread| Some((thread, heap.name_path(thread)?)))
         .ok_or(Refusal::NotYet)?;
     // Only now that it has threads is the JVM done with moving the interpreter's end.
     let hotspot = code::describe(&tables)?;
     let collectors = own_threads::names(&tables, &threads)?;
+    let locks = match Locks::new(&tables, &heap, &names, thread) {
+        Err(Refusal::NotYet) => return Err(Refusal::NotYet),
+        locks => locks.ok(),
+    };
     Ok(Box::new(Jvm {
-        description: JvmDescription { hotspot, names, threads: threads.list },
+        description: JvmDescription { hotspot, names, threads: threads.list, ..Default::default() },
+        locks,
         frames: Frames::new(&tables, hotspot, symbols)?,
         heap,
         threads,
@@ -126,6 +136,10 @@ impl Runtime for Jvm {
         Some(self)
     }
 
+    fn locks(&mut self) -> Option<&mut dyn LockSource> {
+        Some(self)
+    }
+
     fn due(&self) -> Option<Moment> {
         self.threads.due()
     }
@@ -141,6 +155,7 @@ impl Runtime for Jvm {
 
     fn refresh(&mut self, now: Moment) {
         self.threads.refresh(now);
+        self.locks.iter_mut().for_each(Locks::refresh);
     }
 
     fn forget_before(&mut self, time: Moment, context: &Context) {
@@ -159,7 +174,19 @@ impl FrameSource for Jvm {
     }
 
     fn describe(&self, description: &mut Description) {
-        description.jvm = self.description;
+        let locks = self.locks.as_ref().map(|it| it.description).unwrap_or_default();
+        description.jvm = JvmDescription { locks, ..self.description };
+    }
+}
+
+impl LockSource for Jvm {
+    fn awaited(&mut self, subject: &Subject, _: &Parked, _: Moment) -> Option<RuntimeLock> {
+        let thread = (&subject.process, self.threads.address(subject)?);
+        self.locks.as_mut()?.awaited(thread, (&self.heap, &self.threads, &self.description.names))
+    }
+
+    fn class(&mut self, bits: u64) -> Option<(Arc<str>, bool)> {
+        self.locks.as_mut()?.class(bits, &self.heap)
     }
 }
 

@@ -50,6 +50,8 @@ pub struct Threads {
     pub list: ThreadList,
     attached: Moment,
     tracked: FxHashMap<ThreadId, Tracked>,
+    /// One listing a window serves those that are not tracked yet.
+    listed: Option<FxHashMap<u32, u64>>,
     /// No thread is due before this.
     due: Option<Moment>,
     /// By thread and count of renames, with when the span was last seen.
@@ -86,6 +88,7 @@ impl Threads {
             list,
             attached: now,
             tracked: FxHashMap::default(),
+            listed: None,
             due: None,
             names: FxHashMap::default(),
             name_bytes: 0,
@@ -94,7 +97,7 @@ impl Threads {
         })
     }
 
-    fn tid_of(&self, thread: u64) -> Option<u32> {
+    pub fn tid_of(&self, thread: u64) -> Option<u32> {
         self.list.tid_of(thread, &mut { self.memory }).ok()?.try_into().ok()
     }
 
@@ -118,6 +121,18 @@ impl Threads {
     pub fn all(&self, is_known: &dyn Fn(u64) -> bool) -> FxHashMap<u32, u64> {
         let unknown = self.addresses().into_iter().filter(|&thread| !is_known(thread));
         unknown.filter_map(|thread| Some((self.tid_of(thread)?, thread))).collect()
+    }
+
+    /// A thread's `JavaThread`.
+    pub fn address(&mut self, subject: &Subject) -> Option<u64> {
+        let is_its = |&address: &u64| self.tid_of(address) == Some(subject.own_tid);
+        if let Some(known) =
+            self.tracked.get(&subject.thread).and_then(|it| it.address).filter(is_its)
+        {
+            return Some(known);
+        }
+        let listed = self.listed.take().unwrap_or_else(|| self.all(&|_| false));
+        self.listed.insert(listed).get(&subject.own_tid).copied()
     }
 
     pub fn observe(&mut self, subject: &Subject, now: Moment) {
@@ -194,7 +209,7 @@ impl Threads {
     }
 
     pub fn refresh(&mut self, now: Moment) {
-        self.due = Some(now);
+        (self.due, self.listed) = (Some(now), None);
         for tracked in self.tracked.values_mut() {
             tracked.due = Some(now);
             // A read that meets a collection gets a few more tries, tens of milliseconds apart.

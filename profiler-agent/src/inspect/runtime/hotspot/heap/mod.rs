@@ -8,10 +8,11 @@ mod object;
 mod zgc;
 
 use std::cell::Cell;
+use std::sync::Arc;
 
 use profiler_common::runtime::{FORWARDED, NamePath, References};
 
-use self::class::Classes;
+use self::class::{Class, Classes};
 pub use self::object::{Object, decode};
 use self::zgc::Zgc;
 use super::symbols::Symbols;
@@ -175,7 +176,7 @@ impl Heap {
     }
 
     /// Under ZGC one object has several addresses.
-    fn is_same_place(&self, one: u64, other: u64) -> bool {
+    pub(super) fn is_same_place(&self, one: u64, other: u64) -> bool {
         if let Mover::Zgc(zgc) = &self.mover {
             zgc.offset(one) == zgc.offset(other)
         } else {
@@ -221,15 +222,27 @@ impl Heap {
             address = header & !FORWARDED;
             header = self.memory.integer(address, 0, 8)?;
         }
-        let class = match self.class_pointer {
-            ClassPointer::Wide => self.memory.pointer(address, 8)?,
-            ClassPointer::Narrow { base, shift } => {
-                base.wrapping_add(self.memory.integer(address, 8, 4)? << shift)
-            }
+        let (word, mask) = self.class_bits();
+        let bits = if word == 0 { header } else { self.memory.integer(address, word, 8)? };
+        Some(Object { heap: self, address, class: self.class(bits & mask)? })
+    }
+
+    /// The offset of the word of a header that has the class, and which of its bits do.
+    pub(super) fn class_bits(&self) -> (u64, u64) {
+        match self.class_pointer {
+            ClassPointer::Wide => (8, u64::MAX),
+            ClassPointer::Narrow { .. } => (8, u32::MAX.into()),
+            ClassPointer::Compact { position, .. } => (0, u64::MAX << position),
+        }
+    }
+
+    pub(super) fn class(&self, bits: u64) -> Option<Arc<Class>> {
+        self.classes.get(match self.class_pointer {
+            ClassPointer::Wide => bits,
+            ClassPointer::Narrow { base, shift } => base.wrapping_add(bits << shift),
             ClassPointer::Compact { base, shift, position } => {
-                base.wrapping_add(header >> position << shift)
+                base.wrapping_add(bits >> position << shift)
             }
-        };
-        Some(Object { heap: self, address, class: self.classes.get(class)? })
+        })
     }
 }

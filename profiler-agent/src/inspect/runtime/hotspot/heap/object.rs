@@ -88,7 +88,7 @@ impl Object<'_> {
         self.class_name().starts_with("[L")
     }
 
-    pub(super) fn offset_of(&self, field: &str) -> Option<u64> {
+    pub fn offset_of(&self, field: &str) -> Option<u64> {
         Some(self.class.fields.get(field)?.offset)
     }
 

@@ -1,0 +1,82 @@
+// convoy MICROSECONDS: the convoy of src/contention.rs, on a pthread mutex. The short section sleeps, and the long one
+// takes three times MICROSECONDS.
+#include <sys/resource.h>
+
+#include "workload.h"
+
+#define WAITERS 4
+#define MOST_WAITS 100000
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static int64_t unit, waited[2], waits[MOST_WAITS];
+static int section, count;
+static volatile int is_over;
+
+static int compare(const void *one, const void *other) {
+    return (*(int64_t *)one > *(int64_t *)other) - (*(int64_t *)one < *(int64_t *)other);
+}
+
+static int64_t p99(int64_t *all, int length) {
+    qsort(all, length, sizeof *all, compare);
+    return all[length * 99 / 100];
+}
+
+FRAME static void long_section(void) {
+    section = 0;
+    for (int64_t start = now(CLOCK_MONOTONIC); now(CLOCK_MONOTONIC) - start < 3 * unit;) continue;
+}
+
+FRAME static void short_section(void) { section = 1, nap(unit); }
+
+static void *hold(void *) {
+    name_thread("holder");
+    prctl(PR_SET_TIMERSLACK, 1);
+    for (int64_t round = 0; now(CLOCK_THREAD_CPUTIME_ID) < 2500 * MILLISECOND; round++) {
+        pthread_mutex_lock(&mutex);
+        round % 2 ? short_section() : long_section();
+        pthread_mutex_unlock(&mutex);
+        nap(unit / 4 + 100 * MICROSECOND);
+    }
+    is_over = 1;
+    return NULL;
+}
+
+static void *queue(void *) {
+    name_thread("waiter");
+    prctl(PR_SET_TIMERSLACK, 1);
+    while (!is_over) {
+        int64_t start = now(CLOCK_MONOTONIC);
+        if (pthread_mutex_trylock(&mutex) != 0) {
+            pthread_mutex_lock(&mutex);
+            CHECK(count < MOST_WAITS);
+            waited[section] += waits[count++] = now(CLOCK_MONOTONIC) - start;
+        }
+        pthread_mutex_unlock(&mutex);
+        nap(unit / 8 + 50 * MICROSECOND);
+    }
+    struct rusage usage;
+    getrusage(RUSAGE_THREAD, &usage);
+    report("switches", usage.ru_nvcsw);
+    return NULL;
+}
+
+static void *take_naps(void *) {
+    static int64_t naps[500];
+    name_thread("napper");
+    for (int i = 0; i < 500; i++) naps[i] = nap(i % 40 ? 300 * MICROSECOND : 30 * MILLISECOND);
+    report("naps", 500);
+    report("naps_p99", p99(naps, 500));
+    return NULL;
+}
+
+int main(int, char **argv) {
+    unit = atoi(argv[1]) * MICROSECOND;
+    await_go();
+    pthread_t threads[WAITERS + 1];
+    for (int i = 0; i <= WAITERS; i++) threads[i] = start_thread(i ? queue : hold);
+    for (int i = 0; i <= WAITERS; i++) pthread_join(threads[i], NULL);
+    pthread_join(start_thread(take_naps), NULL);
+    report("waited_long", waited[0]);
+    report("waited_short", waited[1]);
+    report("p99", p99(waits, count));
+}
