@@ -5,7 +5,6 @@ use profiler_unwind::{End, FileKey, Memory};
 
 use crate::identity::ProcessId;
 use crate::runtime::NamePath;
-use crate::syscall::Syscall;
 
 /// In the operation of a futex that is one process's alone.
 pub const FUTEX_PRIVATE: u64 = 128;
@@ -44,11 +43,10 @@ impl LockKey {
         Self(process.mix(address & UNCOLOURED).0 & !3 | kind as u64)
     }
 
-    /// That of the futex in a call. Processes share one if they have it at the same address, as forks do. Some locks
+    /// That of a futex. Processes share one if they have it at the same address, as forks do. Some locks
     /// have two futexes side by side.
     #[inline(always)]
-    pub fn of_futex(process: &ProcessId, call: &Syscall) -> Self {
-        let [address, operation, _] = call.arguments;
+    pub fn of_futex(process: &ProcessId, address: u64, operation: u64) -> Self {
         if operation & FUTEX_PRIVATE == 0 {
             return Self(FileKey::ANONYMOUS.mix(address & !7).0 & !3);
         }

@@ -20,7 +20,7 @@ pub fn awaited(
     let call = &parked.syscall;
     (call.number == libc::SYS_futex).then_some(())?;
     let native = || RuntimeLock {
-        key: LockKey::of_futex(&subject.process, call),
+        key: LockKey::of_futex(&subject.process, call.arguments[0], call.arguments[1]),
         owner: expects_contended_mutex(call)
             .then(|| mutex_owner(subject.tid, call.arguments[0]))
             .flatten(),

@@ -11,16 +11,31 @@ pub use aarch64::*;
 #[cfg(bpf_target_arch = "x86_64")]
 pub use x86_64::*;
 
-/// A word of `pt_regs` by a direct load, for the paths that run at every wake-up.
-#[inline(always)]
-fn saved<T>(task: Task, index: usize) -> T {
-    // SAFETY: the verifier knows the struct, and checks the offset against it.
-    unsafe { (task.registers() as *const u64).add(index).cast::<T>().read_volatile() }
+/// A task's `pt_regs`, read by direct loads, for the paths that run at every wake-up.
+#[derive(Clone, Copy)]
+pub struct UserRegisters(*const u64);
+
+impl UserRegisters {
+    #[inline(always)]
+    pub fn of(task: Task) -> Self {
+        Self(task.registers() as *const u64)
+    }
+
+    #[inline(always)]
+    pub fn address(self) -> u64 {
+        self.0 as u64
+    }
+
+    #[inline(always)]
+    fn word<T>(self, index: usize) -> T {
+        // SAFETY: the verifier knows the struct, and checks the offset against it.
+        unsafe { self.0.add(index).cast::<T>().read_volatile() }
+    }
 }
 
 #[cfg(bpf_target_arch = "x86_64")]
 mod x86_64 {
-    use super::{Cursor, Saved, Syscall, Task, read_into, saved};
+    use super::{Cursor, Saved, Syscall, Task, UserRegisters, read_into};
 
     pub type Native = profiler_unwind::x86_64::X86_64;
     /// `pt_regs`
@@ -46,24 +61,24 @@ mod x86_64 {
 
     /// Negative outside a system call.
     #[inline(always)]
-    pub fn call_number(task: Task) -> i64 {
-        saved(task, 15)
+    pub fn call_number(saved: UserRegisters) -> i64 {
+        saved.word(15)
     }
 
     #[inline(always)]
-    pub fn arguments(task: Task) -> [u64; 3] {
-        [saved(task, 14), saved(task, 13), saved(task, 12)]
+    pub fn arguments(saved: UserRegisters) -> [u64; 3] {
+        [saved.word(14), saved.word(13), saved.word(12)]
     }
 
     #[inline(always)]
-    pub fn stack_pointer(task: Task) -> u64 {
-        saved(task, 19)
+    pub fn stack_pointer(saved: UserRegisters) -> u64 {
+        saved.word(19)
     }
 }
 
 #[cfg(bpf_target_arch = "aarch64")]
 mod aarch64 {
-    use super::{Cursor, Saved, Syscall, Task, read_into, saved};
+    use super::{Cursor, Saved, Syscall, Task, UserRegisters, read_into};
 
     pub type Native = profiler_unwind::aarch64::Aarch64;
     /// `pt_regs`, up to the system call's number.
@@ -85,17 +100,17 @@ mod aarch64 {
 
     /// Negative outside a system call.
     #[inline(always)]
-    pub fn call_number(task: Task) -> i64 {
-        saved::<i32>(task, 35).into()
+    pub fn call_number(saved: UserRegisters) -> i64 {
+        saved.word::<i32>(35).into()
     }
 
     #[inline(always)]
-    pub fn arguments(task: Task) -> [u64; 3] {
-        [saved(task, 34), saved(task, 1), saved(task, 2)]
+    pub fn arguments(saved: UserRegisters) -> [u64; 3] {
+        [saved.word(34), saved.word(1), saved.word(2)]
     }
 
     #[inline(always)]
-    pub fn stack_pointer(task: Task) -> u64 {
-        saved(task, 31)
+    pub fn stack_pointer(saved: UserRegisters) -> u64 {
+        saved.word(31)
     }
 }

@@ -120,10 +120,10 @@ impl Task {
         field(self.address(), offset!(task_thread_pointer))
     }
 
-    /// Whether `address` is on the task's kernel stack.
+    /// The lowest address of its kernel stack, which ends at its registers.
     #[inline(always)]
-    pub fn stack_holds(self, address: u64) -> bool {
-        self.load::<u64>(offset!(task_stack)) <= address && address < self.registers()
+    pub fn stack(self) -> u64 {
+        self.load(offset!(task_stack))
     }
 
     /// The queue of the task's cgroup on its CPU, and how long that has been throttled in all.

@@ -11,7 +11,9 @@ use profiler_common::control::{Control, wanted};
 use profiler_common::record::{MAX_KERNEL_FRAMES, kind};
 
 use crate::programs::kernel::{Flow, field, offset, repeat, setting};
+use crate::programs::lock::FutexWait;
 use crate::programs::pods::{self, Trigger};
+use crate::programs::registers::UserRegisters;
 use crate::programs::stack::{Scratch, User, descriptors};
 use crate::programs::task::{Task, is_throttled, parent_of, pid_of};
 use crate::programs::thread::{Followed, Thread};
@@ -148,7 +150,8 @@ fn list(context: &Context) -> Option<()> {
     parked.watches = classifier.classify(task.address(), &parked.syscall, false);
     peer::read(classifier.only_socket(), &mut parked.peer);
     parked.files = descriptors::files_of(task.address());
-    parked.first_try = thread.locking.first_try(&parked.syscall, parked.cursor.sp, &reading.clock);
+    parked.first_try =
+        thread.locking.first_try(FutexWait::of(UserRegisters::of(task)), &reading.clock);
     let (words, room) = (record.words.as_mut_ptr().cast(), 8 * MAX_KERNEL_FRAMES);
     // SAFETY: `words` has room for the kernel frames.
     let bytes = unsafe { bpf_get_task_stack(task.0, words, room as u32, 0) };

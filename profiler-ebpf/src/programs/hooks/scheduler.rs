@@ -7,10 +7,11 @@ use aya_ebpf::macros::{btf_tracepoint, kretprobe};
 use aya_ebpf::programs::{BtfTracePointContext, RetProbeContext};
 use profiler_common::clock::State;
 use profiler_common::record::kind;
-use profiler_common::syscall::Syscall;
 
 use super::task_argument;
 use crate::programs::kernel::{self, setting};
+use crate::programs::lock::FutexWait;
+use crate::programs::registers::UserRegisters;
 use crate::programs::stack::{self, Scratch, User};
 use crate::programs::task::Task;
 use crate::programs::thread::Thread;
@@ -42,7 +43,7 @@ pub fn sched_switch(context: BtfTracePointContext) -> Option<()> {
     if setting!(stacks_at_switch_out) != 0
         && thread.waiting.choose_blindly(
             &thread.subject.process,
-            registers::stack_pointer(previous),
+            registers::stack_pointer(UserRegisters::of(previous)),
             &thread.clock,
         )
     {
@@ -73,8 +74,10 @@ pub fn sched_waking(context: BtfTracePointContext) -> Option<()> {
     let (now, futex) = (kernel::now(), i64::from(setting!(calls.futex)));
     thread.waiting.join_queue(task);
     let needs_waker = thread.waiting.needs_waker(now.wrapping_sub(thread.clock.since), now);
-    let is_in_futex = registers::call_number(task) == futex;
-    if !needs_waker && !is_in_futex {
+    let saved = UserRegisters::of(task);
+    let (wait, is_in_futex) = (FutexWait::of(saved), registers::call_number(saved) == futex);
+    let is_followed = is_in_futex && (needs_waker || !thread.locking.passes_over(wait, now));
+    if !needs_waker && !is_followed {
         thread.clock.woken = now;
         return None;
     }
@@ -82,24 +85,23 @@ pub fn sched_waking(context: BtfTracePointContext) -> Option<()> {
     // interrupts the kernel has a stack of its own, and one that interrupts user code is in no system
     // call. The hook's arguments lie on the stack in use.
     let current = Task::current();
-    let is_own = current.stack_holds(context.as_ptr() as u64);
-    let number = registers::call_number(current);
+    let own = UserRegisters::of(current);
+    let (is_own, number) = (
+        (current.stack()..own.address()).contains(&(context.as_ptr() as u64)),
+        registers::call_number(own),
+    );
     let waker =
         if is_own && (number >= 0 || current.mm() == 0) { Thread::of(current) } else { None };
     if let (true, Some(waker)) = (needs_waker, &waker) {
         thread.waiting.set_waker(now, &waker.subject);
     }
-    let (call, is_release) = (
-        Syscall { number: futex, arguments: registers::arguments(task) },
-        is_own && number == futex,
-    );
-    let stack_pointer = registers::stack_pointer(task);
-    if is_in_futex {
-        thread.locking.wake(&call, stack_pointer, &thread.clock, is_release);
+    let is_release = is_own && number == futex;
+    if is_followed {
+        thread.locking.wake(wait, &thread.clock, is_release);
     }
     thread.clock.woken = now;
-    if is_in_futex && is_release {
-        lock::hand_over(thread, &call, stack_pointer, waker);
+    if is_followed && is_release {
+        lock::hand_over(thread, &wait, waker, registers::arguments(own)[0]);
     }
     None
 }

@@ -211,7 +211,9 @@ impl LockSource for Python {
         let owner = holders.get(&mutex.unwrap_or(futex)).copied().flatten();
         let key = match mutex {
             Some(mutex) => LockKey::new(LockKind::Blocker, process, mutex),
-            None => owner.map(|_| LockKey::of_futex(process, &parked.syscall))?,
+            None => {
+                owner.map(|_| LockKey::of_futex(process, futex, parked.syscall.arguments[1]))?
+            }
         };
         Some(RuntimeLock { key, owner, ..RuntimeLock::default() })
     }
