@@ -285,7 +285,7 @@ impl Accounts {
         let round = self.begin_round(deadline);
         let lacking = threads
             .iter_mut()
-            .filter(|it| it.parked.is_some() && self.open_waits.lacks_stack(it, before));
+            .filter(|it| it.parked.is_some() && self.open_waits.lacks_stack(it, before, &self.calls));
         let lacking = lacking.map(|it| Listed {
             reading: it.reading,
             counts: None,

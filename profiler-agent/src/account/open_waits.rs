@@ -11,6 +11,7 @@ use profiler_common::lock::{Hold, LockKind};
 use profiler_common::place::PodKey;
 use profiler_common::record::{Reading, Sample, Wait, kind};
 use profiler_unwind::End;
+use profiler_common::syscall::Calls;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::deadlocks::Stuck;
@@ -82,9 +83,9 @@ impl OpenWaits {
     }
 
     /// Whether the thread waits and has no stack yet. A wait that began at `late` or after matters only if it may be for a lock.
-    pub fn lacks_stack(&self, listed: &Listed, late: Moment) -> bool {
+    pub fn lacks_stack(&self, listed: &Listed, late: Moment, calls: &Calls) -> bool {
         let is_in_futex =
-            listed.parked.as_ref().is_some_and(|it| it.0.syscall.number == libc::SYS_futex);
+            listed.parked.as_ref().is_some_and(|it| it.0.syscall.number == i64::from(calls.futex));
         let before = if is_in_futex { Moment::NEVER } else { late };
         is_waiting(&listed.reading, before) && self.stack_of(&listed.reading).is_none()
     }

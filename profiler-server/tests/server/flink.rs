@@ -161,7 +161,7 @@ fn errors_have_the_statuses_and_the_shape_of_flink() {
         (&known, ("subtaskindex", "1"), 404, ["subtask 1", VERTEX]),
         (&known, ("subtaskindex", "-1"), 404, ["subtask -1", VERTEX]),
         (&known, ("subtaskindex", "first"), 400, ["subtaskindex", "whole number"]),
-        (&known, ("type", "cpu"), 400, ["type", "on_cpu, off_cpu or full"]),
+        (&known, ("type", "cpu"), 400, ["type", "on_cpu, off_cpu, full"]),
         (&known, ("from", "yesterday"), 400, ["from", "RFC 3339"]),
         (&known, ("subtask", "0"), 400, ["unknown parameter", "subtaskindex"]),
         (&route("Orders", VERTEX), ("type", "full"), 400, ["job_id", "32 hexadecimal digits"]),

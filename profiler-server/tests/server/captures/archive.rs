@@ -102,7 +102,7 @@ fn it_has_the_merged_graphs_those_of_each_pod_and_process_and_a_manifest() {
     ] {
         for (kind, on, off) in [("on_cpu", on, 0), ("off_cpu", 0, off), ("full", on, off)] {
             let (svg, pprof) = (format!("{folder}/{kind}.svg"), format!("{folder}/{kind}.pb.gz"));
-            let entry = json!({"labels": labels, "type": kind, "total": on + off, "svg": svg, "pprof": pprof});
+            let entry = json!({"labels": labels, "type": kind, "unit": "nanoseconds", "total": on + off, "svg": svg, "pprof": pprof});
             assert!(archive.graphs().contains(&entry), "{entry} is not in {}", archive.manifest);
             let stacks = [("poll", off), ("serve", on)].into_iter().filter(|it| it.1 > 0);
             let stacks: Vec<_> =
