@@ -6,12 +6,13 @@ use std::process::Command;
 use std::{env, fs};
 
 /// Those that need no flags of their own.
-const PLAIN: [&str; 19] = [
+const PLAIN: [&str; 20] = [
     "confined",
     "convoy",
     "crowd",
     "deadlock",
     "family",
+    "growth",
     "headless",
     "loader",
     "naps",

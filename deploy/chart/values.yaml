@@ -22,6 +22,8 @@ profiling:
   window: 10s
   # The share of a node's CPU time above which its agent takes fewer samples. "100%" turns that off.
   cpuBudget: 2%
+  # The share of a node's CPU time for finding where JVMs allocate. With "0%" they have only totals.
+  allocationBudget: 0.1%
   # Only the pods of these namespaces, and none of the node's own processes.
   namespaces: []
   excludeNamespaces: []

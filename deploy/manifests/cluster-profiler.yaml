@@ -195,6 +195,8 @@ spec:
               value: "10s"
             - name: PROFILER_CPU_BUDGET
               value: "2%"
+            - name: PROFILER_ALLOCATION_BUDGET
+              value: "0.1%"
           ports:
             - {name: http, containerPort: 7071}
           livenessProbe:

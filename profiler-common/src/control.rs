@@ -21,6 +21,8 @@ pub const MAX_THRESHOLDS: u32 = 4096;
 pub const MAX_WANTED: u32 = 4096;
 /// The most threads that captures can sample faster at once.
 pub const MAX_POLICIES: u32 = 16_384;
+/// The most threads whose allocations are watched at once. Each takes a descriptor.
+pub const MAX_WATCHED: u32 = 256;
 /// Set in a PID, it stands for the threads of the process that a capture samples faster, which have a threshold of their own.
 pub const CAPTURED_PID: u32 = 1 << 31;
 /// The most pods that can be listed as exceptions.

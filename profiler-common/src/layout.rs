@@ -30,6 +30,8 @@ pub struct Layout {
     pub task_on_cpu: u32,
     pub task_mm: u32,
     pub task_files: u32,
+    pub task_signal: u32,
+    pub signal_oom_mm: u32,
     pub task_comm: u32,
     pub task_thread_pid: u32,
     pub task_group_leader: u32,

@@ -14,6 +14,7 @@ pub mod counts;
 pub mod identity;
 pub mod layout;
 pub mod lock;
+pub mod memory;
 pub mod peer;
 pub mod place;
 pub mod record;

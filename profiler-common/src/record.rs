@@ -7,6 +7,7 @@ use crate::clock::Clock;
 use crate::counts::WaitCounts;
 use crate::identity::{Origin, Subject};
 use crate::lock::{Hold, LockKey};
+use crate::memory::ByteCounts;
 use crate::peer::Peer;
 use crate::syscall::Syscall;
 
@@ -49,6 +50,18 @@ pub mod kind {
     pub const CGROUP_CHANGED: u64 = 11;
     /// A [`WholeName`](super::WholeName).
     pub const WHOLE_NAME: u64 = 12;
+    /// A [`Sample`](super::Sample) of an allocation on a JVM's heap.
+    pub const ALLOCATION: u64 = 13;
+    /// A [`Sample`](super::Sample) of a fault that takes new memory.
+    pub const FAULT: u64 = 14;
+    /// An [`Allocating`](super::Allocating).
+    pub const ALLOCATING: u64 = 15;
+
+    /// Whether a sample of this kind is of a wait.
+    #[inline(always)]
+    pub const fn is_wait(kind: u64) -> bool {
+        matches!(kind, OFF_CPU | WAIT_STARTED | WAIT_ENDED)
+    }
 }
 
 /// How many bytes to read of the stack block at `address`, so as to stop short of the arguments and
@@ -115,7 +128,9 @@ pub struct Sample {
     pub fine_period: u64,
     /// The most user frames that it may have.
     pub max_frames: u64,
-    /// The wait, unless the sample is on-CPU.
+    /// What an allocation or a fault stands for.
+    pub bytes: u64,
+    /// The wait, if the sample is of one.
     pub wait: Wait,
     /// What the thread waited in.
     pub syscall: Syscall,
@@ -181,6 +196,26 @@ pub struct Reading {
     pub at: u64,
     /// The clock.
     pub clock: Clock,
+    /// The bytes.
+    pub memory: ByteCounts,
+}
+
+/// What a Java thread has allocated since it last told, and what watching it has cost.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Allocating {
+    /// See [`kind`].
+    pub kind: u64,
+    /// The thread.
+    pub subject: Subject,
+    /// The address of its counter.
+    pub address: u64,
+    /// The bytes.
+    pub bytes: u64,
+    /// How often its watchpoint has fired.
+    pub hits: u64,
+    /// How often it has left a CPU with one.
+    pub switches: u64,
 }
 
 /// A reading with the thread's waits so far.
@@ -191,6 +226,8 @@ pub struct CountedReading {
     pub reading: Reading,
     /// The waits.
     pub counts: WaitCounts,
+    /// Nonzero if it departs because the kernel has killed its process for lack of memory.
+    pub is_oom_victim: u64,
 }
 
 /// What the agent needs to unwind a thread that is off the CPU. Its kernel addresses follow it.

@@ -6,6 +6,7 @@ use profiler_unwind::hotspot::HotSpot;
 use profiler_unwind::{End, Memory};
 
 use crate::lock::{Gil, JavaLocks};
+use crate::memory::JavaAllocation;
 
 /// The most processes with a runtime.
 pub const MAX_RUNTIMES: u32 = 512;
@@ -58,6 +59,8 @@ pub struct JvmDescription {
     pub threads: ThreadList,
     /// What they wait for.
     pub locks: JavaLocks,
+    /// What they have allocated.
+    pub allocation: JavaAllocation,
 }
 
 /// Where a JVM lists its threads.

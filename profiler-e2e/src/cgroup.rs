@@ -40,6 +40,21 @@ impl Cgroup {
         group
     }
 
+    /// A group whose processes are killed once they have taken so many more bytes.
+    pub fn with_memory_limit(scratch: &Scratch, bytes: u64) -> Self {
+        let (hierarchy, [limit, swap]) = if let Some(hierarchy) = Hierarchy::find("cgroup", "memory") {
+            (hierarchy, ["memory.limit_in_bytes", "memory.swappiness"])
+        } else {
+            let hierarchy = Hierarchy::v2(scratch);
+            write(&hierarchy.root.join("cgroup.subtree_control"), "+memory");
+            (hierarchy, ["memory.max", "memory.swap.max"])
+        };
+        let group = Self::create(hierarchy);
+        write(&group.path.join(limit), &bytes.to_string());
+        write(&group.path.join(swap), "0");
+        group
+    }
+
     /// A group inside this one, at any depth. Those in between go when this one does.
     #[must_use]
     pub fn child(&self, name: &str) -> Self {

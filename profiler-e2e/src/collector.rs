@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use profiler_model::{Batch, BatchLimits, CaptureMark, TypeSelection};
+use profiler_model::{Batch, BatchLimits, CaptureMark, Sample, TypeSelection, memory};
 
 use crate::http::{Mock, Response};
 use crate::{Profile, Stack, unix_now, wait_for};
@@ -24,6 +24,8 @@ pub struct Window {
     pub interval: Range<i64>,
     /// Its stacks, on and off the CPU, with all of their labels.
     pub profile: Profile,
+    /// Its allocations, whose weights are gigabytes.
+    pub allocated: Profile,
 }
 
 impl Window {
@@ -42,10 +44,7 @@ impl Window {
     pub fn decode(body: &[u8]) -> Self {
         let batch = Batch::decode(body, &BatchLimits::DEFAULT).expect("a valid batch");
         let profile = &batch.profile;
-        let times = profile
-            .samples()
-            .filter(|it| TypeSelection::Full.includes(&profile.get_series(it.series).profile_type));
-        let stacks = times.map(|sample| {
+        let stack = |sample: Sample| {
             let labels = profile.get_series(sample.series).labels.iter();
             let mut frames: Vec<_> =
                 profile.leaf_first(sample.stack).map(ToString::to_string).collect();
@@ -55,7 +54,11 @@ impl Window {
                 frames,
                 seconds: sample.value as f64 / 1e9,
             }
-        });
+        };
+        let of = |types: TypeSelection| {
+            let is_selected = |it: &Sample| types.includes(&profile.get_series(it.series).profile_type);
+            profile.samples().filter(is_selected).map(stack).collect()
+        };
         let range = batch.range();
         Self {
             instance: batch.instance.to_string(),
@@ -63,7 +66,8 @@ impl Window {
             piece: batch.piece.number(),
             captures: batch.captures.clone(),
             interval: range.from_unix_nanos..range.until_unix_nanos,
-            profile: stacks.collect(),
+            profile: of(TypeSelection::Full),
+            allocated: of(TypeSelection::Imported(memory::ALLOC.clone())),
         }
     }
 }
@@ -111,7 +115,8 @@ impl Collector {
         let merge = |batches: &[&Window]| {
             let profile =
                 batches.iter().flat_map(|batch| batch.profile.stacks()).cloned().collect();
-            Window { profile, ..batches[0].clone() }
+            let allocated = batches.iter().flat_map(|batch| batch.allocated.stacks()).cloned().collect();
+            Window { profile, allocated, ..batches[0].clone() }
         };
         (windows.clone().count() >= least).then(|| windows.map(merge).collect())
     }

@@ -29,6 +29,7 @@ mod frame;
 pub mod import;
 mod job_fact;
 pub mod labels;
+pub mod memory;
 mod place;
 mod profile;
 mod profile_type;

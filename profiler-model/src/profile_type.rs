@@ -2,7 +2,7 @@
 
 use std::{fmt, slice, str::FromStr, sync::LazyLock};
 
-use crate::{TypeId, job_fact, waits};
+use crate::{TypeId, job_fact, memory, waits};
 
 const NANOSECONDS: &str = "nanoseconds";
 /// Grafana shows exactly this id as cores.
@@ -11,8 +11,7 @@ const OFF_CPU: [&str; 5] = ["off_cpu", "off_cpu", NANOSECONDS, "off_cpu", NANOSE
 const FULL: [&str; 5] = ["full", "wall", NANOSECONDS, "wall", NANOSECONDS];
 
 /// The agents' other profiles, each with its heading. Users know them by their ids' [names](TypeId::name).
-static NAMED: [(&LazyLock<TypeId>, &str); 2] =
-    [(&waits::BLOCKER, "Lock holders"), (&waits::COUNT, "Waits")];
+static NAMED: [(&LazyLock<TypeId>, &str); 4] = [(&waits::BLOCKER, "Lock holders"), (&waits::COUNT, "Waits"), (&memory::ALLOC, "Allocations"), (&memory::FAULTS, "New memory")];
 
 fn title_if_named(id: &TypeId) -> Option<&'static str> {
     NAMED.iter().find(|(known, _)| ***known == *id).map(|(_, title)| *title)
@@ -26,7 +25,7 @@ pub enum ProfileType {
     OnCpu,
     /// Nanoseconds spent blocked or waiting for a CPU.
     OffCpu,
-    /// Anything else, in its own unit: what another profiler measured, a [job's facts](crate::JobFact), or [more of waits](waits).
+    /// Anything else, in its own unit: what another profiler measured, a [job's facts](crate::JobFact), [more of waits](waits), or [memory].
     Imported(TypeId),
 }
 
@@ -73,7 +72,7 @@ impl ProfileType {
 
     /// Whether its series hold facts for the server to read, and no profile.
     pub fn is_facts(&self) -> bool {
-        matches!(self, Self::Imported(id) if [job_fact::FACTS, waits::FACTS].contains(&id.name()))
+        matches!(self, Self::Imported(id) if [job_fact::FACTS, waits::FACTS, memory::FACTS].contains(&id.name()))
     }
 
     /// Whether its profiles are [snapshots](TypeId::is_snapshot).
@@ -210,7 +209,7 @@ impl fmt::Display for TypeSelection {
 
 /// A name that selects no profile type.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{text:?} is not a profile type: use on_cpu, off_cpu, full, blocker or wait_count{others}")]
+#[error("{text:?} is not a profile type: use on_cpu, off_cpu, full, blocker, wait_count, alloc or faults{others}")]
 pub struct UnknownType {
     text: String,
     others: &'static str,

@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use profiler_common::clock::State;
 use profiler_common::identity::{ProcessId, Subject};
+use profiler_common::memory::MemoryUse;
 use profiler_common::place::Place;
+use profiler_model::memory::OomKill;
 use profiler_model::{DeadlockLink, JobFact, labels};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::counts::{Durations, Ended, Kind};
-use super::share::{Blame, Cause, Divider, PoolKey, Waker};
+use super::share::{Blame, Cause, Divider, Evidence, PoolKey, Quantity, Shares, Waker};
 use super::windows::{Pool, Timesheet};
 use crate::facts::{Stack, Task};
 
@@ -37,6 +39,8 @@ pub enum Measure {
     Time(u64, Blame),
     /// Waits that have ended, with who mostly held their lock.
     Waits(Durations, Option<Waker>),
+    Bytes(MemoryUse, u64),
+    OomKill(OomKill),
     /// Each with its count.
     Facts(Vec<(JobFact, u64)>),
     /// The thread's place in a deadlock, and the name of the next.
@@ -93,6 +97,10 @@ impl Divider {
                     merged.totals[state] += pool.totals[state];
                     merged.shares[state].merge(shares, &mut name_waker);
                 }
+                for (usage, bytes) in pool.bytes.into_iter().enumerate() {
+                    merged.bytes[usage] += bytes;
+                }
+                merged.sites.append(&mut pool.sites);
                 merged.count(pool.counts.iter().flat_map(|it| **it));
                 for Ended { kind: Kind { state, cause, holder }, duration, weight } in
                     pool.ended.drain(..)
@@ -114,12 +122,16 @@ impl Divider {
             };
             for (state, shares) in State::ALL.into_iter().zip(&pool.shares) {
                 let parts =
-                    self.share_out((key.clone(), state), pool.totals[state as usize], shares);
+                    self.share_out((key.clone(), Quantity::Time(state)), pool.totals[state as usize], shares);
                 entries.extend(
                     parts.into_iter().map(|(cause, time, blame)| {
                         entry(state, cause, Measure::Time(time, blame))
                     }),
                 );
+            }
+            for usage in MemoryUse::ALL {
+                let parts = self.share_bytes(&key, &pool, usage);
+                entries.extend(parts.map(|(cause, bytes)| entry(State::Running, cause, Measure::Bytes(usage, bytes))));
             }
             let Some(counts) = &pool.counts else { continue };
             let blocked = [State::Uninterruptible, State::Sleeping];
@@ -140,5 +152,14 @@ impl Divider {
         }
         self.end_window(length);
         entries
+    }
+
+    fn share_bytes(&mut self, key: &PoolKey, pool: &Pool, usage: MemoryUse) -> impl Iterator<Item = (Option<Cause>, u64)> {
+        let mut shares = Shares::default();
+        for (_, stack, weight) in pool.sites.iter().filter(|it| it.0 == usage) {
+            shares.add(Evidence::Estimated, Cause::new(Arc::clone(stack), None), *weight);
+        }
+        let parts = self.share_out((key.clone(), Quantity::Bytes(usage)), pool.bytes[usage as usize], &shares);
+        parts.into_iter().map(|(cause, bytes, _)| (cause, bytes))
     }
 }

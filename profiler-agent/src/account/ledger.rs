@@ -3,6 +3,7 @@
 use profiler_common::clock::Totals;
 use profiler_common::counts::{CLASSES, Counts, WaitCounts};
 use profiler_common::identity::{Subject, ThreadId};
+use profiler_common::memory::Bytes;
 use profiler_common::record::{Reading, kind};
 use rustc_hash::FxHashMap;
 
@@ -15,6 +16,8 @@ struct Account {
     credited: Totals,
     /// The same for its waits, once it has had any.
     counted: Option<Box<Counts>>,
+    /// And for its bytes.
+    bytes: Bytes,
     /// When the thread got the names that it has now, and those that it had before.
     renamed: Option<(Moment, Subject)>,
 }
@@ -27,7 +30,7 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    /// Credits the thread's time and waits up to `until`, under the names in the reading.
+    /// Credits the thread's time, waits and bytes up to `until`, under the names in the reading.
     pub fn credit(
         &mut self,
         windows: &mut Windows,
@@ -43,7 +46,8 @@ impl Ledger {
                 fit(totals, Totals::default(), watermark.nanos_since(Moment(thread.born)));
             let counted =
                 counts.filter(|_| watermark.0 > thread.born).map(|it| (*it.at(watermark.0)).into());
-            Account { watermark, credited, counted, renamed: None }
+            let bytes = if watermark.0 > thread.born { reading.memory.at(watermark.0) } else { Bytes::default() };
+            Account { watermark, credited, counted, bytes, renamed: None }
         });
         let stops: Vec<Moment> =
             windows.starts().filter(|&start| start < until).chain([until]).collect();
@@ -63,6 +67,10 @@ impl Ledger {
             for (state, time) in gained.into_iter().enumerate() {
                 pool.totals[state] += time;
                 account.credited[state] += time;
+            }
+            for (usage, bytes) in reading.memory.at(stop.0).into_iter().enumerate() {
+                pool.bytes[usage] += bytes.saturating_sub(account.bytes[usage]);
+                account.bytes[usage] = account.bytes[usage].max(bytes);
             }
             if let Some(counts) = counts.map(|it| it.at(stop.0)) {
                 let counted = account.counted.get_or_insert_with(|| [0; CLASSES].into());

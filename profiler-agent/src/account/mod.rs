@@ -74,6 +74,8 @@ pub struct ClosedWindow {
     pub threads: usize,
     pub remote_waits: Vec<RemoteWait>,
     pub deadlocks: Vec<Deadlock>,
+    /// The threads of processes that were killed for lack of memory, each with when it was gone.
+    pub oom_victims: Vec<(Subject, Moment)>,
 }
 
 pub struct Accounts {
@@ -85,6 +87,7 @@ pub struct Accounts {
     timeline: Timeline,
     open_waits: OpenWaits,
     processes: Known,
+    oom_victims: Vec<(Subject, Moment)>,
     /// The latest listing of the window that is closing.
     listing: Vec<Listed>,
     round: u64,
@@ -103,6 +106,7 @@ impl Accounts {
             timeline: Timeline::default(),
             open_waits: OpenWaits::default(),
             processes: Known::default(),
+            oom_victims: Vec::new(),
             listing: Vec::new(),
             round: 0,
             awaited: FxHashMap::default(),
@@ -164,7 +168,8 @@ impl Accounts {
         let timesheet = self.windows.close();
         let processes = self.processes.close(span.start, &timesheet);
         self.ledger.forget_before(span.start);
-        ClosedWindow { span, timesheet, processes, threads: listing.len(), remote_waits, deadlocks }
+        let oom_victims = self.oom_victims.extract_if(.., |(_, at)| *at < span.end).collect();
+        ClosedWindow { span, timesheet, processes, threads: listing.len(), remote_waits, deadlocks, oom_victims }
     }
 
     /// What has been asked since the last call.
@@ -213,8 +218,9 @@ impl Accounts {
                 self.timeline.holds.push((Some(release.subject), release.hold));
             }
             Record::Reading(counted) => {
-                let CountedReading { reading, counts } = &*counted;
+                let CountedReading { reading, counts, is_oom_victim } = &*counted;
                 let (subject, at) = (reading.subject, Moment(reading.at));
+                self.oom_victims.extend((*is_oom_victim != 0).then_some((subject, at)));
                 self.ask(
                     subject,
                     Question::Retired { at, has_departed: reading.kind == kind::DEPARTURE },
@@ -234,7 +240,7 @@ impl Accounts {
                     self.windows.oldest().end,
                 );
             }
-            Record::CgroupChanged => {}
+            Record::CgroupChanged | Record::Allocating(_) => {}
         }
     }
 

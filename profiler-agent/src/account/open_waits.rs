@@ -62,7 +62,7 @@ impl OpenWaits {
         let (thread, start) = (sample.subject.thread, Moment(sample.wait.start));
         let is_it =
             |waits: &FxHashMap<_, OpenWait>| waits.get(&thread).is_some_and(|it| it.start == start);
-        if sample.kind != kind::ON_CPU && (is_it(&self.unwound) || is_it(&self.unverified)) {
+        if kind::is_wait(sample.kind) && (is_it(&self.unwound) || is_it(&self.unverified)) {
             self.reported.insert((thread, start));
         }
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use profiler_common::clock::State;
 use profiler_common::identity::Subject;
 use profiler_common::lock::{LockKey, LockKind};
+use profiler_common::memory::MemoryUse;
 use profiler_common::peer::Peer;
 use profiler_common::record::{Sample, Wait, kind};
 use profiler_common::syscall::Calls;
@@ -41,6 +42,10 @@ impl Books<'_> {
     /// `period` is that of the regular timer.
     pub fn add(&mut self, sample: &Sample, stack: Arc<Stack>, (period, calls): (u64, &Calls)) {
         let (subject, at, holds) = (sample.subject, Moment(sample.at), sample.holds.known());
+        if let kind::ALLOCATION | kind::FAULT = sample.kind {
+            let usage = if sample.kind == kind::FAULT { MemoryUse::Faulted } else { MemoryUse::Allocated };
+            return self.windows.add_bytes(&subject, at, (usage, sample.bytes), stack);
+        }
         if sample.kind == kind::ON_CPU {
             let weight = if sample.fine_period == 0 {
                 period << sample.thinning_shift

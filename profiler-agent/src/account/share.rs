@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use profiler_common::clock::State;
 use profiler_common::lock::LockKind;
+use profiler_common::memory::MemoryUse;
 use profiler_common::peer::Peer;
 use profiler_common::place::{Place, PodKey};
 use rustc_hash::FxHashMap;
@@ -191,6 +192,13 @@ impl Shares {
     }
 }
 
+/// What a total is of.
+#[derive(Clone, Copy, Eq, Hash, PartialEq)]
+pub(super) enum Quantity {
+    Time(State),
+    Bytes(MemoryUse),
+}
+
 #[derive(Default)]
 struct Latest {
     weights: Weights,
@@ -200,7 +208,7 @@ struct Latest {
 
 pub struct Divider {
     pub(super) max_tasks: usize,
-    latest: FxHashMap<(PoolKey, State), Latest>,
+    latest: FxHashMap<(PoolKey, Quantity), Latest>,
     pub(super) remembered: FxHashMap<PoolKey, Remembered>,
 }
 
@@ -214,7 +222,7 @@ impl Divider {
     /// `total` exactly.
     pub(super) fn share_out(
         &mut self,
-        pool: (PoolKey, State),
+        pool: (PoolKey, Quantity),
         total: u64,
         shares: &Shares,
     ) -> Vec<(Option<Cause>, u64, Blame)> {

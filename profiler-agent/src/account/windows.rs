@@ -2,15 +2,18 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::Arc;
 
 use profiler_common::clock::{State, Totals};
 use profiler_common::counts::CLASSES;
 use profiler_common::identity::{ProcessId, Subject};
+use profiler_common::memory::{Bytes, MemoryUse};
 use profiler_common::place::Place;
 use rustc_hash::FxHashMap;
 
 use super::counts::Ended;
 use super::share::{Cause, Evidence, Shares, Waker};
+use crate::facts::Stack;
 use crate::time::Moment;
 
 /// The most threads and renames of a process that a window tells apart. The rest are `[other]`.
@@ -24,6 +27,9 @@ pub(super) struct Pool<W = Waker> {
     pub counts: Option<Box<[u64; CLASSES]>>,
     /// Those that were sampled.
     pub ended: Vec<Ended<W>>,
+    pub bytes: Bytes,
+    /// The samples of those, each with its weight.
+    pub sites: Vec<(MemoryUse, Arc<Stack>, u64)>,
 }
 
 impl<W> Default for Pool<W> {
@@ -33,6 +39,8 @@ impl<W> Default for Pool<W> {
             shares: Default::default(),
             counts: None,
             ended: Vec::new(),
+            bytes: Bytes::default(),
+            sites: Vec::new(),
         }
     }
 }
@@ -121,6 +129,13 @@ impl Windows {
                 cause,
                 weight,
             );
+        }
+    }
+
+    /// The same for a sample of memory.
+    pub fn add_bytes(&mut self, subject: &Subject, at: Moment, (usage, bytes): (MemoryUse, u64), stack: Arc<Stack>) {
+        if at >= self.oldest().start {
+            self.pool(at, subject).sites.push((usage, stack, bytes));
         }
     }
 

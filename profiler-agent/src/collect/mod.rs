@@ -4,6 +4,7 @@
 mod captures;
 mod closing;
 mod feed;
+mod watching;
 
 use std::os::fd::AsFd;
 use std::path::PathBuf;
@@ -17,6 +18,8 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use self::captures::Capturing;
 use self::feed::Feed;
+pub use self::watching::Watched;
+use self::watching::Watching;
 use crate::account::Event;
 use crate::describe::{DatedWindow, ThreadLabeller};
 use crate::inspect::{self, InspectOptions, Inspectors, KernelParts};
@@ -51,6 +54,8 @@ pub struct CollectorOptions {
     pub off_cpu_budget: u32,
     /// A share of all CPUs.
     pub cpu_budget: f64,
+    /// It counts if the kernel [sees allocations](KernelOptions::sees_allocations).
+    pub watched: Watched,
     pub inspect: InspectOptions,
     pub board: Board,
     pub calendar: Arc<Calendar>,
@@ -82,6 +87,7 @@ pub struct Collector {
     membership: Membership,
     policy: Policy,
     capturing: Capturing,
+    watching: Watching,
     schedule: Schedule,
     current: Current,
     kernel_losses: [u64; Loss::ALL.len()],
@@ -138,6 +144,7 @@ impl Collector {
             membership,
             policy: Policy::new(sampling, start.monotonic),
             capturing: Capturing::new(options.board, labeller),
+            watching: Watching::new(options.kernel.sees_allocations.then_some(options.watched), sampling.cpus),
             schedule,
             current: Current { number: 0, start, end, later_ends: Vec::new() },
             kernel_losses: Default::default(),
@@ -203,7 +210,7 @@ impl Collector {
         let until = clock.now();
         while let Some(bytes) = self.kernel.next_record() {
             let mut at = Moment::ZERO;
-            self.feed.take_record(&bytes, |record| match record {
+            self.feed.take_record(&bytes, |record| { self.watching.observe(record, until, &self.metrics); match record {
                 Record::Sample(sample, _) => {
                     at = Moment(sample.at);
                     self.metrics.ring_wait.observe(clock.now() - at);
@@ -214,8 +221,8 @@ impl Collector {
                 Record::Reading(counted) => at = Moment(counted.reading.at),
                 Record::Release(release) => at = Moment(release.hold.until),
                 Record::CgroupChanged => self.membership.note_change(),
-                Record::StackCopy(_) | Record::Exec(_) | Record::WholeName(_) => {}
-            })?;
+                Record::StackCopy(_) | Record::Exec(_) | Record::WholeName(_) | Record::Allocating(_) => {}
+            }})?;
             taken += 1;
             // Under a flood the ring never runs empty.
             if taken >= DRAIN_BATCH && at > until {
@@ -224,6 +231,7 @@ impl Collector {
         }
         let changes = self.policy.adjust(clock.now());
         self.steering().apply(changes)?;
+        self.watching.adjust(&mut self.kernel, &self.policy, &self.metrics);
         Ok(until)
     }
 

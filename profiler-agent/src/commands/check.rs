@@ -8,9 +8,9 @@ use profiler_common::control::pods;
 
 use super::sampling::KernelFlags;
 use crate::kernel::requirements::{Finding, Survey, Verdict};
-use crate::kernel::{self, Loaded, ResumeHook};
+use crate::kernel::{self, Loaded, ResumeHook, WatchCosts};
 
-const OFF_CPU_TOPICS: [&str; 2] = ["off-CPU stacks", "CPU limits"];
+const OFF_CPU_TOPICS: [&str; 3] = ["off-CPU stacks", "CPU limits", "allocations"];
 
 #[derive(Args)]
 pub struct Check {
@@ -47,7 +47,7 @@ impl Check {
     }
 }
 
-fn describe(loaded: &Loaded) -> [Finding; 4] {
+fn describe(loaded: &Loaded) -> [Finding; 5] {
     let either = |topic, is_fine, fine: &str, limited: &str| {
         if is_fine {
             Finding::new(topic, Verdict::Fine, fine)
@@ -82,5 +82,17 @@ fn describe(loaded: &Loaded) -> [Finding; 4] {
             "throttling is told apart from queueing",
             "this kernel has no CPU limits that the agent knows, so all waits for a CPU read wait=cpu",
         ),
+        match loaded.kernel.try_watchpoints() {
+            Ok(WatchCosts { hit, switch }) => Finding::new(
+                "allocations",
+                Verdict::Fine,
+                format!("found with watchpoints, which cost {hit:.1?} a hit and {switch:.1?} a switch"),
+            ),
+            Err(error) => Finding::new(
+                "allocations",
+                Verdict::Limited,
+                format!("totals are right but read [unsampled], as {error:#}"),
+            ),
+        },
     ]
 }

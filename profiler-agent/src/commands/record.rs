@@ -11,10 +11,10 @@ use std::process::{Child, Command, ExitCode};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgGroup, Args, value_parser};
 use profiler_model::{
-    FlameGraph, Format, Labels, Profile, TimeRange, TypeSelection, labels, parse_duration,
+    FlameGraph, Format, Labels, Profile, TimeRange, TypeSelection, labels, memory, parse_duration,
 };
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use tokio::io::Interest;
@@ -42,7 +42,7 @@ pub struct Record {
     /// The file to write. Its ending gives the format: .svg, .folded, .pb.gz, .json or .speedscope.json.
     #[arg(short, long, env = "PROFILER_OUTPUT", value_name = "FILE")]
     output: PathBuf,
-    /// What to show: `on_cpu`, `off_cpu`, full, blocker or `wait_count`.
+    /// What to show: `on_cpu`, `off_cpu`, full, blocker, `wait_count`, alloc or faults.
     #[arg(long = "type", env = "PROFILER_TYPE", default_value = "on_cpu", value_name = "TYPE")]
     selection: TypeSelection,
     /// The format, whatever the file's ending: svg, folded, pprof, json or speedscope.
@@ -74,7 +74,14 @@ impl Record {
         })?;
         let scope = self.pid.map_or(Ok(Scope::Command), |pid| Scope::chosen(&[pid], &[]))?;
         let running = self.pid.map(Exit::of).transpose()?;
-        let options = self.sampling.options(scope, WINDOW, None, Labels::new())?;
+        let mut options = self.sampling.options(scope, WINDOW, None, Labels::new())?;
+        let (kernel, id) = (&mut options.collector.kernel, self.selection.type_id());
+        (kernel.sees_allocations, kernel.sees_faults) =
+            (id.as_ref() == Some(&memory::ALLOC), id.as_ref() == Some(&memory::FAULTS));
+        ensure!(
+            !kernel.on_cpu_only || !(kernel.sees_allocations || kernel.sees_faults),
+            "--on-cpu-only takes nothing of memory, so leave it out with --type {}", self.selection
+        );
         self.require_known_labels(&options.rules)?;
         self.require_writable()?;
 
@@ -206,6 +213,7 @@ impl Record {
         let (stacks, whole) = metrics.stacks();
         let amount = match (self.selection.unit(), &self.selection) {
             ("nanoseconds", time) => format!("{:.3} s of {time} time", graph.total() as f64 / 1e9),
+            ("bytes", other) => format!("{:.1} MB of {other}, in {} samples", graph.total() as f64 / 1e6, metrics.memory_samples()),
             (unit, other) => format!("{} ({unit}) of {other}", graph.total()),
         };
         tracing::info!(

@@ -21,6 +21,7 @@ use super::relay::Relay;
 use super::sampling::SamplingFlags;
 use super::signals::StopSignals;
 use super::status;
+use crate::collect::Watched;
 use crate::describe::{OWN_LABELS, Releaser};
 use crate::fleet::{self, Link, Reporter};
 use crate::kernel::requirements::Survey;
@@ -67,6 +68,9 @@ pub struct Run {
     /// The share of the machine's CPU time above which the agent takes fewer samples. 100% turns that off.
     #[arg(long, env = "PROFILER_CPU_BUDGET", default_value = "2%", value_name = "PERCENT", value_parser = parse_share)]
     cpu_budget: f64,
+    /// The share of the machine's CPU time for finding where JVMs allocate. With 0% they have only totals, in captures too.
+    #[arg(long, env = "PROFILER_ALLOCATION_BUDGET", default_value = "0.1%", value_name = "PERCENT", value_parser = parse_budget)]
+    allocation_budget: f64,
     /// Where to serve /healthz, /readyz and /metrics.
     #[arg(long, env = "PROFILER_LISTEN", default_value = "127.0.0.1:7071", value_name = "ADDRESS", value_parser = parse_address)]
     listen: SocketAddr,
@@ -93,6 +97,8 @@ impl Run {
         );
         let mut options = self.sampling.options(scope, self.window, self.node.as_deref(), fixed)?;
         options.collector.cpu_budget = self.cpu_budget;
+        options.collector.watched = Watched::Within(self.allocation_budget);
+        options.collector.kernel.sees_allocations &= self.allocation_budget > 0.0;
         let mut metrics = Metrics::new();
         let cluster = match self.kubernetes.policy(&options.labels, &options.rules)? {
             Some(policy) => {
@@ -202,6 +208,12 @@ fn parse_share(text: &str) -> Result<f64, &'static str> {
     let percent = text.strip_suffix('%').and_then(|number| number.parse::<f64>().ok());
     let share = percent.filter(|&it| it > 0.0 && it <= 100.0).map(|it| it / 100.0);
     share.ok_or("expected a percentage above 0 and up to 100, such as 0.5%")
+}
+
+fn parse_budget(text: &str) -> Result<f64, &'static str> {
+    let share = text.strip_suffix('%').and_then(|it| it.parse::<f64>().ok()).map(|it| it / 100.0);
+    let is_usable = |&it: &f64| it == 0.0 || (1e-5..=1.0).contains(&it);
+    share.filter(is_usable).ok_or("expected 0%, or a percentage from 0.001 to 100, such as 0.1%")
 }
 
 fn parse_address(text: &str) -> Result<SocketAddr, String> {

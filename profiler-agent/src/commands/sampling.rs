@@ -14,7 +14,7 @@ use profiler_service::client::url;
 use profiler_service::flags::parse_size;
 use reqwest::Url;
 
-use crate::collect::CollectorOptions;
+use crate::collect::{CollectorOptions, Watched};
 use crate::describe::Rules;
 use crate::inspect::{Debuginfod, InspectOptions, SymbolOptions};
 use crate::kernel::{KernelOptions, OffCpuStacks, online_cpus};
@@ -30,7 +30,7 @@ pub struct KernelFlags {
     /// When the stack of a wait is taken.
     #[arg(long, env = "PROFILER_OFF_CPU_STACKS", default_value = "auto", value_name = "WHEN")]
     off_cpu_stacks: OffCpuStacks,
-    /// Take no off-CPU time at all. Context switches then cost nothing more.
+    /// Take no off-CPU time at all, and nothing of memory. Context switches then cost nothing more.
     #[arg(long, env = "PROFILER_ON_CPU_ONLY", conflicts_with = "off_cpu_stacks", value_parser = BoolishValueParser::new())]
     on_cpu_only: bool,
     /// The most user frames in a stack.
@@ -93,6 +93,8 @@ impl KernelFlags {
             rule_bytes: self.rule_memory,
             off_cpu_stacks: self.off_cpu_stacks,
             on_cpu_only: self.on_cpu_only,
+            sees_faults: !self.on_cpu_only,
+            sees_allocations: !self.on_cpu_only,
             watch_cgroups,
             pods,
         }
@@ -122,6 +124,7 @@ impl SamplingFlags {
             window,
             off_cpu_budget: self.off_cpu_budget,
             cpu_budget: 1.0,
+            watched: Watched::All,
             inspect: InspectOptions {
                 debug_dirs: self.debug_dir.clone(),
                 volume_bytes: self.volume_memory,

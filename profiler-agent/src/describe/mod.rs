@@ -28,6 +28,7 @@ pub use self::threads::ThreadLabeller;
 use crate::account::{ClosedWindow, Divider, Entry};
 use crate::facts::{Names, Stack};
 use crate::kubernetes::Missing;
+use crate::time::Moment;
 
 #[derive(Clone)]
 pub struct Header {
@@ -90,7 +91,7 @@ impl Describer {
         &mut self,
         DatedWindow { header, accounts, barred }: DatedWindow,
     ) -> LabelledWindow {
-        let ClosedWindow { span, timesheet, processes, deadlocks, .. } = accounts;
+        let ClosedWindow { span, timesheet, processes, deadlocks, oom_victims, .. } = accounts;
         let names = |process| threads::process_names(&processes, process);
         let mut entries = self.divider.divide(
             timesheet,
@@ -109,6 +110,8 @@ impl Describer {
                 self.threads.tasks(&processes),
             ));
         }
+        let unix_millis = |at: Moment| header.start_unix_nanos.saturating_add_unsigned(at.nanos_since(span.start)) / 1_000_000;
+        entries.extend(threads::oom_kills(&processes, &oom_victims, unix_millis, self.threads.tasks(&processes)));
         let held = self
             .pods
             .as_mut()

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use profiler_common::clock::State;
+use profiler_common::memory::MemoryUse;
 use profiler_model::labels::{HELD_BY, ROLE, STATE, WAIT, role};
 use profiler_model::waits::{self, WaitDurations};
-use profiler_model::{FrameKind, Labels, Profile, ProfileType, StackId, TypeId};
+use profiler_model::{FrameKind, Labels, Profile, ProfileType, StackId, TypeId, memory};
 use rustc_hash::FxHashMap;
 
 use super::futex::Purpose;
@@ -60,12 +61,33 @@ impl<'a> Writer<'a> {
     }
 
     fn add(&mut self, entry: &Entry) {
-        if let Measure::Facts(facts) = &entry.measure {
-            let labels = labels::of_thread(self.fixed, &entry.process, &entry.task);
-            return facts
-                .iter()
-                .for_each(|(fact, count)| fact.add_to(&mut self.profile, labels.clone(), *count));
+        let of_thread = || labels::of_thread(self.fixed, &entry.process, &entry.task);
+        match &entry.measure {
+            Measure::Facts(facts) => {
+                let labels = of_thread();
+                for (fact, count) in facts {
+                    fact.add_to(&mut self.profile, labels.clone(), *count);
+                }
+            }
+            Measure::OomKill(kill) => kill.add_to(&mut self.profile, of_thread()),
+            Measure::Bytes(usage, bytes) => self.add_bytes(entry, *usage, *bytes),
+            Measure::Time(..) | Measure::Waits(..) | Measure::Deadlock(..) => self.add_timed(entry),
         }
+    }
+
+    fn add_bytes(&mut self, entry: &Entry, usage: MemoryUse, bytes: u64) {
+        let site = entry.cause.as_ref().map(|it| &it.stack);
+        let stack = match (usage, site, self.names) {
+            (MemoryUse::Allocated, Some(site), Some(names)) => stacks::add_allocation(site, names, &mut self.profile),
+            _ => self.stack(site, None),
+        };
+        let mut labels = held_by(&self.parts(entry, stack)[0].0.labels, None);
+        labels.set(STATE, "");
+        let type_id = if usage == MemoryUse::Allocated { &memory::ALLOC } else { &memory::FAULTS };
+        self.add_value(type_id, labels, stack.id, bytes);
+    }
+
+    fn add_timed(&mut self, entry: &Entry) {
         let cause = entry.cause.as_ref();
         let hints = cause.filter(|_| entry.state != State::Running).map(|it| (it.reason, it.lock));
         let stack = self.stack(cause.map(|it| &it.stack), hints);
@@ -112,7 +134,7 @@ impl<'a> Writer<'a> {
                 }
                 link.add_to(&mut self.profile, labels, stack.id);
             }
-            Measure::Deadlock(..) | Measure::Facts(_) => {}
+            _ => {}
         }
     }
 

@@ -45,10 +45,22 @@ pub fn add(
         None => reason,
     };
     frames.extend(kernel.into_iter().rev().map(|name| FrameView::new(name, FrameKind::Kernel)));
+    NamedStack { id: intern(frames, stack.trace.end, profile), reason, purpose }
+}
 
+/// Leaves out the JVM's own way to the heap, which is much the same for every allocation.
+pub fn add_allocation(stack: &Stack, names: &Names, profile: &mut Profile) -> NamedStack {
+    let mut frames: Vec<_> = user_frames(stack, names).iter().map(|it| it.shown).collect();
+    if let Some(last) = frames.iter().rposition(|it| it.kind == FrameKind::Java) {
+        frames.truncate(last + 1);
+    }
+    NamedStack { id: intern(frames, stack.trace.end, profile), reason: None, purpose: None }
+}
+
+fn intern(frames: Vec<FrameView>, end: End, profile: &mut Profile) -> StackId {
     // Inlined frames can take a stack past what a server accepts.
     let excess = (frames.len() + 1).saturating_sub(BatchLimits::DEFAULT.stack_depth);
-    let root = match stack.trace.end {
+    let root = match end {
         End::Root if frames.is_empty() => Some(UNSAMPLED),
         End::Root if excess == 0 => None,
         _ => Some(Frame::TRUNCATED),
@@ -58,7 +70,7 @@ pub fn add(
         .into_iter()
         .chain(frames.into_iter().skip(excess));
     let frames: Vec<_> = frames.map(|frame| profile.frame_of(frame)).collect();
-    NamedStack { id: profile.stack(frames), reason, purpose }
+    profile.stack(frames)
 }
 
 /// The names of the user frames as a runtime has them, outermost first.

@@ -113,6 +113,8 @@ impl KernelTypes {
             vma_pgoff: vma("vm_pgoff")?,
             vma_file: vma("vm_file")?,
             task_files: task("files")?,
+            task_signal: task("signal")?,
+            signal_oom_mm: self.offset("signal_struct", &["oom_mm"])?,
             files_table: self.offset("files_struct", &["fdt"])?,
             fdtable_size: self.offset("fdtable", &["max_fds"])?,
             fdtable_files: self.offset("fdtable", &["fd"])?,

@@ -12,10 +12,11 @@ use aya_log::EbpfLogger;
 use profiler_common::control::{Control, Settings, pods};
 use profiler_common::layout::{ABSENT, CgroupLayout};
 use profiler_common::syscall::Calls;
+use rustc_hash::FxHashMap;
 
 use super::btf::KernelTypes;
 use super::requirements::{Survey, explain};
-use super::{Introspection, Kernel, PageStore, Plain, RuntimeMaps, Timers, kallsyms};
+use super::{Introspection, Kernel, PageStore, Plain, RuntimeMaps, Timers, Watchpoints, kallsyms, watchpoints};
 use crate::sync::lock;
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!(concat!(env!("OUT_DIR"), "/programs.o"));
@@ -91,6 +92,9 @@ pub struct KernelOptions {
     pub off_cpu_stacks: OffCpuStacks,
     /// Leaves the scheduler without hooks.
     pub on_cpu_only: bool,
+    /// Whether to take `faults`, and the stacks of `alloc`.
+    pub sees_faults: bool,
+    pub sees_allocations: bool,
     /// Whether the scope follows the members of cgroups.
     pub watch_cgroups: bool,
     /// One of [`pods`].
@@ -211,6 +215,7 @@ fn load_with(
         thresholds: take(programs, "THRESHOLDS")?,
         policies: take(programs, "POLICIES")?,
         timers: Timers::start(programs, ticks, settings.period)?,
+        watchpoints: Watchpoints { links: FxHashMap::default(), watched: take(programs, "WATCHED")? },
         losses: take(programs, "LOSSES")?,
         settings,
         clock,
@@ -229,14 +234,15 @@ fn load_with(
 
 fn tracepoints(options: &KernelOptions) -> impl Iterator<Item = &'static str> {
     let scheduler: &[_] = if options.on_cpu_only {
-        &["sched_process_exit", "sched_process_free"]
+        &["sched_process_free"]
     } else {
         &["sched_switch", "sched_waking"]
     };
     scheduler
         .iter()
         .copied()
-        .chain(["task_newtask", "sched_process_exec", "task_rename"])
+        .chain(["task_newtask", "sched_process_exec", "task_rename", "sched_process_exit"])
+        .chain(options.sees_faults.then_some("mm_page_alloc"))
         .chain(options.sees_moves().then_some("cgroup_attach_task"))
 }
 
@@ -256,7 +262,9 @@ fn verify(
     for name in ["inspect", "inspect_descriptor"] {
         program::<RawTracePoint>(programs, name)?.load().with_context(|| refused(name))?;
     }
-    program::<PerfEvent>(programs, "on_cpu")?.load().with_context(|| refused("on_cpu"))?;
+    for name in options.sees_allocations.then_some(watchpoints::PROGRAM).into_iter().chain(["on_cpu"]) {
+        program::<PerfEvent>(programs, name)?.load().with_context(|| refused(name))?;
+    }
     match resume_hook {
         ResumeHook::Tracepoint => {
             program::<BtfTracePoint>(programs, "resume_tracepoint")?.load("sched_exit_tp", btf)

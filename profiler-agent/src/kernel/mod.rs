@@ -11,6 +11,7 @@ pub mod records;
 pub mod requirements;
 mod runtime_maps;
 mod timers;
+mod watchpoints;
 
 use std::io::{self, Read};
 use std::ops::Deref;
@@ -34,6 +35,8 @@ use self::records::Listed;
 pub use self::runtime_maps::RuntimeMaps;
 use self::timers::Timers;
 pub use self::timers::online_cpus;
+pub use self::watchpoints::WatchCosts;
+use self::watchpoints::Watchpoints;
 use crate::sync::lock;
 use crate::time::Moment;
 
@@ -58,6 +61,7 @@ pub struct Kernel {
     thresholds: HashMap<MapData, u32, u64>,
     policies: HashMap<MapData, Plain<ThreadId>, Plain<ThreadPolicy>>,
     timers: Timers,
+    watchpoints: Watchpoints,
     losses: PerCpuArray<MapData, u64>,
     pub settings: Settings,
     pub clock: KernelClock,

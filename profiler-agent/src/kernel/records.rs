@@ -6,7 +6,7 @@ use bytemuck::Pod;
 use profiler_common::counts::WaitCounts;
 use profiler_common::identity::ProcessId;
 use profiler_common::record::{
-    CountedReading, Exec, Parked, Reading, Release, Sample, StackCopy, WholeName, kind,
+    Allocating, CountedReading, Exec, Parked, Reading, Release, Sample, StackCopy, WholeName, kind,
 };
 use profiler_model::Labels;
 use profiler_unwind::{End, Frame};
@@ -42,6 +42,7 @@ pub enum Record {
     StackCopy(Box<StackCopy>),
     Reading(Box<CountedReading>),
     Release(Box<Release>),
+    Allocating(Box<Allocating>),
     Exec(Box<Exec>),
     WholeName(Box<WholeName>),
     CgroupChanged,
@@ -62,7 +63,7 @@ impl Record {
         let kind: u64 = take(&mut &*bytes)?;
         let bytes = &mut bytes;
         Some(match kind {
-            kind::ON_CPU | kind::OFF_CPU | kind::WAIT_STARTED | kind::WAIT_ENDED => {
+            kind::ON_CPU | kind::OFF_CPU | kind::WAIT_STARTED | kind::WAIT_ENDED | kind::ALLOCATION | kind::FAULT => {
                 let sample: Sample = take(bytes)?;
                 let trace = Trace::new(
                     take_many(bytes, sample.kernel_frames.into())?,
@@ -74,6 +75,7 @@ impl Record {
             kind::STACK_COPY => Self::StackCopy(Box::new(take(bytes)?)),
             kind::CHECKPOINT | kind::DEPARTURE => Self::Reading(Box::new(take(bytes)?)),
             kind::RELEASE => Self::Release(Box::new(take(bytes)?)),
+            kind::ALLOCATING => Self::Allocating(Box::new(take(bytes)?)),
             kind::EXEC => Self::Exec(Box::new(take(bytes)?)),
             kind::WHOLE_NAME => Self::WholeName(Box::new(take(bytes)?)),
             kind::CGROUP_CHANGED => Self::CgroupChanged,

@@ -20,10 +20,11 @@ pub enum Lost {
     FineTimer,
     VolumeMemory,
     Uninspected,
+    Watchpoint,
 }
 
 /// The label and the log text of each [`Lost`], in order.
-pub const LOSSES: [(&str, &str); 15] = [
+pub const LOSSES: [(&str, &str); 16] = [
     ("ring_full", "samples, as the ring buffer was full; totals are unaffected. Raise --ring-size"),
     (
         "copy_ring_full",
@@ -63,6 +64,7 @@ pub const LOSSES: [(&str, &str); 15] = [
         "uninspected",
         "details of stacks, as their processes were not inspected in time; totals are unaffected",
     ),
+    ("watchpoint", "turns at watching threads' allocations, as a debugger holds their watchpoints; totals are unaffected"),
 ];
 
 /// The label and the text of each way to lose a batch, in the order of [`Delivery`](super::Delivery).

@@ -69,10 +69,11 @@ pub enum Naming {
 pub struct Metrics {
     pub health: Health,
     registry: Registry,
-    longest_walks: [Gauge<f64, AtomicU64>; 2],
+    longest_walks: [Gauge<f64, AtomicU64>; 4],
     copied_bytes: Gauge,
     stalled: Gauge,
-    samples: [Counter; 2],
+    samples: [Counter; 4],
+    watching: Counter<f64, AtomicU64>,
     stacks: [Counter; End::ALL.len()],
     frames: [Counter; 4],
     lost: [Counter; LOSSES.len()],
@@ -105,6 +106,8 @@ pub struct Metrics {
     pub namer: Workers,
     pub upload_time: Histogram,
 }
+
+const SAMPLES: [&str; 4] = ["off_cpu", "on_cpu", "alloc", "faults"];
 
 /// How many inspectors may use a CPU at a time.
 pub fn inspectors_at_once() -> u32 {
@@ -150,7 +153,7 @@ impl Metrics {
                 "longest_walk_seconds",
                 "The longest that the kernel programs took over one stack",
                 "type",
-                ["off_cpu", "on_cpu"],
+                SAMPLES,
             ),
             copied_bytes: single(
                 into,
@@ -164,12 +167,13 @@ impl Metrics {
             ),
             inspection_queue: queues.add("inspection"),
             inspectors,
+            watching: single(into, "watching_seconds", "CPU time that finding allocations has cost the programs and the agent"),
             samples: labelled(
                 into,
                 "samples",
                 "Samples taken in the kernel",
                 "type",
-                ["off_cpu", "on_cpu"],
+                SAMPLES,
             ),
             stacks: labelled(into, "stacks", "User stacks, by how they end", "end", ends),
             frames: labelled(
@@ -236,10 +240,23 @@ impl Metrics {
 
     /// `walk` is how long the kernel took over it.
     pub fn count_sample(&self, kind: u64, walk: Duration) {
-        let on_cpu = kind == kind::ON_CPU;
-        self.samples[usize::from(on_cpu)].inc_by((kind != kind::WAIT_STARTED).into());
-        let longest = &self.longest_walks[usize::from(on_cpu)];
+        let index = match kind {
+            kind::ON_CPU => 1,
+            kind::ALLOCATION => 2,
+            kind::FAULT => 3,
+            _ => 0,
+        };
+        self.samples[index].inc_by((kind != kind::WAIT_STARTED).into());
+        let longest = &self.longest_walks[index];
         longest.set(longest.get().max(walk.as_secs_f64()));
+    }
+
+    pub fn memory_samples(&self) -> u64 {
+        self.samples[2..].iter().map(Counter::get).sum()
+    }
+
+    pub fn count_watching(&self, cost: Duration) {
+        self.watching.inc_by(cost.as_secs_f64());
     }
 
     pub fn count_stack(&self, user_end: Option<End>) {

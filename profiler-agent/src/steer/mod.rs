@@ -8,6 +8,7 @@ mod policy;
 mod schedule;
 mod scope;
 mod steering;
+mod watch;
 
 pub use self::calendar::Calendar;
 pub use self::capture::{Board, Candidate, Captures};
@@ -15,3 +16,4 @@ pub use self::policy::{Limits, Policy};
 pub use self::schedule::{Boundary, Schedule};
 pub use self::scope::{Membership, Scope};
 pub use self::steering::Steering;
+pub use self::watch::{Watch, Watches};

@@ -78,6 +78,10 @@ impl Policy {
         self.depth
     }
 
+    pub fn is_captured(&self, thread: &ThreadId) -> bool {
+        self.threads.contains_key(thread)
+    }
+
     pub fn count(&mut self, sample: &Sample) {
         self.fine
             .as_mut()

@@ -3,6 +3,7 @@
 
 mod debug_files;
 mod files;
+mod memory;
 mod names;
 mod peers;
 mod processes;

@@ -100,10 +100,10 @@ fn grafanas_client_lists_what_was_profiled_and_gets_the_totals_of_the_native_api
     let range = json!({"start_rfc_3339": from, "end_rfc_3339": until});
     let mut client = Client::start(&server);
 
-    assert_eq!(
-        client.run("list_pyroscope_profile_types", &[&range]),
-        Ok(json!([CPU, OFF_CPU, FULL]))
-    );
+    let mut types = client.run("list_pyroscope_profile_types", &[&range]).unwrap();
+    // Whether the workload takes a new page in that time is up to the kernel.
+    types.as_array_mut().unwrap().retain(|it| !it.as_str().unwrap().starts_with("faults:"));
+    assert_eq!(types, json!([CPU, OFF_CPU, "wait_count:waits:count:waits:count", FULL]));
     let mut names = client.run("list_pyroscope_label_names", &[&range]).unwrap();
     names.as_array_mut().unwrap().retain(|name| !name.as_str().unwrap().starts_with("__"));
     assert_eq!(names, server.get("labels", &[("from", &from), ("until", &until)]).json()["values"]);

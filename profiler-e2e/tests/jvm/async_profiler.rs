@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 
 use profiler_e2e::java::{AsyncProfiler, Flink, Jvm};
-use profiler_e2e::{Agent, Collector, Profile, Scratch, Stack, Window, assert_near};
+use profiler_e2e::{Agent, Collector, Profile, Record, Scratch, Stack, Window, assert_near, wait_until};
 
 use crate::flink::job::{HOT, Job};
 
@@ -40,10 +40,42 @@ fn with_the_hot_loop_inlined_its_callers_agree_and_it_keeps_its_time() {
     in_java.assert_share(0.95, "is in the loop", |it| it.has_calls(&[LOOP]));
 }
 
+#[test]
+fn each_leading_site_allocates_the_share_that_async_profiler_gives_it() {
+    let scratch = Scratch::new();
+    let job = Job::start(&scratch, Jvm::jdk(17).with("-Xmx256m"), Flink::V2_3, "flat-out");
+    let (inside, file) = (AsyncProfiler::of(&scratch, job.process.pid()), scratch.path("theirs.folded"));
+    let lines = || job.process.stdout().lines().count();
+    wait_until("the job to warm up", || lines() > 25);
+
+    // One after the other, as async-profiler changes where the JVM's buffers end.
+    let mut record = Record::new(&scratch, "--type alloc --frequency 999 --duration 10s");
+    let mut agent = record.start(&job.process);
+    agent.finish().assert_success();
+    println!("{}", agent.log());
+    inside.tell("start,event=alloc,alloc=256k,total");
+    let goal = lines() + 25;
+    wait_until("the job to go on", || lines() > goal);
+    inside.tell(&format!("stop,collapsed,total,dot,file={}", file.display()));
+
+    let theirs = Profile::from_folded(&fs::read_to_string(file).expect("it wrote the file"), &[]);
+    // Its innermost frame is the object's class.
+    let without_class = |it: &Stack| Stack { frames: it.frames[..it.frames.len() - 1].to_vec(), ..it.clone() };
+    let both = [record.read(), theirs.stacks().iter().map(without_class).collect()];
+    assert_agree("total", both.each_ref().map(|it| shares(it, usize::MAX)));
+    assert_agree_with("org.apache.flink.", "self", both.each_ref().map(|it| shares(it, 1)));
+}
+
 #[track_caller]
-fn assert_agree(measure: &str, [ours, theirs]: [BTreeMap<String, f64>; 2]) {
+fn assert_agree(measure: &str, both: [BTreeMap<String, f64>; 2]) {
+    assert_agree_with("workload.", measure, both);
+}
+
+/// A method of `package` must be among the leading ones.
+#[track_caller]
+fn assert_agree_with(package: &str, measure: &str, [ours, theirs]: [BTreeMap<String, f64>; 2]) {
     let leading: Vec<_> = ours.iter().chain(&theirs).filter(|(_, it)| **it >= 0.05).collect();
-    assert!(leading.iter().any(|(method, _)| method.starts_with("workload.")), "{leading:?}");
+    assert!(leading.iter().any(|(method, _)| method.starts_with(package)), "{leading:?}");
     for (method, _) in leading {
         let [ours, theirs] = [&ours, &theirs].map(|it| it.get(method).copied().unwrap_or(0.0));
         println!("{measure:5} {:5.1}% {:5.1}% {method}", ours * 100.0, theirs * 100.0);
@@ -95,8 +127,11 @@ fn shares(profile: &Profile, innermost: usize) -> BTreeMap<String, f64> {
 fn java_methods(stack: &Stack) -> impl DoubleEndedIterator<Item = String> {
     let packages = ["java.", "jdk.", "sun.", "org.", "workload."];
     let frames = stack.frames.iter().filter(move |it| packages.iter().any(|p| it.starts_with(p)));
-    frames.map(|frame| match (frame.split_once("$$Lambda"), frame.rsplit_once('.')) {
-        (Some((outer, _)), Some((_, method))) => format!("{outer}$$Lambda.{method}"),
-        _ => frame.clone(),
+    frames.map(|frame| {
+        let mark = ["$$Lambda", "LambdaForm$MH", "LambdaForm$DMH", "GeneratedConstructorAccessor"].into_iter().find_map(|it| Some(frame.find(it)? + it.len()));
+        match (mark, frame.rsplit_once('.')) {
+            (Some(end), Some((_, method))) => format!("{}.{method}", &frame[..end]),
+            _ => frame.clone(),
+        }
     })
 }

@@ -12,6 +12,7 @@ mod names;
 #[macro_use]
 mod spark;
 
+mod allocation;
 mod async_profiler;
 mod blocked;
 mod fallbacks;
@@ -52,4 +53,9 @@ fn lines_that_cost_one_to_three_read_25_to_75_and_those_of_blocked_threads_are_j
 #[test]
 fn convoys_blame_the_holders_of_monitors_and_locks_and_deadlocks_are_found() {
     locks::check(Jvm::jdk(17));
+}
+
+#[test]
+fn methods_that_allocate_three_to_one_read_75_to_25_and_totals_are_the_jvms() {
+    allocation::check(Jvm::jdk(17));
 }

@@ -15,6 +15,7 @@ mod names;
 #[macro_use]
 mod spark;
 
+mod allocation;
 mod blocked;
 #[cfg(target_arch = "x86_64")]
 mod early_8;
@@ -137,3 +138,25 @@ fn a_virtual_thread_shows_its_frames_under_the_name_of_its_carrier() {
         profile.with("task", "virtual").assert_share(0.98, "is whole", java::reaches_thread_run);
     }
 }
+
+macro_rules! allocation_tests {
+    ($($name:ident = $version:literal $flags:literal),+) => {$(
+        #[test]
+        fn $name() {
+            allocation::check(Jvm::jdk($version).with($flags));
+        }
+    )+};
+}
+
+allocation_tests!(
+    allocation_on_8_g1 = 8 "-XX:+UseG1GC",
+    allocation_on_8_parallel = 8 "-XX:+UseParallelGC",
+    allocation_on_11_serial = 11 "-XX:+UseSerialGC",
+    allocation_on_17_g1 = 17 "-XX:+UseG1GC",
+    allocation_on_17_parallel = 17 "-XX:+UseParallelGC",
+    allocation_on_17_zgc = 17 "-XX:+UseZGC",
+    allocation_on_21_shenandoah = 21 "-XX:+UseShenandoahGC",
+    allocation_on_25_g1 = 25 "-XX:+UseG1GC",
+    allocation_on_25_parallel = 25 "-XX:+UseParallelGC",
+    allocation_on_25_zgc = 25 "-XX:+UseZGC"
+);

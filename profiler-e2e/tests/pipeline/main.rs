@@ -6,5 +6,6 @@ mod delivery;
 mod labels;
 mod lines;
 mod locks;
+mod memory;
 mod shares;
 mod totals;

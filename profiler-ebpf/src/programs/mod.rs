@@ -23,6 +23,7 @@ mod hooks;
 mod kernel;
 mod lock;
 mod maps;
+mod memory;
 mod peer;
 mod pods;
 mod registers;

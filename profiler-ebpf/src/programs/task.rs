@@ -205,3 +205,9 @@ pub fn parent_of(task: u64) -> u64 {
 pub fn pid_entry(pid: u64, level: u32) -> u64 {
     pid + u64::from(offset!(pid_numbers)) + u64::from(level) * u64::from(offset!(upid_size))
 }
+
+/// Whether the kernel has killed the task's process for lack of memory.
+#[inline(always)]
+pub fn is_oom_victim(task: u64) -> bool {
+    field::<u64>(field(task, offset!(task_signal)), offset!(signal_oom_mm)) != 0
+}

@@ -17,8 +17,9 @@ use profiler_common::record::{CountedReading, Reading, kind};
 
 use super::kernel::setting;
 use super::lock::Locking;
+use super::memory::Usage;
 use super::pods::{self, Trigger};
-use super::task::{Task, runtime_of, tid_of};
+use super::task::{Task, is_oom_victim, runtime_of, tid_of};
 use super::wait::Waiting;
 use super::{kernel, maps, ring};
 
@@ -38,6 +39,7 @@ pub struct Thread {
     runtime_before: u64,
     /// Where its last sample found its Python thread state. It is only a hint, and is checked before use.
     pub python_state: Cell<u64>,
+    pub memory: Usage,
     pub counts: WaitCounts,
 }
 
@@ -151,6 +153,7 @@ impl Thread {
         let (now, tid) = (kernel::now(), tid_of(task.address(), control));
         thread.clock = Clock { since: now, state: state as u64, ..Clock::zeroed() };
         thread.waiting.reset();
+        thread.memory.reset();
         bytemuck::write_zeroes(&mut thread.counts);
         (thread.task, thread.runtime_before) = (task.address(), runtime_of(task.address()));
         thread.subject.thread = ThreadId { born: now, first_tid: tid.into() };
@@ -164,11 +167,18 @@ impl Thread {
         Some(thread)
     }
 
+    /// Whether it came into scope before it first ran.
+    #[inline(always)]
+    pub fn is_new(&self) -> bool {
+        self.runtime_before == 0
+    }
+
     #[inline(always)]
     pub fn read(&self, kind: u64, into: &mut Reading) {
         into.kind = kind;
         kernel::copy(&mut into.subject, &self.subject);
         kernel::copy(&mut into.origin, &self.origin);
+        kernel::copy(&mut into.memory, &self.memory.counts);
         kernel::copy(&mut into.clock, &self.clock);
         // After the clock, so that it is never earlier than the last switch.
         into.at = kernel::now();
@@ -185,9 +195,10 @@ impl Thread {
     /// Tells the agent the time so far, under the names that the thread has now.
     #[inline(always)]
     pub fn report(&self, kind: u64) {
-        let sent = ring::send(|CountedReading { reading, counts }| {
-            self.read(kind, reading);
-            kernel::copy(counts, &self.counts);
+        let sent = ring::send(|record: &mut CountedReading| {
+            self.read(kind, &mut record.reading);
+            kernel::copy(&mut record.counts, &self.counts);
+            record.is_oom_victim = (kind == kind::DEPARTURE && is_oom_victim(self.task)).into();
             false
         });
         if !sent {

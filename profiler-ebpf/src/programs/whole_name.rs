@@ -10,8 +10,9 @@ use super::kernel::{UserMemory, read_user};
 use super::task::Task;
 use super::{maps, ring};
 
+/// Gives the thread's `JavaThread`.
 #[inline(always)]
-pub fn send(task: Task, subject: &Subject) -> Option<()> {
+pub fn send(task: Task, subject: &Subject) -> Option<u64> {
     let runtime = maps::runtime(&subject.process)?.jvm()?;
     // The agent has yet to find a thread that has only just started.
     let find = || {
@@ -28,5 +29,5 @@ pub fn send(task: Task, subject: &Subject) -> Option<()> {
         // What the agent wants to read of this thread or its task may soon be gone.
         true
     });
-    None
+    java_thread
 }

@@ -26,6 +26,16 @@ pub struct Timeline {
     coverage: CoverageFields,
     step: i64,
     series: Vec<Series>,
+    /// The processes that the kernel killed for lack of memory, the earliest first.
+    oom_kills: Vec<OomKill>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct OomKill {
+    time: i64,
+    /// As its node saw it.
+    pid: u32,
+    labels: BTreeMap<String, String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -86,12 +96,18 @@ pub async fn get(
             .collect(),
     });
     let series: Vec<Series> = series.collect();
+    let kills = app.engine.kills(&query).await?.into_iter().map(|it| OomKill {
+        time: it.kill.time,
+        pid: it.kill.pid,
+        labels: it.labels.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
+    });
     Ok(Json(Timeline {
         unit: query.types.unit().to_owned(),
         total: series.iter().map(|series| series.total).sum(),
         coverage: timeline.covered.into(),
         step: steps.length_nanos() / NANOS_PER_MILLI,
         series,
+        oom_kills: kills.collect(),
     }))
 }
 

@@ -9,6 +9,7 @@ mod flame_graph;
 mod helpers;
 mod intervals;
 mod inventory;
+mod kills;
 pub mod operators;
 mod pace;
 mod sources;

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a failed unwrap is a failed test")]
 
 mod access;
+mod allocations;
 mod backup;
 mod bad_batches;
 mod bad_imports;

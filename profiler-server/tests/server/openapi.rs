@@ -137,7 +137,7 @@ fn answers_and_errors_fit_their_schemas() {
     let id = server.begin_capture(r#"{job="j"}"#, "10m", &mut [&mut agent]);
     let window =
         crate::waits::stuck(crate::waits::waited(window, "task=a", &[(5, 1)]), 1, ["a", "b"]);
-    let window = agent.part(id, 0, false, window);
+    let window = agent.part(id, 0, false, crate::allocations::killed(window, "task=a", 1, 0));
     server.send(&window);
     let document = document(&server);
     let mut described = operations(&document);

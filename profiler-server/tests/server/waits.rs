@@ -11,7 +11,7 @@ use crate::top_and_diff::table;
 
 const MILLI: u64 = 1_000_000;
 
-fn pairs(labels: &str) -> Vec<(&str, &str)> {
+pub fn pairs(labels: &str) -> Vec<(&str, &str)> {
     labels.split(',').map(|pair| pair.split_once('=').unwrap()).collect()
 }
 

@@ -101,6 +101,10 @@ spec:
             - name: PROFILER_CPU_BUDGET
               value: {{ quote . }}
             {{- end }}
+            {{- with $profiling.allocationBudget }}
+            - name: PROFILER_ALLOCATION_BUDGET
+              value: {{ quote . }}
+            {{- end }}
             {{- with $profiling.namespaces }}
             - name: PROFILER_NAMESPACE
               value: {{ join "," . | quote }}

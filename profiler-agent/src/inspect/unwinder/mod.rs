@@ -152,7 +152,7 @@ impl Unwinder {
         let Unfinished { sample, mut trace, .. } = unfinished;
         trace.lock = self.runtimes.lock_class(sample.lock_class, tools);
         let stack = self.intern(&sample.subject, Moment(sample.at), trace, tools);
-        if sample.kind != kind::ON_CPU {
+        if kind::is_wait(sample.kind) {
             self.runtimes.note_wait(&sample.subject, Moment(sample.wait.start), &stack, tools);
         }
         self.finished.push((sample, stack));
@@ -287,10 +287,6 @@ impl Unwinder {
 
 impl Unfinished {
     fn begins(&self) -> Moment {
-        Moment(if self.sample.kind == kind::ON_CPU {
-            self.sample.at
-        } else {
-            self.sample.wait.start
-        })
+        Moment(if kind::is_wait(self.sample.kind) { self.sample.wait.start } else { self.sample.at })
     }
 }

@@ -15,7 +15,7 @@ use crate::programs::pods::{self, Trigger};
 use crate::programs::stack::mapping::key_of;
 use crate::programs::task::{Task, parent_of, pid_of, tid_of};
 use crate::programs::thread::{Followed, Thread};
-use crate::programs::{maps, ring, whole_name};
+use crate::programs::{maps, memory, ring, whole_name};
 
 const CLONE_THREAD: u64 = 0x1_0000;
 const CLONE_INTO_CGROUP: u64 = 0x2_0000_0000;
@@ -103,10 +103,15 @@ pub fn sched_process_exec(_: BtfTracePointContext) -> Option<()> {
     None
 }
 
-/// These two stand in for the last switch when that has no hook.
+/// With the next, it stands in for the last switch when that has no hook.
 #[btf_tracepoint(function = "sched_process_exit")]
 pub fn sched_process_exit(_: BtfTracePointContext) -> Option<()> {
-    Thread::of(Task::current()).map(|thread| thread.report(kind::CHECKPOINT))
+    let thread = Thread::of(Task::current())?;
+    if setting!(on_cpu_only) == 0 {
+        return memory::read_last(thread);
+    }
+    thread.report(kind::CHECKPOINT);
+    None
 }
 
 /// Only now is all of the thread's CPU time counted, but it can come seconds later.
@@ -124,7 +129,9 @@ pub fn task_rename(context: BtfTracePointContext) -> Option<()> {
         thread.report(kind::CHECKPOINT);
         read_text(&mut thread.subject.comm, context.arg(1));
         thread.subject.renames += 1;
-        whole_name::send(task, &thread.subject);
+        if let Some(java_thread) = whole_name::send(task, &thread.subject) {
+            thread.memory.found = java_thread;
+        }
     }
     None
 }

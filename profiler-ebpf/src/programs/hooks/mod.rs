@@ -3,6 +3,7 @@
 mod inspect;
 mod iterate;
 mod lifecycle;
+mod memory;
 mod on_cpu;
 mod scheduler;
 

@@ -6,7 +6,7 @@ use aya_ebpf::programs::PerfEventContext;
 use profiler_common::record::kind;
 
 use crate::programs::kernel::{self, setting};
-use crate::programs::maps;
+use crate::programs::{maps, memory};
 use crate::programs::stack::{self, User};
 use crate::programs::task::Task;
 use crate::programs::thread::Thread;
@@ -21,9 +21,11 @@ pub fn on_cpu(context: PerfEventContext) -> u32 {
     if tick == setting!(period) {
         maps::count_tick();
     }
-    if let Some(thread) = Thread::of(Task::current())
-        && is_due(&mut thread.waiting, tick)
-    {
+    let Some(thread) = Thread::of(Task::current()) else { return 0 };
+    if setting!(on_cpu_only) == 0 {
+        memory::read(thread, kernel::now());
+    }
+    if is_due(&mut thread.waiting, tick) {
         stack::sample(context.as_ptr(), User::OnCpu, kind::ON_CPU, thread);
     }
     0

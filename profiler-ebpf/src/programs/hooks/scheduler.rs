@@ -15,7 +15,7 @@ use crate::programs::registers::UserRegisters;
 use crate::programs::stack::{self, Scratch, User};
 use crate::programs::task::Task;
 use crate::programs::thread::Thread;
-use crate::programs::{lock, maps, registers, wait};
+use crate::programs::{lock, maps, memory, registers, wait};
 
 #[btf_tracepoint(function = "sched_switch")]
 pub fn sched_switch(context: BtfTracePointContext) -> Option<()> {
@@ -40,6 +40,7 @@ pub fn sched_switch(context: BtfTracePointContext) -> Option<()> {
     let state = if preempted { State::Runnable } else { task_state.off_cpu() };
     thread.clock.switch(now, state, boundary);
     thread.waiting.join_queue(previous);
+    memory::switch_out(thread, now);
     if setting!(stacks_at_switch_out) != 0
         && thread.waiting.choose_blindly(
             &thread.subject.process,

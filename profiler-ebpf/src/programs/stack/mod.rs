@@ -56,13 +56,15 @@ pub struct Scratch {
 #[derive(Clone, Copy)]
 #[repr(u32)]
 pub enum User {
+    /// Timers and watchpoints, which the kernel runs one at a time.
     OnCpu,
     OffCpu,
+    Fault,
     Agent,
 }
 
 #[btf_map]
-static SCRATCH: PerCpuArray<Scratch, 3> = PerCpuArray::new();
+static SCRATCH: PerCpuArray<Scratch, 4> = PerCpuArray::new();
 
 impl Scratch {
     #[inline(always)]
@@ -105,20 +107,30 @@ impl Scratch {
 /// Samples the current thread, whose record `thread` is.
 #[inline(always)]
 pub fn sample(context: *mut c_void, user: User, kind: u64, thread: &mut Thread) {
+    sample_of(context, user, (kind, 0), thread);
+}
+
+/// The same with the bytes that it stands for. Such a sample has no kernel frames, which would be the same every time.
+#[inline(always)]
+pub fn sample_of(context: *mut c_void, user: User, (kind, bytes): (u64, u64), thread: &mut Thread) {
+    let is_of_time = kind == kind::ON_CPU || kind::is_wait(kind);
     let is_sampling = maps::control().is_some_and(|control| control.sampling != 0);
     let Some(scratch) = Scratch::of(user).filter(|_| is_sampling) else { return };
     scratch.begin(kind, thread);
     let task = Task::current();
     let Record { sample, words } = &mut scratch.record;
 
-    // SAFETY: `words` has room for the kernel frames.
-    let bytes = unsafe {
-        bpf_get_stack(context, words.as_mut_ptr().cast(), 8 * MAX_KERNEL_FRAMES as u32, 0)
-    };
-    sample.kernel_frames = (bytes.max(0).cast_unsigned() / 8) as u32;
+    sample.bytes = bytes;
+    if is_of_time {
+        // SAFETY: `words` has room for the kernel frames.
+        let length = unsafe {
+            bpf_get_stack(context, words.as_mut_ptr().cast(), 8 * MAX_KERNEL_FRAMES as u32, 0)
+        };
+        sample.kernel_frames = (length.max(0).cast_unsigned() / 8) as u32;
+    }
 
     registers::read(task, &mut scratch.registers, &mut scratch.cursor, &mut sample.syscall);
-    if kind != kind::ON_CPU {
+    if kind::is_wait(kind) {
         sample.in_iowait = task.in_iowait().into();
         sample.watches = scratch.classifier.classify(task.address(), &sample.syscall, true);
         peer::read(scratch.classifier.only_socket(), &mut sample.peer);
@@ -138,6 +150,8 @@ pub fn sample(context: *mut c_void, user: User, kind: u64, thread: &mut Thread) 
             sample.end = End::Root as u64;
         }
     }
-    lock::describe(thread, &mut scratch.record.sample);
+    if is_of_time {
+        lock::describe(thread, &mut scratch.record.sample);
+    }
     scratch.send();
 }

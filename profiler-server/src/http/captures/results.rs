@@ -31,7 +31,7 @@ pub const ARCHIVE: &str = "/api/v1/captures/{id}/archive";
     params(
         ("id" = i64, Path),
         ("query" = Option<String>, Query, description = "A selector that narrows the capture's own"),
-        ("type" = Option<String>, Query, description = "`on_cpu` (the default), `off_cpu`, `full`, `blocker` or `wait_count`"),
+        ("type" = Option<String>, Query, description = "`on_cpu` (the default), `off_cpu`, `full`, `blocker`, `wait_count`, `alloc` or `faults`"),
         GroupBy,
         ("format" = Option<String>, Query, description = "`json` (the default), `folded`, `svg`, `pprof` or `speedscope`"),
         MaxNodes,

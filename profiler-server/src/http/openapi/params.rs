@@ -51,7 +51,7 @@ impl IntoParams for TypeAndRange {
         let described = [
             (
                 "type",
-                "`on_cpu`, `off_cpu`, `full` for both, `blocker`, `wait_count`, or an imported type's id. Default: `on_cpu`; \
+                "`on_cpu`, `off_cpu`, `full` for both, `blocker`, `wait_count`, `alloc`, `faults`, or an imported type's id. Default: `on_cpu`; \
                  `full` for operators and Flink's route; every type for lists",
             ),
             (

@@ -1,5 +1,6 @@
 //! Names what holds a job back: the vertex or stage, its operator, the cause and the method.
 
+mod allocator;
 mod method;
 mod stages;
 mod streams;
@@ -83,6 +84,12 @@ impl Engine {
                     let code = finding.narrow(&query);
                     if verdicts.len() < MAX_JOBS_WITH_METHODS {
                         finding.method = self.method((&slot, &mut snapshot), &code).await?;
+                        if finding.work == allocator::GC
+                            && let Some((mut found, code)) = allocator::find(&mut snapshot, &query, &totals).await?
+                        {
+                            found.method = self.method((&slot, &mut snapshot), &code).await?;
+                            finding.allocator = Some(found);
+                        }
                     }
                 }
                 let span =

@@ -10,7 +10,7 @@ use profiler_model::{
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::work::{ACTIVITIES, COMPUTE, PYTHON, Work, is_outer};
+use super::{allocator::Allocator, work::{ACTIVITIES, COMPUTE, PYTHON, Work, is_outer}};
 use crate::query::{
     Query,
     operators::{JobFacts, JobName, Skew},
@@ -98,6 +98,8 @@ pub struct Finding {
     /// What most of the time goes to. It differs from the cause only under skew.
     pub work: String,
     pub method: Option<String>,
+    /// Only if the work is `gc`.
+    pub allocator: Option<Allocator>,
     /// The share of its time in which it had work.
     pub busy: f64,
     /// That share, by what it went to.
@@ -136,6 +138,7 @@ impl Finding {
             cause: work.cause().to_owned(),
             work: work.cause().to_owned(),
             method: None,
+            allocator: None,
             busy: work.share(work.busy()),
             causes: work
                 .causes
@@ -195,7 +198,7 @@ impl Finding {
         named(self.vertex.as_deref().or(self.operator.as_deref()))
     }
 
-    fn sentences(&self) -> Result<String, std::fmt::Error> {
+    fn sentences(&self, job: &JobName) -> Result<String, std::fmt::Error> {
         let mut text = format!("The bottleneck is {}", self.subject());
         if let Some(share) = self.share_of_job {
             write!(text, ", with {} of the tasks’ time", percent(share))?;
@@ -240,7 +243,16 @@ impl Finding {
         {
             write!(text, ", mostly in {}", named(Some(operator)))?;
         }
-        if let Some(method) = &self.method {
+        if let Some(it) = &self.allocator {
+            let name = it.operator.as_deref().or(it.vertex.as_deref()).or(it.task.as_deref()).or(it.job.as_deref());
+            let whose = if it.task.is_some() { "the thread " } else { "" };
+            write!(text, ". The most is allocated by {whose}{}", named(name))?;
+            if it.job.is_some() && it.job != job.job {
+                write!(text, " of the job {}", named(it.job.as_deref()))?;
+            }
+            write!(text, ", {} of all", percent(it.share))?;
+        }
+        if let Some(method) = self.allocator.as_ref().map_or(&self.method, |it| &it.method) {
             write!(text, ", at {method}")?;
         }
         if let Some((nearest, further)) = self.holds_up.split_first() {
@@ -292,7 +304,7 @@ impl Verdict {
         let mut findings = judgement.findings.into_iter();
         let (bottleneck, rivals) = (findings.next(), findings.collect::<Vec<_>>());
         let mut text =
-            bottleneck.as_ref().and_then(|it| it.sentences().ok()).unwrap_or(judgement.reason);
+            bottleneck.as_ref().and_then(|it| it.sentences(&name).ok()).unwrap_or(judgement.reason);
         if !rivals.is_empty() {
             let names = rivals.iter().map(|it| format!("{} ({})", it.subject(), it.cause));
             text = format!("{text} Close behind: {}.", names.collect::<Vec<_>>().join(", "));

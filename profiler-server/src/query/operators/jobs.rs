@@ -5,14 +5,14 @@
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
-use profiler_model::labels::{
+use profiler_model::{TimeRange, labels::{
     CALL_SITE, JOB, JOB_DESCRIPTION, JOB_ID, OPERATOR, SUBTASK, VERTEX, VERTEX_ID,
-};
+}};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{
-    Edge, Facts, JobFacts, JobName, Skew, Time, groups,
+    Edge, Facts, JobFacts, JobName, Skew, Time, allocation::{Allocation, Allocations}, groups,
     skew::{latest_parallelism, loads},
 };
 use crate::query::totals::SeriesTotal;
@@ -22,6 +22,8 @@ pub struct Job {
     #[serde(flatten)]
     pub name: JobName,
     pub time: Time,
+    /// Null if none was measured, as outside a JVM.
+    allocation: Option<Allocation>,
     pub vertices: Vec<Vertex>,
     edges: BTreeSet<Edge>,
 }
@@ -33,6 +35,7 @@ pub struct Vertex {
     #[serde(rename = "vertex_id")]
     id: Option<String>,
     time: Time,
+    allocation: Option<Allocation>,
     skew: Option<Skew>,
     operators: Vec<Operator>,
     subtasks: Vec<Subtask>,
@@ -50,6 +53,7 @@ pub struct Operator {
     #[serde(skip_serializing_if = "Option::is_none")]
     job_description: Option<String>,
     time: Time,
+    allocation: Option<Allocation>,
     skew: Option<Skew>,
     subtasks: Vec<Subtask>,
 }
@@ -62,14 +66,17 @@ pub struct Subtask {
 }
 
 /// Jobs, vertices and operators come busiest first.
-pub fn jobs(totals: &[SeriesTotal], facts: &Facts) -> Vec<Job> {
+pub fn jobs(totals: &[SeriesTotal], bytes: &[SeriesTotal], facts: &Facts) -> Vec<Job> {
     let totals: Vec<_> = totals.iter().collect();
     let jobs = groups(&totals, [JOB, JOB_ID]).map(|([job, job_id], totals)| {
+        let span = totals.iter().map(|it| it.span).reduce(TimeRange::hull).unwrap_or_default();
+        let bytes = Allocations { totals: bytes.iter().collect(), span }.of([(JOB, &job), (JOB_ID, &job_id)]);
         let name = JobName { job, job_id };
         let facts = facts.of(&name);
         Job {
             name,
-            vertices: vertices(&totals, facts),
+            allocation: bytes.sum(),
+            vertices: vertices(&totals, &bytes, facts),
             edges: facts.edges(),
             time: Time::of(totals),
         }
@@ -80,8 +87,9 @@ pub fn jobs(totals: &[SeriesTotal], facts: &Facts) -> Vec<Job> {
 }
 
 /// The operators of a chain all run in each of its subtasks. Outside a chain, each has a parallelism of its own.
-fn vertices(totals: &[&SeriesTotal], facts: &JobFacts) -> Vec<Vertex> {
+fn vertices(totals: &[&SeriesTotal], bytes: &Allocations, facts: &JobFacts) -> Vec<Vertex> {
     let vertices = groups(totals, [VERTEX, VERTEX_ID]).map(|([name, id], totals)| {
+        let bytes = bytes.of([(VERTEX, &name), (VERTEX_ID, &id)]);
         let is_chain = name.is_some() || id.is_some();
         let at = latest_parallelism(&totals).filter(|_| is_chain);
         let of_chain = is_chain.then(|| loads(&totals, at));
@@ -90,11 +98,11 @@ fn vertices(totals: &[&SeriesTotal], facts: &JobFacts) -> Vec<Vertex> {
             Skew::of(&own, of_chain.as_ref().unwrap_or(&own).len())
         };
         let operators = groups(&totals, [OPERATOR])
-            .map(|([name], totals)| operator(name, totals, facts, skew_of));
+            .map(|([name], totals)| operator(name, totals, &bytes, facts, skew_of));
         let mut operators: Vec<Operator> = operators.collect();
         operators.sort_by_key(|operator| Reverse(operator.time.busy));
         let skew = of_chain.as_ref().and_then(|it| Skew::of(it, it.len()));
-        Vertex { name, id, skew, operators, subtasks: subtasks(&totals), time: Time::of(totals) }
+        Vertex { name, id, skew, operators, subtasks: subtasks(&totals), time: Time::of(totals), allocation: bytes.sum() }
     });
     let mut vertices: Vec<Vertex> = vertices.collect();
     vertices.sort_by_key(|vertex| Reverse(vertex.time.busy));
@@ -104,6 +112,7 @@ fn vertices(totals: &[&SeriesTotal], facts: &JobFacts) -> Vec<Vertex> {
 fn operator(
     name: Option<String>,
     totals: Vec<&SeriesTotal>,
+    bytes: &Allocations,
     facts: &JobFacts,
     skew_of: impl Fn(&[&SeriesTotal]) -> Option<Skew>,
 ) -> Operator {
@@ -121,6 +130,7 @@ fn operator(
         skew: facts.tasks.get(key).map_or_else(|| skew_of(&totals), super::skew::Tasks::skew),
         subtasks: subtasks(&totals),
         time: Time::of(totals),
+        allocation: bytes.of([(OPERATOR, &name)]).sum(),
         name,
     }
 }

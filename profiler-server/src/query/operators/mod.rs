@@ -1,8 +1,9 @@
 //! Where the time of jobs, vertices, operators and subtasks goes, from the per-series totals and the jobs' facts.
 
+mod allocation;
 mod facts;
 mod jobs;
-mod shared;
+pub(super) mod shared;
 pub(super) mod skew;
 pub(super) mod time;
 
@@ -60,13 +61,14 @@ impl Engine {
             let mut snapshot = self.snapshot().await?;
             let totals = SeriesTotals::read(&mut snapshot, query, is_part_of_a_job).await?;
             let shared = shared::read(&mut snapshot, query, &totals).await?;
+            let bytes = allocation::read(&mut snapshot, query).await?;
             let facts = self.facts((&slot, &mut snapshot), totals.labels(), query.range).await?;
             snapshot.finish().await?;
             super::reserve_for_listing()?;
             slot.compute(move || {
                 view(Operators {
                     covered: totals.covered,
-                    jobs: jobs::jobs(&totals.series, &facts),
+                    jobs: jobs::jobs(&totals.series, &bytes.series, &facts),
                     shared,
                 })
             })

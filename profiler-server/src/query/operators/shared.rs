@@ -18,7 +18,7 @@ use crate::{
 
 const ROLES: [&str; 4] = [role::GC, role::JIT, role::STATE, role::CHECKPOINT];
 /// The labels that tell one process from another.
-const PLACE: [&str; 7] = [NODE, NAMESPACE, POD, CONTAINER, SERVICE_NAME, PROCESS, JVM];
+pub const PLACE: [&str; 7] = [NODE, NAMESPACE, POD, CONTAINER, SERVICE_NAME, PROCESS, JVM];
 
 #[derive(Serialize, ToSchema)]
 pub struct Jvm {

@@ -7,7 +7,7 @@ use profiler_model::{
     ProfileType,
     import::is_pushed,
     labels::{CONTAINER, NAMESPACE, NODE, POD, PROCESS, SERVICE_NAME, SOURCE},
-    waits,
+    memory, waits,
 };
 use sqlx::PgConnection;
 
@@ -25,8 +25,9 @@ use crate::storage::{
     packing::{pack_labels, unpack_labels},
 };
 
-/// A label of the owners of what is told of waits besides their time. No series has it.
+/// Labels of the owners of what is told of waits besides their time, and of memory. No series has them.
 const WAITS: (&str, &str) = ("__family__", "waits");
+const MEMORY: (&str, &str) = ("__family__", "memory");
 
 pub struct InternedSeries {
     pub(super) owners: Rows,
@@ -64,7 +65,7 @@ impl PackedSeries {
             &[NODE, PROCESS]
         };
         // In chunks of their own, they cost a graph of time nothing.
-        let family = waits::is_type(&profile_type).then_some(WAITS);
+        let family = waits::is_type(&profile_type).then_some(WAITS).or(memory::is_type(&profile_type).then_some(MEMORY));
         let (owner, labels) = (
             pack_labels(
                 family.into_iter().chain(labels.clone().filter(|(name, _)| owner.contains(name))),

@@ -16,6 +16,7 @@ mod waits;
 use std::sync::Arc;
 
 use profiler_common::identity::{ProcessId, Subject};
+use profiler_common::memory::JavaAllocation;
 use profiler_common::record::{Parked, WholeName};
 use profiler_common::runtime::{Description, JvmDescription};
 use profiler_model::{Labels, labels};
@@ -113,7 +114,7 @@ pub fn attach(
         locks => locks.ok(),
     };
     Ok(Box::new(Jvm {
-        description: JvmDescription { hotspot, names, threads: threads.list, ..Default::default() },
+        description: JvmDescription { hotspot, names, threads: threads.list, allocation: allocation(&tables).unwrap_or_default(), ..Default::default() },
         locks,
         frames: Frames::new(&tables, hotspot, symbols)?,
         heap,
@@ -121,6 +122,14 @@ pub fn attach(
         collectors,
         frameworks,
     }))
+}
+
+/// Tables that lack these cost only the allocations.
+fn allocation(tables: &Tables) -> Result<JavaAllocation, Refusal> {
+    let buffer = tables.place(&["Thread::_tlab"])?;
+    let [start, top, end] = ["start", "top", "end"]
+        .map(|it| Ok(buffer.wrapping_add(tables.place(&[&format!("ThreadLocalAllocBuffer::_{it}")])?)));
+    Ok(JavaAllocation { counter: tables.place(&["Thread::_allocated_bytes"])?, start: start?, top: top?, end: end? })
 }
 
 impl Runtime for Jvm {

@@ -1,0 +1,96 @@
+//! Hardware watchpoints on the counters of Java threads. They live in the CPU's debug registers, and write nothing into a process.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use aya::maps::{HashMap, MapData};
+use aya::programs::PerfEvent;
+use aya::programs::perf_event::{
+    BreakpointConfig, PerfBreakpointLength, PerfBreakpointType, PerfEventConfig, PerfEventLink,
+    PerfEventScope, SamplePolicy,
+};
+use profiler_common::identity::ThreadId;
+use rustc_hash::FxHashMap;
+
+use super::{Kernel, Plain, load};
+use crate::sync::lock;
+use crate::time::thread_cpu_time;
+
+pub(super) const PROGRAM: &str = "on_allocation";
+
+/// A write that takes less has raised no exception.
+const FASTEST_HIT: Duration = Duration::from_nanos(150);
+
+pub(super) struct Watchpoints {
+    /// Each stays until it is dropped.
+    pub links: FxHashMap<ThreadId, PerfEventLink>,
+    pub watched: HashMap<MapData, Plain<ThreadId>, u8>,
+}
+
+/// What a watchpoint costs its thread on this machine. A hypervisor can make both many times as much.
+#[derive(Clone, Copy, Debug)]
+pub struct WatchCosts {
+    pub hit: Duration,
+    /// To leave a CPU and get one again.
+    pub switch: Duration,
+}
+
+fn median(measure: impl FnMut() -> Duration) -> Duration {
+    let mut all: Vec<_> = std::iter::repeat_with(measure).take(31).collect();
+    all.sort_unstable();
+    all[all.len() / 2]
+}
+
+impl Kernel {
+    fn open_watchpoint(&self, scope: PerfEventScope, address: u64) -> Result<PerfEventLink> {
+        let programs = &mut *lock(&self.programs);
+        let program = load::program::<PerfEvent>(programs, PROGRAM)?;
+        let config = PerfEventConfig::Breakpoint(BreakpointConfig::Data {
+            r#type: PerfBreakpointType::Write,
+            address,
+            length: PerfBreakpointLength::Len8,
+        });
+        let link = program.attach(config, scope, SamplePolicy::Period(1), false)?;
+        Ok(program.take_link(link)?)
+    }
+
+    /// Tries a watchpoint on the calling thread, for some milliseconds. The error says why there are none.
+    pub fn try_watchpoints(&self) -> Result<WatchCosts> {
+        // Before Linux 6.6 such a thread would raise the exception for ever, and the counter does not say yet how much is added.
+        ensure!(cfg!(target_arch = "x86_64"), "on arm64 a watchpoint fires before the write");
+        let counter = AtomicU64::new(0);
+        let write = || {
+            let start = Instant::now();
+            std::hint::black_box(&counter).store(1, Ordering::SeqCst);
+            start.elapsed()
+        };
+        let switch = || {
+            let start = thread_cpu_time();
+            std::thread::sleep(Duration::from_micros(20));
+            thread_cpu_time().saturating_sub(start)
+        };
+        let plain = [median(write), median(switch)];
+        let own = PerfEventScope::CallingProcess { cpu: None };
+        let _link = self.open_watchpoint(own, counter.as_ptr() as u64).context(
+            "the machine has no watchpoints, or a debugger holds them all",
+        )?;
+        let hit = median(write).saturating_sub(plain[0]);
+        ensure!(hit >= FASTEST_HIT, "the machine's watchpoints do not fire");
+        Ok(WatchCosts { hit, switch: median(switch).saturating_sub(plain[1]) })
+    }
+
+    pub fn watch(&mut self, thread: ThreadId, tid: u32, address: u64) -> Result<()> {
+        let link = self.open_watchpoint(PerfEventScope::OneProcess { pid: tid, cpu: None }, address)?;
+        self.watchpoints.watched.insert(Plain(thread), 1, 0)?;
+        self.watchpoints.links.insert(thread, link);
+        Ok(())
+    }
+
+    pub fn unwatch(&mut self, thread: ThreadId) {
+        if self.watchpoints.links.remove(&thread).is_some() {
+            // It is there if the link was.
+            let _ = self.watchpoints.watched.remove(&Plain(thread));
+        }
+    }
+}
