@@ -74,7 +74,13 @@ impl ByteSampler {
 
     /// The bytes that a stack taken now would stand for, or zero if none is due.
     #[inline(always)]
-    pub fn weigh(&mut self, bytes: u64, now: u64, period: u64, random: impl FnOnce() -> u32) -> u64 {
+    pub fn weigh(
+        &mut self,
+        bytes: u64,
+        now: u64,
+        period: u64,
+        random: impl FnOnce() -> u32,
+    ) -> u64 {
         let ahead = self.busy_until.saturating_sub(now);
         let doublings = ahead.checked_div(period.wrapping_mul(Self::BURST)).unwrap_or(0).min(12);
         let usual = (period / Self::NANOS_PER_BYTE) << doublings;
@@ -158,6 +164,8 @@ pub struct Refills {
     /// The start and the top of the buffer that has had one and is still in use.
     start: u64,
     top: u64,
+    /// Nonzero if every write since the last reading was seen.
+    pub is_watched: u64,
 }
 
 impl Refills {
@@ -165,9 +173,10 @@ impl Refills {
     #[inline(always)]
     pub fn follow(&mut self, read: &Allocated, is_watched: bool) {
         self.counter = read.counter;
-        if !is_watched {
+        if !is_watched || self.is_watched == 0 {
             self.credited = read.total();
         }
+        self.is_watched = is_watched.into();
     }
 
     /// The bytes that the allocation stands for which has just written the counter.
@@ -178,34 +187,39 @@ impl Refills {
         let (size, used) = (read.since_start(read.end), read.since_start(read.top));
         // The JVM gives up a buffer only when little is left of it.
         let is_full = size.saturating_sub(used) <= size / 16;
-        if added > size && (!is_full || added / 3 > size) {
+        // What came before a turn is not this allocation's, which is merely the next in time.
+        let is_first = core::mem::replace(&mut self.is_watched, 1) == 0;
+        if !is_first && added > size && (!is_full || added / 3 > size) {
             self.credited = self.credited.wrapping_add(added);
             return added;
         }
         let is_given_up = is_full && added >= used;
         let has_had_one = self.start == read.start && self.top <= read.top;
         (self.start, self.top) = (if is_given_up { 0 } else { read.start }, read.top);
-        if has_had_one {
+        if has_had_one && !is_first {
             return 0;
         }
         let total = if is_given_up { read.counter } else { read.total() };
         let weight = total.saturating_sub(self.credited);
         self.credited = total;
-        weight
+        if is_first { 0 } else { weight }
     }
 }
 
 /// Whether pages with these flags are new memory of the process that asks for them, and not the page cache or the kernel's own.
 ///
 /// Anonymous pages are asked for zeroed, and transparent huge ones without the reserves. Copies on write and shared memory look
-/// like the page cache, so they count only outside system calls, and reading ahead never does.
+/// like the page cache, so they count only outside system calls, and reading ahead never does. Nor does a move to another NUMA
+/// node, which insists on that node where a fault only tries it.
 #[inline(always)]
 pub fn is_new_memory(flags: u32, order: u32, is_in_call: impl FnOnce() -> bool) -> bool {
     const HIGHMEM_MOVABLE: u32 = 1 << 1 | 1 << 3;
     const ZERO: u32 = 1 << 8;
     const NORETRY: u32 = 1 << 16;
     const NOMEMALLOC: u32 = 1 << 19;
+    const THISNODE: u32 = 1 << 21;
     flags & HIGHMEM_MOVABLE == HIGHMEM_MOVABLE
+        && flags & (THISNODE | NORETRY) != THISNODE
         && (flags & ZERO != 0
             || (flags & NOMEMALLOC != 0 && order > 0)
             || (flags & NORETRY == 0 && !is_in_call()))
@@ -226,19 +240,20 @@ mod tests {
         let chances = sizes.map(|size| (1 << 28) / size);
         let mut heap = Allocated { counter: 0, start: 1, top: 1, end: 1 + BUFFER };
         let (mut refills, mut weights, mut seed) = (Refills::default(), [0; N], 1);
+        refills.follow(&heap, true);
         while heap.counter < 2 << 30 {
             let mut drawn = u64::from(random(&mut seed)) % chances.iter().sum::<u64>();
             let is_drawn = |&chance: &u64| drawn.checked_sub(chance).map(|it| drawn = it).is_none();
-            let site = chances.iter().position(is_drawn).unwrap();
-            let (size, rest) = (sizes[site], heap.end - heap.top);
+            let index = chances.iter().position(is_drawn).unwrap();
+            let (size, rest) = (sizes[index], heap.end - heap.top);
             if size > rest && rest <= BUFFER / 64 {
                 heap.counter += heap.top - heap.start;
-                weights[site] += refills.weigh(&heap);
+                weights[index] += refills.weigh(&heap);
                 let start = heap.end + 8;
                 (heap.start, heap.top, heap.end) = (start, start, start + BUFFER + size);
             } else if size > rest {
                 heap.counter += size;
-                weights[site] += refills.weigh(&heap);
+                weights[index] += refills.weigh(&heap);
                 continue;
             }
             heap.top += size;
@@ -253,6 +268,18 @@ mod tests {
             let [small, _] = shares(sizes);
             assert!((0.45..0.55).contains(&small), "{sizes:?}: {small}");
         }
+    }
+
+    #[test]
+    fn a_turn_gives_nobody_the_bytes_from_before_it() {
+        let full =
+            |buffers: u64| Allocated { counter: 1000 * buffers, start: 8, top: 1008, end: 1008 };
+        let mut refills = Refills::default();
+        refills.follow(&full(0), false);
+        assert_eq!([500, 501].map(|it| refills.weigh(&full(it))), [0, 1000]);
+        refills.follow(&full(600), false);
+        refills.follow(&Allocated { top: 508, ..full(900) }, true);
+        assert_eq!(refills.weigh(&full(901)), 500);
     }
 
     #[test]

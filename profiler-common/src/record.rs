@@ -130,6 +130,8 @@ pub struct Sample {
     pub max_frames: u64,
     /// What an allocation or a fault stands for.
     pub bytes: u64,
+    /// For an allocation, the time of the last sample in this turn of the watchpoint, or the start of the turn.
+    pub bytes_from: u64,
     /// The wait, if the sample is of one.
     pub wait: Wait,
     /// What the thread waited in.

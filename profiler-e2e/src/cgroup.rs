@@ -42,13 +42,14 @@ impl Cgroup {
 
     /// A group whose processes are killed once they have taken so many more bytes.
     pub fn with_memory_limit(scratch: &Scratch, bytes: u64) -> Self {
-        let (hierarchy, [limit, swap]) = if let Some(hierarchy) = Hierarchy::find("cgroup", "memory") {
-            (hierarchy, ["memory.limit_in_bytes", "memory.swappiness"])
-        } else {
-            let hierarchy = Hierarchy::v2(scratch);
-            write(&hierarchy.root.join("cgroup.subtree_control"), "+memory");
-            (hierarchy, ["memory.max", "memory.swap.max"])
-        };
+        let (hierarchy, [limit, swap]) =
+            if let Some(hierarchy) = Hierarchy::find("cgroup", "memory") {
+                (hierarchy, ["memory.limit_in_bytes", "memory.swappiness"])
+            } else {
+                let hierarchy = Hierarchy::v2(scratch);
+                write(&hierarchy.root.join("cgroup.subtree_control"), "+memory");
+                (hierarchy, ["memory.max", "memory.swap.max"])
+            };
         let group = Self::create(hierarchy);
         write(&group.path.join(limit), &bytes.to_string());
         write(&group.path.join(swap), "0");

@@ -56,7 +56,8 @@ impl Window {
             }
         };
         let of = |types: TypeSelection| {
-            let is_selected = |it: &Sample| types.includes(&profile.get_series(it.series).profile_type);
+            let is_selected =
+                |it: &Sample| types.includes(&profile.get_series(it.series).profile_type);
             profile.samples().filter(is_selected).map(stack).collect()
         };
         let range = batch.range();
@@ -115,7 +116,8 @@ impl Collector {
         let merge = |batches: &[&Window]| {
             let profile =
                 batches.iter().flat_map(|batch| batch.profile.stacks()).cloned().collect();
-            let allocated = batches.iter().flat_map(|batch| batch.allocated.stacks()).cloned().collect();
+            let allocated =
+                batches.iter().flat_map(|batch| batch.allocated.stacks()).cloned().collect();
             Window { profile, allocated, ..batches[0].clone() }
         };
         (windows.clone().count() >= least).then(|| windows.map(merge).collect())

@@ -11,7 +11,12 @@ const OFF_CPU: [&str; 5] = ["off_cpu", "off_cpu", NANOSECONDS, "off_cpu", NANOSE
 const FULL: [&str; 5] = ["full", "wall", NANOSECONDS, "wall", NANOSECONDS];
 
 /// The agents' other profiles, each with its heading. Users know them by their ids' [names](TypeId::name).
-static NAMED: [(&LazyLock<TypeId>, &str); 4] = [(&waits::BLOCKER, "Lock holders"), (&waits::COUNT, "Waits"), (&memory::ALLOC, "Allocations"), (&memory::FAULTS, "New memory")];
+static NAMED: [(&LazyLock<TypeId>, &str); 4] = [
+    (&waits::BLOCKER, "Lock holders"),
+    (&waits::COUNT, "Waits"),
+    (&memory::ALLOC, "Allocations"),
+    (&memory::FAULTS, "New memory"),
+];
 
 fn title_if_named(id: &TypeId) -> Option<&'static str> {
     NAMED.iter().find(|(known, _)| ***known == *id).map(|(_, title)| *title)
@@ -209,7 +214,9 @@ impl fmt::Display for TypeSelection {
 
 /// A name that selects no profile type.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{text:?} is not a profile type: use on_cpu, off_cpu, full, blocker, wait_count, alloc or faults{others}")]
+#[error(
+    "{text:?} is not a profile type: use on_cpu, off_cpu, full, blocker, wait_count, alloc or faults{others}"
+)]
 pub struct UnknownType {
     text: String,
     others: &'static str,

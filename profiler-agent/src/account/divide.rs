@@ -121,8 +121,11 @@ impl Divider {
                 Entry { process, place, task, state, cause, measure }
             };
             for (state, shares) in State::ALL.into_iter().zip(&pool.shares) {
-                let parts =
-                    self.share_out((key.clone(), Quantity::Time(state)), pool.totals[state as usize], shares);
+                let parts = self.share_out(
+                    (key.clone(), Quantity::Time(state)),
+                    pool.totals[state as usize],
+                    shares,
+                );
                 entries.extend(
                     parts.into_iter().map(|(cause, time, blame)| {
                         entry(state, cause, Measure::Time(time, blame))
@@ -131,7 +134,9 @@ impl Divider {
             }
             for usage in MemoryUse::ALL {
                 let parts = self.share_bytes(&key, &pool, usage);
-                entries.extend(parts.map(|(cause, bytes)| entry(State::Running, cause, Measure::Bytes(usage, bytes))));
+                entries.extend(parts.map(|(cause, bytes)| {
+                    entry(State::Running, cause, Measure::Bytes(usage, bytes))
+                }));
             }
             let Some(counts) = &pool.counts else { continue };
             let blocked = [State::Uninterruptible, State::Sleeping];
@@ -154,12 +159,21 @@ impl Divider {
         entries
     }
 
-    fn share_bytes(&mut self, key: &PoolKey, pool: &Pool, usage: MemoryUse) -> impl Iterator<Item = (Option<Cause>, u64)> {
+    fn share_bytes(
+        &mut self,
+        key: &PoolKey,
+        pool: &Pool,
+        usage: MemoryUse,
+    ) -> impl Iterator<Item = (Option<Cause>, u64)> {
         let mut shares = Shares::default();
-        for (_, stack, weight) in pool.sites.iter().filter(|it| it.0 == usage) {
-            shares.add(Evidence::Estimated, Cause::new(Arc::clone(stack), None), *weight);
+        for site in pool.sites.iter().filter(|it| it.usage == usage) {
+            shares.add(Evidence::Estimated, Cause::new(Arc::clone(&site.stack), None), site.bytes);
         }
-        let parts = self.share_out((key.clone(), Quantity::Bytes(usage)), pool.bytes[usage as usize], &shares);
+        let parts = self.share_out(
+            (key.clone(), Quantity::Bytes(usage)),
+            pool.bytes[usage as usize],
+            &shares,
+        );
         parts.into_iter().map(|(cause, bytes, _)| (cause, bytes))
     }
 }

@@ -46,7 +46,11 @@ impl Ledger {
                 fit(totals, Totals::default(), watermark.nanos_since(Moment(thread.born)));
             let counted =
                 counts.filter(|_| watermark.0 > thread.born).map(|it| (*it.at(watermark.0)).into());
-            let bytes = if watermark.0 > thread.born { reading.memory.at(watermark.0) } else { Bytes::default() };
+            let bytes = if watermark.0 > thread.born {
+                reading.memory.at(watermark.0)
+            } else {
+                Bytes::default()
+            };
             Account { watermark, credited, counted, bytes, renamed: None }
         });
         let stops: Vec<Moment> =

@@ -12,6 +12,7 @@ mod open_waits;
 mod processes;
 mod samples;
 mod share;
+mod sites;
 mod timeline;
 mod windows;
 
@@ -169,7 +170,15 @@ impl Accounts {
         let processes = self.processes.close(span.start, &timesheet);
         self.ledger.forget_before(span.start);
         let oom_victims = self.oom_victims.extract_if(.., |(_, at)| *at < span.end).collect();
-        ClosedWindow { span, timesheet, processes, threads: listing.len(), remote_waits, deadlocks, oom_victims }
+        ClosedWindow {
+            span,
+            timesheet,
+            processes,
+            threads: listing.len(),
+            remote_waits,
+            deadlocks,
+            oom_victims,
+        }
     }
 
     /// What has been asked since the last call.
@@ -289,9 +298,9 @@ impl Accounts {
         self.open_waits.verify(&threads);
         self.open_waits.forget_retried();
         let round = self.begin_round(deadline);
-        let lacking = threads
-            .iter_mut()
-            .filter(|it| it.parked.is_some() && self.open_waits.lacks_stack(it, before, &self.calls));
+        let lacking = threads.iter_mut().filter(|it| {
+            it.parked.is_some() && self.open_waits.lacks_stack(it, before, &self.calls)
+        });
         let lacking = lacking.map(|it| Listed {
             reading: it.reading,
             counts: None,

@@ -10,8 +10,8 @@ use profiler_common::identity::{Subject, ThreadId};
 use profiler_common::lock::{Hold, LockKind};
 use profiler_common::place::PodKey;
 use profiler_common::record::{Reading, Sample, Wait, kind};
-use profiler_unwind::End;
 use profiler_common::syscall::Calls;
+use profiler_unwind::End;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::deadlocks::Stuck;

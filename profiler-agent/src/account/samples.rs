@@ -15,6 +15,7 @@ use super::counts::{Ended, Kind};
 use super::holders::Holders;
 use super::ledger::Ledger;
 use super::share::{Cause, Evidence};
+use super::sites::Site;
 use super::timeline::{Blocked, Sighting, Timeline};
 use super::windows::Windows;
 use crate::facts::{Stack, WaitReason};
@@ -43,8 +44,11 @@ impl Books<'_> {
     pub fn add(&mut self, sample: &Sample, stack: Arc<Stack>, (period, calls): (u64, &Calls)) {
         let (subject, at, holds) = (sample.subject, Moment(sample.at), sample.holds.known());
         if let kind::ALLOCATION | kind::FAULT = sample.kind {
-            let usage = if sample.kind == kind::FAULT { MemoryUse::Faulted } else { MemoryUse::Allocated };
-            return self.windows.add_bytes(&subject, at, (usage, sample.bytes), stack);
+            let usage =
+                if sample.kind == kind::FAULT { MemoryUse::Faulted } else { MemoryUse::Allocated };
+            let site =
+                Site { usage, stack, bytes: sample.bytes, span: Moment(sample.bytes_from)..at };
+            return self.windows.add_site(&subject, site);
         }
         if sample.kind == kind::ON_CPU {
             let weight = if sample.fine_period == 0 {

@@ -16,7 +16,7 @@ use super::counts::Remembered;
 use crate::facts::{Stack, Task, WaitReason};
 
 /// How many of a pool's stacks are kept for windows in which it has time but no sample.
-const LATEST_STACKS: usize = 32;
+const LATEST_STACKS: usize = 64;
 /// They are forgotten when the pool has had no time for this many windows.
 const LATEST_WINDOWS: u32 = 6;
 /// And at this age, as they may be of work that is long over, and they keep their binaries open.
@@ -207,7 +207,7 @@ struct Latest {
 }
 
 pub struct Divider {
-    pub(super) max_tasks: usize,
+    pub max_tasks: usize,
     latest: FxHashMap<(PoolKey, Quantity), Latest>,
     pub(super) remembered: FxHashMap<PoolKey, Remembered>,
 }
@@ -248,8 +248,10 @@ impl Divider {
         let parts = parts.collect();
         if !estimated.is_empty() {
             (latest.weights, latest.age) = (estimated, Duration::ZERO);
-            latest.weights.sort_unstable_by_key(|(_, weight)| std::cmp::Reverse(*weight));
-            latest.weights.truncate(LATEST_STACKS);
+            // A fair choice, where the heaviest would leave out all that is spread over many stacks.
+            if latest.weights.len() > LATEST_STACKS {
+                latest.weights = apportion(LATEST_STACKS as u64, &latest.weights);
+            }
             latest.weights.shrink_to_fit();
         }
         parts

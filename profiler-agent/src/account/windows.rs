@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::Arc;
 
 use profiler_common::clock::{State, Totals};
 use profiler_common::counts::CLASSES;
@@ -13,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 use super::counts::Ended;
 use super::share::{Cause, Evidence, Shares, Waker};
-use crate::facts::Stack;
+use super::sites::{self, Site};
 use crate::time::Moment;
 
 /// The most threads and renames of a process that a window tells apart. The rest are `[other]`.
@@ -28,8 +27,8 @@ pub(super) struct Pool<W = Waker> {
     /// Those that were sampled.
     pub ended: Vec<Ended<W>>,
     pub bytes: Bytes,
-    /// The samples of those, each with its weight.
-    pub sites: Vec<(MemoryUse, Arc<Stack>, u64)>,
+    /// The samples of those.
+    pub sites: Vec<Site>,
 }
 
 impl<W> Default for Pool<W> {
@@ -133,9 +132,9 @@ impl Windows {
     }
 
     /// The same for a sample of memory.
-    pub fn add_bytes(&mut self, subject: &Subject, at: Moment, (usage, bytes): (MemoryUse, u64), stack: Arc<Stack>) {
-        if at >= self.oldest().start {
-            self.pool(at, subject).sites.push((usage, stack, bytes));
+    pub fn add_site(&mut self, subject: &Subject, site: Site) {
+        if site.span.end >= self.oldest().start {
+            self.pool(site.span.end, subject).sites.push(site);
         }
     }
 
@@ -169,6 +168,13 @@ impl Windows {
 
     /// Removes the oldest window, which must have an end.
     pub fn close(&mut self) -> Timesheet {
-        self.0.pop_front().map(|(_, sheet)| sheet).unwrap_or_default()
+        let span = self.oldest();
+        let mut sheet = self.0.pop_front().map(|(_, sheet)| sheet).unwrap_or_default();
+        for pool in
+            sheet.0.values_mut().flat_map(Threads::values_mut).filter(|it| !it.sites.is_empty())
+        {
+            sites::fill_pauses(&mut pool.sites, pool.bytes[MemoryUse::Allocated as usize], &span);
+        }
+        sheet
     }
 }

@@ -144,7 +144,10 @@ impl Collector {
             membership,
             policy: Policy::new(sampling, start.monotonic),
             capturing: Capturing::new(options.board, labeller),
-            watching: Watching::new(options.kernel.sees_allocations.then_some(options.watched), sampling.cpus),
+            watching: Watching::new(
+                options.kernel.sees_allocations.then_some(options.watched),
+                sampling.cpus,
+            ),
             schedule,
             current: Current { number: 0, start, end, later_ends: Vec::new() },
             kernel_losses: Default::default(),
@@ -210,19 +213,25 @@ impl Collector {
         let until = clock.now();
         while let Some(bytes) = self.kernel.next_record() {
             let mut at = Moment::ZERO;
-            self.feed.take_record(&bytes, |record| { self.watching.observe(record, until, &self.metrics); match record {
-                Record::Sample(sample, _) => {
-                    at = Moment(sample.at);
-                    self.metrics.ring_wait.observe(clock.now() - at);
-                    self.metrics
-                        .count_sample(sample.kind, Duration::from_nanos(sample.cost.into()));
-                    self.policy.count(sample);
+            self.feed.take_record(&bytes, |record| {
+                self.watching.observe(record, until, &self.metrics);
+                match record {
+                    Record::Sample(sample, _) => {
+                        at = Moment(sample.at);
+                        self.metrics.ring_wait.observe(clock.now() - at);
+                        self.metrics
+                            .count_sample(sample.kind, Duration::from_nanos(sample.cost.into()));
+                        self.policy.count(sample);
+                    }
+                    Record::Reading(counted) => at = Moment(counted.reading.at),
+                    Record::Release(release) => at = Moment(release.hold.until),
+                    Record::CgroupChanged => self.membership.note_change(),
+                    Record::StackCopy(_)
+                    | Record::Exec(_)
+                    | Record::WholeName(_)
+                    | Record::Allocating(_) => {}
                 }
-                Record::Reading(counted) => at = Moment(counted.reading.at),
-                Record::Release(release) => at = Moment(release.hold.until),
-                Record::CgroupChanged => self.membership.note_change(),
-                Record::StackCopy(_) | Record::Exec(_) | Record::WholeName(_) | Record::Allocating(_) => {}
-            }})?;
+            })?;
             taken += 1;
             // Under a flood the ring never runs empty.
             if taken >= DRAIN_BATCH && at > until {

@@ -56,7 +56,9 @@ impl Watching {
             (_, Record::Sample(sample, _)) if sample.kind == kind::ALLOCATION => {
                 (sample.subject.thread, Duration::from_nanos(sample.cost.into()))
             }
-            (State::Working(watches), Record::Reading(it)) if it.reading.kind == kind::DEPARTURE => {
+            (State::Working(watches), Record::Reading(it))
+                if it.reading.kind == kind::DEPARTURE =>
+            {
                 return watches.forget(it.reading.subject.thread);
             }
             _ => return,
@@ -95,15 +97,15 @@ impl Watching {
         }
     }
 
-    fn try_once(&mut self, kernel: &Kernel, metrics: &Metrics) {
-        let State::Untried(watched, early) = &self.state else { return };
+    fn try_once(&mut self, kernel: &mut Kernel, metrics: &Metrics) {
+        let State::Untried(whose, early) = &self.state else { return };
         if early.is_empty() {
             return;
         }
         self.state = match kernel.try_watchpoints() {
             Ok(costs) => {
                 tracing::debug!("a watchpoint costs {costs:?}");
-                let share = if let Watched::Within(share) = *watched { Some(share) } else { None };
+                let share = if let Watched::Within(share) = *whose { Some(share) } else { None };
                 let mut watches = Watches::new(share, self.cpus, costs);
                 for record in early {
                     watches.note(record, kernel.clock.now());

@@ -28,7 +28,9 @@ impl Check {
             let matters =
                 |it: &Finding| !options.on_cpu_only || !OFF_CPU_TOPICS.contains(&it.topic);
             match kernel::load(survey, &options) {
-                Ok(loaded) => findings.extend(describe(&loaded).into_iter().filter(matters)),
+                Ok(mut loaded) => {
+                    findings.extend(describe(&mut loaded).into_iter().filter(matters));
+                }
                 Err(error) => {
                     findings.push(Finding::new("programs", Verdict::Fatal, format!("{error:#}")));
                 }
@@ -47,7 +49,7 @@ impl Check {
     }
 }
 
-fn describe(loaded: &Loaded) -> [Finding; 5] {
+fn describe(loaded: &mut Loaded) -> [Finding; 5] {
     let either = |topic, is_fine, fine: &str, limited: &str| {
         if is_fine {
             Finding::new(topic, Verdict::Fine, fine)
@@ -86,7 +88,9 @@ fn describe(loaded: &Loaded) -> [Finding; 5] {
             Ok(WatchCosts { hit, switch }) => Finding::new(
                 "allocations",
                 Verdict::Fine,
-                format!("found with watchpoints, which cost {hit:.1?} a hit and {switch:.1?} a switch"),
+                format!(
+                    "found with watchpoints, which cost {hit:.1?} a hit and {switch:.1?} a switch"
+                ),
             ),
             Err(error) => Finding::new(
                 "allocations",

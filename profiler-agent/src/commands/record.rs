@@ -80,7 +80,8 @@ impl Record {
             (id.as_ref() == Some(&memory::ALLOC), id.as_ref() == Some(&memory::FAULTS));
         ensure!(
             !kernel.on_cpu_only || !(kernel.sees_allocations || kernel.sees_faults),
-            "--on-cpu-only takes nothing of memory, so leave it out with --type {}", self.selection
+            "--on-cpu-only takes nothing of memory, so leave it out with --type {}",
+            self.selection
         );
         self.require_known_labels(&options.rules)?;
         self.require_writable()?;
@@ -213,7 +214,11 @@ impl Record {
         let (stacks, whole) = metrics.stacks();
         let amount = match (self.selection.unit(), &self.selection) {
             ("nanoseconds", time) => format!("{:.3} s of {time} time", graph.total() as f64 / 1e9),
-            ("bytes", other) => format!("{:.1} MB of {other}, in {} samples", graph.total() as f64 / 1e6, metrics.memory_samples()),
+            ("bytes", other) => format!(
+                "{:.1} MB of {other}, in {} samples",
+                graph.total() as f64 / 1e6,
+                metrics.memory_samples()
+            ),
             (unit, other) => format!("{} ({unit}) of {other}", graph.total()),
         };
         tracing::info!(

@@ -110,8 +110,15 @@ impl Describer {
                 self.threads.tasks(&processes),
             ));
         }
-        let unix_millis = |at: Moment| header.start_unix_nanos.saturating_add_unsigned(at.nanos_since(span.start)) / 1_000_000;
-        entries.extend(threads::oom_kills(&processes, &oom_victims, unix_millis, self.threads.tasks(&processes)));
+        let unix_millis = |at: Moment| {
+            header.start_unix_nanos.saturating_add_unsigned(at.nanos_since(span.start)) / 1_000_000
+        };
+        entries.extend(threads::oom_kills(
+            &processes,
+            (&oom_victims, self.divider.max_tasks),
+            unix_millis,
+            self.threads.tasks(&processes),
+        ));
         let held = self
             .pods
             .as_mut()

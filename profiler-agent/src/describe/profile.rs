@@ -78,7 +78,9 @@ impl<'a> Writer<'a> {
     fn add_bytes(&mut self, entry: &Entry, usage: MemoryUse, bytes: u64) {
         let site = entry.cause.as_ref().map(|it| &it.stack);
         let stack = match (usage, site, self.names) {
-            (MemoryUse::Allocated, Some(site), Some(names)) => stacks::add_allocation(site, names, &mut self.profile),
+            (MemoryUse::Allocated, Some(site), Some(names)) => {
+                stacks::add_allocation(site, names, &mut self.profile)
+            }
             _ => self.stack(site, None),
         };
         let mut labels = held_by(&self.parts(entry, stack)[0].0.labels, None);

@@ -51,7 +51,10 @@ pub fn add(
 /// Leaves out the JVM's own way to the heap, which is much the same for every allocation.
 pub fn add_allocation(stack: &Stack, names: &Names, profile: &mut Profile) -> NamedStack {
     let mut frames: Vec<_> = user_frames(stack, names).iter().map(|it| it.shown).collect();
-    if let Some(last) = frames.iter().rposition(|it| it.kind == FrameKind::Java) {
+    // Where compiled code writes the counter itself, as without buffers, nothing says which inlined method that is in.
+    let is_guess = frames.last().is_some_and(|it| it.kind == FrameKind::Java);
+    let is_known = |it: &FrameView| !is_guess || !it.place.is_some_and(|place| place.is_inlined);
+    if let Some(last) = frames.iter().rposition(|it| it.kind == FrameKind::Java && is_known(it)) {
         frames.truncate(last + 1);
     }
     NamedStack { id: intern(frames, stack.trace.end, profile), reason: None, purpose: None }

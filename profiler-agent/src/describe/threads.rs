@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use profiler_common::clock::State;
 use profiler_common::identity::{ProcessId, Subject};
-use profiler_model::memory::OomKill;
 use profiler_model::labels::{JVM, OF_A_JOB, ROLE, role};
+use profiler_model::memory::OomKill;
 use profiler_model::{DeadlockLink, Labels};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{PodNames, Rules, labels};
 use crate::account::{Cause, Deadlock, Entry, Measure, ProcessNames, Stuck, Waker};
@@ -72,26 +72,28 @@ pub(super) fn deadlocked(
     deadlock.threads.iter().map(entry).collect()
 }
 
-/// An entry for each thread of a process that was killed, so that a query for any of them finds the kill.
+/// An entry for each task of a process that was killed, so that a query for any of them finds the kill.
 pub(super) fn oom_kills(
     processes: &Processes,
-    victims: &[(Subject, Moment)],
+    (victims, max_tasks): (&[(Subject, Moment)], usize),
     unix_millis: impl Fn(Moment) -> i64,
     mut task_of: impl FnMut(&Subject) -> Arc<Task>,
 ) -> Vec<Entry> {
-    let mut firsts = FxHashMap::default();
+    let mut told = FxHashMap::<ProcessId, (Moment, FxHashSet<Arc<Task>>)>::default();
     let entry = |(subject, at): &(Subject, Moment)| {
-        let time = unix_millis(*firsts.entry(subject.process).or_insert(*at));
-        Entry {
+        let (first, tasks) =
+            told.entry(subject.process).or_insert_with(|| (*at, FxHashSet::default()));
+        let (time, task) = (unix_millis(*first), task_of(subject));
+        (tasks.len() < max_tasks && tasks.insert(Arc::clone(&task))).then(|| Entry {
             process: process_names(processes, subject.process),
             place: subject.place,
-            task: task_of(subject),
+            task,
             state: State::Running,
             cause: None,
             measure: Measure::OomKill(OomKill { pid: subject.process.pid, time }),
-        }
+        })
     };
-    victims.iter().map(entry).collect()
+    victims.iter().filter_map(entry).collect()
 }
 
 fn is_of_a_job(labels: &Labels) -> bool {

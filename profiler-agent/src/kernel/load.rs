@@ -16,7 +16,10 @@ use rustc_hash::FxHashMap;
 
 use super::btf::KernelTypes;
 use super::requirements::{Survey, explain};
-use super::{Introspection, Kernel, PageStore, Plain, RuntimeMaps, Timers, Watchpoints, kallsyms, watchpoints};
+use super::{
+    Introspection, Kernel, PageStore, Plain, RuntimeMaps, Timers, Watchpoints, kallsyms,
+    watchpoints,
+};
 use crate::sync::lock;
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!(concat!(env!("OUT_DIR"), "/programs.o"));
@@ -83,6 +86,7 @@ pub enum ResumeHook {
 }
 
 #[derive(Clone, Debug)]
+#[allow(clippy::struct_excessive_bools, reason = "each turns hooks on or off")]
 pub struct KernelOptions {
     pub period: Duration,
     pub max_frames: u16,
@@ -215,7 +219,11 @@ fn load_with(
         thresholds: take(programs, "THRESHOLDS")?,
         policies: take(programs, "POLICIES")?,
         timers: Timers::start(programs, ticks, settings.period)?,
-        watchpoints: Watchpoints { links: FxHashMap::default(), watched: take(programs, "WATCHED")? },
+        watchpoints: Watchpoints {
+            links: FxHashMap::default(),
+            watched: take(programs, "WATCHED")?,
+            anchor: None,
+        },
         losses: take(programs, "LOSSES")?,
         settings,
         clock,
@@ -262,7 +270,9 @@ fn verify(
     for name in ["inspect", "inspect_descriptor"] {
         program::<RawTracePoint>(programs, name)?.load().with_context(|| refused(name))?;
     }
-    for name in options.sees_allocations.then_some(watchpoints::PROGRAM).into_iter().chain(["on_cpu"]) {
+    for name in
+        options.sees_allocations.then_some(watchpoints::PROGRAM).into_iter().chain(["on_cpu"])
+    {
         program::<PerfEvent>(programs, name)?.load().with_context(|| refused(name))?;
     }
     match resume_hook {

@@ -63,7 +63,12 @@ impl Record {
         let kind: u64 = take(&mut &*bytes)?;
         let bytes = &mut bytes;
         Some(match kind {
-            kind::ON_CPU | kind::OFF_CPU | kind::WAIT_STARTED | kind::WAIT_ENDED | kind::ALLOCATION | kind::FAULT => {
+            kind::ON_CPU
+            | kind::OFF_CPU
+            | kind::WAIT_STARTED
+            | kind::WAIT_ENDED
+            | kind::ALLOCATION
+            | kind::FAULT => {
                 let sample: Sample = take(bytes)?;
                 let trace = Trace::new(
                     take_many(bytes, sample.kernel_frames.into())?,

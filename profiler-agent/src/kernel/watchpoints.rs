@@ -8,7 +8,7 @@ use aya::maps::{HashMap, MapData};
 use aya::programs::PerfEvent;
 use aya::programs::perf_event::{
     BreakpointConfig, PerfBreakpointLength, PerfBreakpointType, PerfEventConfig, PerfEventLink,
-    PerfEventScope, SamplePolicy,
+    PerfEventScope, SamplePolicy, SoftwareEvent,
 };
 use profiler_common::identity::ThreadId;
 use rustc_hash::FxHashMap;
@@ -26,6 +26,9 @@ pub(super) struct Watchpoints {
     /// Each stays until it is dropped.
     pub links: FxHashMap<ThreadId, PerfEventLink>,
     pub watched: HashMap<MapData, Plain<ThreadId>, u8>,
+    /// An event that never fires. For the first of any thread, and after the last, the kernel patches its scheduler and stops
+    /// every CPU, which must not happen at each turn.
+    pub anchor: Option<PerfEventLink>,
 }
 
 /// What a watchpoint costs its thread on this machine. A hypervisor can make both many times as much.
@@ -42,21 +45,24 @@ fn median(measure: impl FnMut() -> Duration) -> Duration {
     all[all.len() / 2]
 }
 
+fn writes_to(address: u64) -> PerfEventConfig {
+    PerfEventConfig::Breakpoint(BreakpointConfig::Data {
+        r#type: PerfBreakpointType::Write,
+        address,
+        length: PerfBreakpointLength::Len8,
+    })
+}
+
 impl Kernel {
-    fn open_watchpoint(&self, scope: PerfEventScope, address: u64) -> Result<PerfEventLink> {
+    fn open(&self, config: PerfEventConfig, scope: PerfEventScope) -> Result<PerfEventLink> {
         let programs = &mut *lock(&self.programs);
         let program = load::program::<PerfEvent>(programs, PROGRAM)?;
-        let config = PerfEventConfig::Breakpoint(BreakpointConfig::Data {
-            r#type: PerfBreakpointType::Write,
-            address,
-            length: PerfBreakpointLength::Len8,
-        });
         let link = program.attach(config, scope, SamplePolicy::Period(1), false)?;
         Ok(program.take_link(link)?)
     }
 
     /// Tries a watchpoint on the calling thread, for some milliseconds. The error says why there are none.
-    pub fn try_watchpoints(&self) -> Result<WatchCosts> {
+    pub fn try_watchpoints(&mut self) -> Result<WatchCosts> {
         // Before Linux 6.6 such a thread would raise the exception for ever, and the counter does not say yet how much is added.
         ensure!(cfg!(target_arch = "x86_64"), "on arm64 a watchpoint fires before the write");
         let counter = AtomicU64::new(0);
@@ -72,16 +78,20 @@ impl Kernel {
         };
         let plain = [median(write), median(switch)];
         let own = PerfEventScope::CallingProcess { cpu: None };
-        let _link = self.open_watchpoint(own, counter.as_ptr() as u64).context(
-            "the machine has no watchpoints, or a debugger holds them all",
-        )?;
+        let _link = self
+            .open(writes_to(counter.as_ptr() as u64), own)
+            .context("the machine has no watchpoints, or a debugger holds them all")?;
         let hit = median(write).saturating_sub(plain[0]);
         ensure!(hit >= FASTEST_HIT, "the machine's watchpoints do not fire");
-        Ok(WatchCosts { hit, switch: median(switch).saturating_sub(plain[1]) })
+        let switch = median(switch).saturating_sub(plain[1]);
+        self.watchpoints.anchor =
+            Some(self.open(PerfEventConfig::Software(SoftwareEvent::Dummy), own)?);
+        Ok(WatchCosts { hit, switch })
     }
 
     pub fn watch(&mut self, thread: ThreadId, tid: u32, address: u64) -> Result<()> {
-        let link = self.open_watchpoint(PerfEventScope::OneProcess { pid: tid, cpu: None }, address)?;
+        let link =
+            self.open(writes_to(address), PerfEventScope::OneProcess { pid: tid, cpu: None })?;
         self.watchpoints.watched.insert(Plain(thread), 1, 0)?;
         self.watchpoints.links.insert(thread, link);
         Ok(())

@@ -64,7 +64,10 @@ pub const LOSSES: [(&str, &str); 16] = [
         "uninspected",
         "details of stacks, as their processes were not inspected in time; totals are unaffected",
     ),
-    ("watchpoint", "turns at watching threads' allocations, as a debugger holds their watchpoints; totals are unaffected"),
+    (
+        "watchpoint",
+        "turns at watching threads' allocations, as a debugger holds their watchpoints; totals are unaffected",
+    ),
 ];
 
 /// The label and the text of each way to lose a batch, in the order of [`Delivery`](super::Delivery).

@@ -167,14 +167,12 @@ impl Metrics {
             ),
             inspection_queue: queues.add("inspection"),
             inspectors,
-            watching: single(into, "watching_seconds", "CPU time that finding allocations has cost the programs and the agent"),
-            samples: labelled(
+            watching: single(
                 into,
-                "samples",
-                "Samples taken in the kernel",
-                "type",
-                SAMPLES,
+                "watching_seconds",
+                "CPU time that finding allocations has cost the programs and the agent",
             ),
+            samples: labelled(into, "samples", "Samples taken in the kernel", "type", SAMPLES),
             stacks: labelled(into, "stacks", "User stacks, by how they end", "end", ends),
             frames: labelled(
                 into,

@@ -173,7 +173,10 @@ fn multiplied(input: Input, copies: u16) -> Vec<Event> {
                 shift_lock(&mut release.hold.lock, copy);
             }
             Record::Exec(exec) => shift(&mut exec.subject, copy),
-            Record::StackCopy(_) | Record::WholeName(_) | Record::CgroupChanged | Record::Allocating(_) => {}
+            Record::StackCopy(_)
+            | Record::WholeName(_)
+            | Record::CgroupChanged
+            | Record::Allocating(_) => {}
         }
         Some(Event::Record(record))
     };

@@ -160,7 +160,8 @@ impl Watches {
         for (_, id) in waiting {
             let Some(thread) = self.threads.get_mut(&id) else { continue };
             let kind = usize::from(thread.is_captured);
-            let is_full = watched[kind] >= room[kind] || watched[0] + watched[1] >= room[0] + room[1];
+            let is_full =
+                watched[kind] >= room[kind] || watched[0] + watched[1] >= room[0] + room[1];
             if is_full || (!thread.is_captured && starts == 0) {
                 continue;
             }

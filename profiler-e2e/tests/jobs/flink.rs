@@ -219,7 +219,10 @@ impl Run {
 
     pub fn a_full_heap_is_the_collectors_fault(&self) {
         let found = self.assert_named("gc", "Hoard", "gc");
-        assert_eq!([&found["method"], &found["allocator"]["method"]], ["workload.Causes$Hoard.map"; 2]);
+        assert_eq!(
+            [&found["method"], &found["allocator"]["method"]],
+            ["workload.Causes$Hoard.map"; 2]
+        );
         assert_eq!(found["allocator"]["operator"], "Hoard");
         let jvms = list(&self.job("gc").operators["shared"]);
         let mut costs: Vec<_> = jvms.iter().map(|it| number(&it["gc"]["total"])).collect();

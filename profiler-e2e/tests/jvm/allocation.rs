@@ -14,7 +14,8 @@ pub fn check(jvm: Jvm) {
     agent.finish().assert_success();
     let (profile, log) = (record.read(), agent.log());
 
-    let samples = log.split_once(" samples").and_then(|it| it.0.rsplit(' ').next()?.parse::<u32>().ok());
+    let samples =
+        log.split_once(" samples").and_then(|it| it.0.rsplit(' ').next()?.parse::<u32>().ok());
     assert!(samples >= Some(2000), "{log}");
     for task in ["steady", "brief"] {
         let ratio = profile.with("task", task).seconds() / workload.measured(task);

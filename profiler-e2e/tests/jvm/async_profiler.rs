@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::fs;
 
 use profiler_e2e::java::{AsyncProfiler, Flink, Jvm};
-use profiler_e2e::{Agent, Collector, Profile, Record, Scratch, Stack, Window, assert_near, wait_until};
+use profiler_e2e::{
+    Agent, Collector, Profile, Record, Scratch, Stack, Window, assert_near, wait_until,
+};
 
 use crate::flink::job::{HOT, Job};
 
@@ -44,7 +46,8 @@ fn with_the_hot_loop_inlined_its_callers_agree_and_it_keeps_its_time() {
 fn each_leading_site_allocates_the_share_that_async_profiler_gives_it() {
     let scratch = Scratch::new();
     let job = Job::start(&scratch, Jvm::jdk(17).with("-Xmx256m"), Flink::V2_3, "flat-out");
-    let (inside, file) = (AsyncProfiler::of(&scratch, job.process.pid()), scratch.path("theirs.folded"));
+    let (inside, file) =
+        (AsyncProfiler::of(&scratch, job.process.pid()), scratch.path("theirs.folded"));
     let lines = || job.process.stdout().lines().count();
     wait_until("the job to warm up", || lines() > 25);
 
@@ -60,7 +63,8 @@ fn each_leading_site_allocates_the_share_that_async_profiler_gives_it() {
 
     let theirs = Profile::from_folded(&fs::read_to_string(file).expect("it wrote the file"), &[]);
     // Its innermost frame is the object's class.
-    let without_class = |it: &Stack| Stack { frames: it.frames[..it.frames.len() - 1].to_vec(), ..it.clone() };
+    let without_class =
+        |it: &Stack| Stack { frames: it.frames[..it.frames.len() - 1].to_vec(), ..it.clone() };
     let both = [record.read(), theirs.stacks().iter().map(without_class).collect()];
     assert_agree("total", both.each_ref().map(|it| shares(it, usize::MAX)));
     assert_agree_with("org.apache.flink.", "self", both.each_ref().map(|it| shares(it, 1)));
@@ -128,7 +132,9 @@ fn java_methods(stack: &Stack) -> impl DoubleEndedIterator<Item = String> {
     let packages = ["java.", "jdk.", "sun.", "org.", "workload."];
     let frames = stack.frames.iter().filter(move |it| packages.iter().any(|p| it.starts_with(p)));
     frames.map(|frame| {
-        let mark = ["$$Lambda", "LambdaForm$MH", "LambdaForm$DMH", "GeneratedConstructorAccessor"].into_iter().find_map(|it| Some(frame.find(it)? + it.len()));
+        let mark = ["$$Lambda", "LambdaForm$MH", "LambdaForm$DMH", "GeneratedConstructorAccessor"]
+            .into_iter()
+            .find_map(|it| Some(frame.find(it)? + it.len()));
         match (mark, frame.rsplit_once('.')) {
             (Some(end), Some((_, method))) => format!("{}.{method}", &frame[..end]),
             _ => frame.clone(),

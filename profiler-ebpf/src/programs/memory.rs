@@ -37,6 +37,8 @@ pub struct Usage {
     java_thread: u64,
     total: u64,
     refills: Refills,
+    /// See [`Sample::bytes_from`](profiler_common::record::Sample).
+    pub sampled_at: u64,
     /// Its CPU time when it was last read at a switch.
     read_at: u64,
     /// Its switches since it was last read.
@@ -66,7 +68,8 @@ impl Usage {
         // A reading in the middle of a change of buffers can be ahead of the next.
         let gained = total.saturating_sub(self.total);
         self.count(MemoryUse::Allocated, gained, now);
-        (self.total, self.bytes) = (self.total.wrapping_add(gained), self.bytes.wrapping_add(gained));
+        (self.total, self.bytes) =
+            (self.total.wrapping_add(gained), self.bytes.wrapping_add(gained));
     }
 }
 
@@ -102,7 +105,9 @@ pub fn read(thread: &mut Thread, now: u64) {
     let switches = core::mem::take(&mut thread.memory.new_switches);
     let Some(jvm) = jvm_of(thread) else { return };
     let address = maps::runtime_thread(&thread.subject.thread).unwrap_or(thread.memory.found);
-    if address == 0 || jvm.threads.tid_of(address, &mut UserMemory) != Ok(thread.subject.own_tid.into()) {
+    if address == 0
+        || jvm.threads.tid_of(address, &mut UserMemory) != Ok(thread.subject.own_tid.into())
+    {
         return;
     }
     let Ok(read) = jvm.allocation.read(address, &mut UserMemory) else { return };
@@ -115,6 +120,9 @@ pub fn read(thread: &mut Thread, now: u64) {
         memory.java_thread = address;
     }
     memory.count_up_to(read.total(), now);
+    if memory.refills.is_watched == 0 {
+        memory.sampled_at = now;
+    }
     memory.refills.follow(&read, is_watched && !is_another);
     if is_watched {
         memory.switches += switches;
@@ -128,7 +136,8 @@ pub fn read_last(thread: &mut Thread) -> Option<()> {
     let (jvm, is_new, memory) = (jvm_of(thread)?, thread.is_new(), &mut thread.memory);
     let address = if memory.java_thread == 0 && is_new { memory.found } else { memory.java_thread };
     let read = jvm.allocation.read(address, &mut UserMemory).ok()?;
-    let is_intact = read.start | read.top == 0 && read.counter.wrapping_sub(memory.total) >> 32 == 0;
+    let is_intact =
+        read.start | read.top == 0 && read.counter.wrapping_sub(memory.total) >> 32 == 0;
     (address != 0 && is_intact).then(|| memory.count_up_to(read.counter, kernel::now()))
 }
 
@@ -137,6 +146,9 @@ pub fn read_last(thread: &mut Thread) -> Option<()> {
 pub fn hit(thread: &mut Thread, now: u64) -> u64 {
     let Some(jvm) = jvm_of(thread) else { return 0 };
     thread.memory.hits += 1;
+    if thread.memory.refills.is_watched == 0 {
+        thread.memory.sampled_at = now;
+    }
     report(thread, jvm, now);
     let read = jvm.allocation.read(thread.memory.java_thread, &mut UserMemory);
     read.map_or(0, |read| thread.memory.refills.weigh(&read))
@@ -146,8 +158,9 @@ pub fn hit(thread: &mut Thread, now: u64) -> u64 {
 fn report(thread: &mut Thread, jvm: &JvmDescription, now: u64) {
     let Thread { memory, subject, .. } = thread;
     let is_urgent = memory.hits + memory.switches >= REPORT_EVENTS;
-    let is_due = memory.bytes >= REPORT_BYTES && now.wrapping_sub(memory.reported_at) >= REPORT_EVERY;
-    if !is_urgent && (!is_due || ring::is_fuller_than(6)) {
+    let is_due =
+        memory.bytes >= REPORT_BYTES && now.wrapping_sub(memory.reported_at) >= REPORT_EVERY;
+    if !(is_urgent || is_due) || ring::is_fuller_than(7) {
         return;
     }
     memory.reported_at = now;

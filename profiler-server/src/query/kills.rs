@@ -35,7 +35,9 @@ impl Engine {
     /// Those of the query's range of which any thread matches, whatever its type. The earliest come first.
     pub async fn kills(&self, query: &Query) -> Result<Vec<Kill>> {
         let mut selector = Selector::default();
-        for matcher in query.selector.matchers().iter().filter(|it| !OF_A_STACK.contains(&it.name())) {
+        for matcher in
+            query.selector.matchers().iter().filter(|it| !OF_A_STACK.contains(&it.name()))
+        {
             selector.push(matcher.clone());
         }
         let types = TypeSelection::Imported(memory::OOM_KILLS.clone());
@@ -46,9 +48,12 @@ impl Engine {
             let shape = Shape { group_by: SHOWN.map(str::to_owned).into(), ..Shape::default() };
             let sums = self.sum(&mut snapshot, query, &shape).await?;
             snapshot.finish().await?;
-            let mut kills = slot.compute(|| sums.into_graph(None).map(|it| kills_in(&it.0))).await??;
+            let mut kills =
+                slot.compute(|| sums.into_graph(None).map(|it| kills_in(&it.0))).await??;
             // A rollup reaches beyond the range.
-            kills.retain(|it| (query.range.start_millis()..query.range.end_millis()).contains(&it.kill.time));
+            kills.retain(|it| {
+                (query.range.start_millis()..query.range.end_millis()).contains(&it.kill.time)
+            });
             Ok(kills)
         })
         .await
@@ -61,7 +66,9 @@ fn kills_in(graph: &FlameGraph) -> Vec<Kill> {
     for node in graph.nodes() {
         path.truncate(node.depth);
         path.push(&graph.frame(node).name);
-        let Some(([_, roots @ ..], [leaf])) = path.split_at_checked(SHOWN.len() + 1) else { continue };
+        let Some(([_, roots @ ..], [leaf])) = path.split_at_checked(SHOWN.len() + 1) else {
+            continue;
+        };
         let Some(OomKill { pid, time }) = OomKill::in_frame(leaf) else { continue };
         let labels = roots.iter().filter_map(|root| root.split_once('=')).collect();
         let known = earliest.entry((labels, pid)).or_insert(time);

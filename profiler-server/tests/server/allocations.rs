@@ -17,19 +17,30 @@ fn bytes(window: Window, type_id: &TypeId, labels: &str, method: &str, bytes: u6
 }
 
 pub fn killed(mut window: Window, labels: &str, pid: u32, millis: i64) -> Window {
-    OomKill { pid, time: *T0 * 1000 + millis }.add_to(&mut window.0.profile, pairs(labels).into_iter().collect());
+    OomKill { pid, time: *T0 * 1000 + millis }
+        .add_to(&mut window.0.profile, pairs(labels).into_iter().collect());
     window
 }
 
 fn operator(job: &str, name: &str) -> String {
-    format!("{JVM},job={job},job_id={job},vertex=V,vertex_id=V,subtask=0,task=V (1/1),operator={name}")
+    format!(
+        "{JVM},job={job},job_id={job},vertex=V,vertex_id=V,subtask=0,task=V (1/1),operator={name}"
+    )
 }
 
 /// Orders is paused for most of its time.
 fn paused(seconds: i64) -> Window {
     Window::at(seconds)
-        .spent(&format!("{},state=sleeping,wait=gc", operator("Orders", "Sum")), &["run", "sum"], 7_000_000_000)
-        .spent(&format!("{},state=running", operator("Orders", "Parse")), &["run", "parse"], 3_000_000_000)
+        .spent(
+            &format!("{},state=sleeping,wait=gc", operator("Orders", "Sum")),
+            &["run", "sum"],
+            7_000_000_000,
+        )
+        .spent(
+            &format!("{},state=running", operator("Orders", "Parse")),
+            &["run", "parse"],
+            3_000_000_000,
+        )
 }
 
 #[test]
@@ -42,13 +53,29 @@ fn both_types_are_in_bytes_wherever_types_go() {
         json!([["alloc", "bytes"], ["faults", "bytes"]])
     );
     for (name, id, total) in [("alloc", &memory::ALLOC, 3000), ("faults", &memory::FAULTS, 4096)] {
-        for (route, more) in [("flamegraph", None), ("top", None), ("timeline", None), ("diff", Some(("base_query", "{}")))] {
-            let answer = server.get(&format!("/api/v1/{route}"), &[&[("type", name)], more.as_slice()].concat()).json();
-            assert_eq!([&answer["unit"], &answer["total"]], [&json!("bytes"), &json!(total)], "{route}");
+        for (route, more) in [
+            ("flamegraph", None),
+            ("top", None),
+            ("timeline", None),
+            ("diff", Some(("base_query", "{}"))),
+        ] {
+            let answer = server
+                .get(&format!("/api/v1/{route}"), &[&[("type", name)], more.as_slice()].concat())
+                .json();
+            assert_eq!(
+                [&answer["unit"], &answer["total"]],
+                [&json!("bytes"), &json!(total)],
+                "{route}"
+            );
         }
         let query = format!("{}{{}}", **id);
-        let grafana = server.get("/pyroscope/render", &[("query", &query), ("from", "now-1h"), ("until", "now")]).json();
-        assert_eq!([&grafana["flamebearer"]["numTicks"], &grafana["metadata"]["units"]], [&json!(total), &json!("bytes")]);
+        let grafana = server
+            .get("/pyroscope/render", &[("query", &query), ("from", "now-1h"), ("until", "now")])
+            .json();
+        assert_eq!(
+            [&grafana["flamebearer"]["numTicks"], &grafana["metadata"]["units"]],
+            [&json!(total), &json!("bytes")]
+        );
     }
 }
 
@@ -60,7 +87,10 @@ fn an_operators_rate_is_over_all_of_its_jobs_time() {
     let job = &server.get("/api/v1/operators", &[]).json()["jobs"][0];
     let rate = json!({"bytes": 8000, "bytes_per_second": 400.0});
     assert_eq!([&job["allocation"], &job["vertices"][0]["allocation"]], [&rate; 2]);
-    assert_eq!(table(&job["vertices"][0]["operators"], &["operator", "allocation"]), json!([["Sum", null], ["Parse", rate]]));
+    assert_eq!(
+        table(&job["vertices"][0]["operators"], &["operator", "allocation"]),
+        json!([["Sum", null], ["Parse", rate]])
+    );
 }
 
 #[test]
@@ -76,9 +106,16 @@ fn a_verdict_of_gc_names_who_allocates_most_in_that_jvm_whoever_it_is() {
         let window = bytes(window, &memory::ALLOC, &operator("Orders", "Sum"), "sum", 1000);
         server.send(&bytes(window, &memory::ALLOC, &elsewhere, "far", 9000));
         let verdict = &server.get("/api/v1/bottleneck", &[("job", "Orders")]).json()["jobs"][0];
-        let (text, allocator) = (verdict["text"].as_str().unwrap(), &verdict["bottleneck"]["allocator"]);
-        assert!(text.ends_with(&format!("The most is allocated by {words}, 75% of all, at hoard.")), "{text}");
-        assert_eq!(server.folded(&[("type", "alloc"), ("query", allocator["query"].as_str().unwrap())]), "run;hoard 3000\n");
+        let (text, allocator) =
+            (verdict["text"].as_str().unwrap(), &verdict["bottleneck"]["allocator"]);
+        assert!(
+            text.ends_with(&format!("The most is allocated by {words}, 75% of all, at hoard.")),
+            "{text}"
+        );
+        assert_eq!(
+            server.folded(&[("type", "alloc"), ("query", allocator["query"].as_str().unwrap())]),
+            "run;hoard 3000\n"
+        );
     }
 }
 
@@ -86,11 +123,25 @@ fn a_verdict_of_gc_names_who_allocates_most_in_that_jvm_whoever_it_is() {
 fn a_kill_is_marked_once_for_any_of_its_threads_and_only_in_its_range() {
     let server = Server::start(&[]);
     server.send(&killed(killed(paused(0), "pod=tm-0,task=a", 7, 9999), "pod=tm-0,task=b", 7, 9999));
-    server.send(&killed(killed(paused(10), "pod=tm-0,task=c", 7, 10_001), "pod=tm-0,task=a", 8, 15_000));
-    let kills = |params: &[(&str, &str)]| table(&server.get("/api/v1/timeline", params).json()["oom_kills"], &["pid", "time", "labels"]);
-    let [first, second] = [(7, 9999), (8, 15_000)].map(|(pid, at)| json!([pid, *T0 * 1000 + at, {"pod": "tm-0"}]));
+    server.send(&killed(
+        killed(paused(10), "pod=tm-0,task=c", 7, 10_001),
+        "pod=tm-0,task=a",
+        8,
+        15_000,
+    ));
+    let kills = |params: &[(&str, &str)]| {
+        table(
+            &server.get("/api/v1/timeline", params).json()["oom_kills"],
+            &["pid", "time", "labels"],
+        )
+    };
+    let [first, second] =
+        [(7, 9999), (8, 15_000)].map(|(pid, at)| json!([pid, *T0 * 1000 + at, {"pod": "tm-0"}]));
     assert_eq!(kills(&[("type", "faults")]), json!([first, second]));
     assert_eq!(kills(&[("task", "b"), ("wait", "gc")]), json!([first]));
-    assert_eq!(kills(&[("until", &(*T0 + 12).to_string()), ("from", &T0.to_string())]), json!([first]));
+    assert_eq!(
+        kills(&[("until", &(*T0 + 12).to_string()), ("from", &T0.to_string())]),
+        json!([first])
+    );
     assert_eq!(kills(&[("pod", "tm-1")]), json!([]));
 }

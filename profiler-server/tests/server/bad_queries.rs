@@ -41,7 +41,12 @@ fn each_mistake_names_its_parameter_and_what_it_takes() {
         ("diff", "base_query", "{a=b}", "a value in quotes"),
         ("diff", "base_from", "yesterday", "RFC 3339"),
         ("diff", "normalize", "yes", "true or false"),
-        ("operators", "type", "memory:inuse_space:bytes::", "only on_cpu, off_cpu, full or blocker"),
+        (
+            "operators",
+            "type",
+            "memory:inuse_space:bytes::",
+            "only on_cpu, off_cpu, full or blocker",
+        ),
         ("flamegraph", "max_nodes", "0", "above zero"),
         ("flamegraph", "max_nodes", "-1", "whole number"),
         ("flamegraph", "group_by", "a,,b", "label names"),

@@ -287,6 +287,10 @@ impl Unwinder {
 
 impl Unfinished {
     fn begins(&self) -> Moment {
-        Moment(if kind::is_wait(self.sample.kind) { self.sample.wait.start } else { self.sample.at })
+        Moment(if kind::is_wait(self.sample.kind) {
+            self.sample.wait.start
+        } else {
+            self.sample.at
+        })
     }
 }

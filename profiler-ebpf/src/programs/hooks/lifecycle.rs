@@ -10,7 +10,7 @@ use profiler_common::place::Place;
 use profiler_common::record::{Exec, kind};
 
 use super::task_argument;
-use crate::programs::kernel::{read_text, setting};
+use crate::programs::kernel::{self, read_text, setting};
 use crate::programs::pods::{self, Trigger};
 use crate::programs::stack::mapping::key_of;
 use crate::programs::task::{Task, parent_of, pid_of, tid_of};
@@ -126,6 +126,9 @@ pub fn task_rename(context: BtfTracePointContext) -> Option<()> {
     let thread = Thread::of(task)?;
     // An exec renames the thread too, and its own hook changes name and process together.
     if !task.in_execve() {
+        if setting!(on_cpu_only) == 0 && task.0 == Task::current().0 {
+            memory::read(thread, kernel::now());
+        }
         thread.report(kind::CHECKPOINT);
         read_text(&mut thread.subject.comm, context.arg(1));
         thread.subject.renames += 1;

@@ -6,11 +6,11 @@ use aya_ebpf::programs::PerfEventContext;
 use profiler_common::record::kind;
 
 use crate::programs::kernel::{self, setting};
-use crate::programs::{maps, memory};
 use crate::programs::stack::{self, User};
 use crate::programs::task::Task;
 use crate::programs::thread::Thread;
 use crate::programs::wait::Waiting;
+use crate::programs::{maps, memory};
 
 /// It serves the regular timer and that of the captures, and tells them apart by their periods. A thread is sampled
 /// by one of them at a time.

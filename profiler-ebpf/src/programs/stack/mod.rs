@@ -121,6 +121,9 @@ pub fn sample_of(context: *mut c_void, user: User, (kind, bytes): (u64, u64), th
     let Record { sample, words } = &mut scratch.record;
 
     sample.bytes = bytes;
+    if kind == kind::ALLOCATION {
+        sample.bytes_from = core::mem::replace(&mut thread.memory.sampled_at, sample.at);
+    }
     if is_of_time {
         // SAFETY: `words` has room for the kernel frames.
         let length = unsafe {

@@ -39,22 +39,38 @@ pub struct Allocator {
 }
 
 /// `job` has all of the job's time. Also gives the query for the allocator's code.
-pub async fn find(snapshot: &mut Snapshot, query: &Query, job: &[&SeriesTotal]) -> Result<Option<(Allocator, Query)>> {
+pub async fn find(
+    snapshot: &mut Snapshot,
+    query: &Query,
+    job: &[&SeriesTotal],
+) -> Result<Option<(Allocator, Query)>> {
     let paused = job.iter().map(|it| &it.series.labels).filter(|it| it.get(WAIT) == Some(GC));
     let places: BTreeSet<Labels> = paused.map(|it| it.only(&PLACE)).collect();
-    let among_places = |label| Matcher::one_of(label, places.iter().map(|it| it.get(label).unwrap_or_default()).collect::<BTreeSet<_>>());
+    let among_places = |label| {
+        Matcher::one_of(
+            label,
+            places.iter().map(|it| it.get(label).unwrap_or_default()).collect::<BTreeSet<_>>(),
+        )
+    };
     let mut selector = Selector::default();
     selector.push(among_places(SERVICE_NAME));
     let types = TypeSelection::Imported(memory::ALLOC.clone());
     let mut query = Query { selector, types, ..query.clone() };
-    let totals = SeriesTotals::read(snapshot, &query, |it| places.contains(&it.only(&PLACE))).await?;
+    let totals =
+        SeriesTotals::read(snapshot, &query, |it| places.contains(&it.only(&PLACE))).await?;
 
     let mut bytes = BTreeMap::<Labels, u128>::new();
     for SeriesTotal { series, value, .. } in &totals.series {
-        let names: &[&str] = if is_part_of_a_job(&series.labels) { &[JOB, JOB_ID, VERTEX, OPERATOR] } else { &[TASK] };
+        let names: &[&str] = if is_part_of_a_job(&series.labels) {
+            &[JOB, JOB_ID, VERTEX, OPERATOR]
+        } else {
+            &[TASK]
+        };
         *bytes.entry(series.labels.only(names)).or_default() += u128::from(*value);
     }
-    let Some((labels, most)) = bytes.iter().max_by_key(|(_, bytes)| **bytes) else { return Ok(None) };
+    let Some((labels, most)) = bytes.iter().max_by_key(|(_, bytes)| **bytes) else {
+        return Ok(None);
+    };
     for label in [JOB, JOB_ID, VERTEX, OPERATOR] {
         query.selector.push(Matcher::equal(label, labels.get(label).unwrap_or_default()));
     }
@@ -65,8 +81,18 @@ pub async fn find(snapshot: &mut Snapshot, query: &Query, job: &[&SeriesTotal]) 
             query.selector.push(among_places(label));
         }
     }
-    let [job, job_id, vertex, operator, task] = [JOB, JOB_ID, VERTEX, OPERATOR, TASK].map(|it| labels.get(it).map(str::to_owned));
+    let [job, job_id, vertex, operator, task] =
+        [JOB, JOB_ID, VERTEX, OPERATOR, TASK].map(|it| labels.get(it).map(str::to_owned));
     let share = *most as f64 / bytes.values().sum::<u128>() as f64;
-    let allocator = Allocator { job, job_id, vertex, operator, task, method: None, share, query: query.selector.to_string() };
+    let allocator = Allocator {
+        job,
+        job_id,
+        vertex,
+        operator,
+        task,
+        method: None,
+        share,
+        query: query.selector.to_string(),
+    };
     Ok(Some((allocator, query)))
 }

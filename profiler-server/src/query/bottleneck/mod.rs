@@ -15,8 +15,8 @@ use profiler_model::{
     selector::Matcher,
 };
 
-use self::verdict::Judgement;
 pub use self::verdict::Verdict;
+use self::{allocator::Allocator, verdict::Judgement};
 use super::{
     Engine, Query, QueryError, Result, SeriesTotals, Shape, Slot,
     helpers::is_helper,
@@ -57,7 +57,7 @@ pub struct Bottlenecks {
 impl Engine {
     pub async fn bottlenecks(&self, query: &Query) -> Result<Bottlenecks> {
         let slot = self.admit().await?;
-        self.in_time(async {
+        self.in_time(Box::pin(async {
             let mut snapshot = self.snapshot().await?;
             let (query, totals) = whole_jobs(&mut snapshot, query).await?;
             let facts = self.facts((&slot, &mut snapshot), totals.labels(), query.range).await?;
@@ -84,11 +84,9 @@ impl Engine {
                     let code = finding.narrow(&query);
                     if verdicts.len() < MAX_JOBS_WITH_METHODS {
                         finding.method = self.method((&slot, &mut snapshot), &code).await?;
-                        if finding.work == allocator::GC
-                            && let Some((mut found, code)) = allocator::find(&mut snapshot, &query, &totals).await?
-                        {
-                            found.method = self.method((&slot, &mut snapshot), &code).await?;
-                            finding.allocator = Some(found);
+                        if finding.work == allocator::GC {
+                            finding.allocator =
+                                self.allocator((&slot, &mut snapshot), &query, &totals).await?;
                         }
                     }
                 }
@@ -98,8 +96,21 @@ impl Engine {
             }
             snapshot.finish().await?;
             Ok(Bottlenecks { covered: totals.covered, jobs: verdicts })
-        })
+        }))
         .await
+    }
+
+    async fn allocator(
+        &self,
+        (slot, snapshot): (&Slot, &mut Snapshot),
+        query: &Query,
+        job: &[&SeriesTotal],
+    ) -> Result<Option<Allocator>> {
+        let Some((mut found, code)) = allocator::find(snapshot, query, job).await? else {
+            return Ok(None);
+        };
+        found.method = self.method((slot, snapshot), &code).await?;
+        Ok(Some(found))
     }
 
     /// A graph that is too large costs only that.

@@ -10,7 +10,10 @@ use profiler_model::{
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{allocator::Allocator, work::{ACTIVITIES, COMPUTE, PYTHON, Work, is_outer}};
+use super::{
+    allocator::Allocator,
+    work::{ACTIVITIES, COMPUTE, PYTHON, Work, is_outer},
+};
 use crate::query::{
     Query,
     operators::{JobFacts, JobName, Skew},
@@ -244,7 +247,12 @@ impl Finding {
             write!(text, ", mostly in {}", named(Some(operator)))?;
         }
         if let Some(it) = &self.allocator {
-            let name = it.operator.as_deref().or(it.vertex.as_deref()).or(it.task.as_deref()).or(it.job.as_deref());
+            let name = it
+                .operator
+                .as_deref()
+                .or(it.vertex.as_deref())
+                .or(it.task.as_deref())
+                .or(it.job.as_deref());
             let whose = if it.task.is_some() { "the thread " } else { "" };
             write!(text, ". The most is allocated by {whose}{}", named(name))?;
             if it.job.is_some() && it.job != job.job {

@@ -32,13 +32,18 @@ pub(super) struct Allocations<'a> {
 impl Allocations<'_> {
     /// Those whose labels have these values, or lack them.
     pub fn of<const N: usize>(&self, labels: [(&str, &Option<String>); N]) -> Self {
-        let has = |it: &&SeriesTotal| labels.iter().all(|(name, value)| it.series.labels.get(name) == value.as_deref());
+        let has = |it: &&SeriesTotal| {
+            labels.iter().all(|(name, value)| it.series.labels.get(name) == value.as_deref())
+        };
         Self { totals: self.totals.iter().copied().filter(has).collect(), span: self.span }
     }
 
     pub fn sum(&self) -> Option<Allocation> {
         let span = self.totals.iter().map(|it| it.span).reduce(TimeRange::hull)?.hull(self.span);
         let bytes = self.totals.iter().map(|it| it.value).fold(0, u64::saturating_add);
-        Some(Allocation { bytes, bytes_per_second: (bytes as f64 * 1e9 / span.duration_nanos().max(1) as f64).round() })
+        Some(Allocation {
+            bytes,
+            bytes_per_second: (bytes as f64 * 1e9 / span.duration_nanos().max(1) as f64).round(),
+        })
     }
 }

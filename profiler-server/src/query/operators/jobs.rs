@@ -5,14 +5,17 @@
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
-use profiler_model::{TimeRange, labels::{
-    CALL_SITE, JOB, JOB_DESCRIPTION, JOB_ID, OPERATOR, SUBTASK, VERTEX, VERTEX_ID,
-}};
+use profiler_model::{
+    TimeRange,
+    labels::{CALL_SITE, JOB, JOB_DESCRIPTION, JOB_ID, OPERATOR, SUBTASK, VERTEX, VERTEX_ID},
+};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{
-    Edge, Facts, JobFacts, JobName, Skew, Time, allocation::{Allocation, Allocations}, groups,
+    Edge, Facts, JobFacts, JobName, Skew, Time,
+    allocation::{Allocation, Allocations},
+    groups,
     skew::{latest_parallelism, loads},
 };
 use crate::query::totals::SeriesTotal;
@@ -70,7 +73,8 @@ pub fn jobs(totals: &[SeriesTotal], bytes: &[SeriesTotal], facts: &Facts) -> Vec
     let totals: Vec<_> = totals.iter().collect();
     let jobs = groups(&totals, [JOB, JOB_ID]).map(|([job, job_id], totals)| {
         let span = totals.iter().map(|it| it.span).reduce(TimeRange::hull).unwrap_or_default();
-        let bytes = Allocations { totals: bytes.iter().collect(), span }.of([(JOB, &job), (JOB_ID, &job_id)]);
+        let bytes = Allocations { totals: bytes.iter().collect(), span }
+            .of([(JOB, &job), (JOB_ID, &job_id)]);
         let name = JobName { job, job_id };
         let facts = facts.of(&name);
         Job {
@@ -102,7 +106,15 @@ fn vertices(totals: &[&SeriesTotal], bytes: &Allocations, facts: &JobFacts) -> V
         let mut operators: Vec<Operator> = operators.collect();
         operators.sort_by_key(|operator| Reverse(operator.time.busy));
         let skew = of_chain.as_ref().and_then(|it| Skew::of(it, it.len()));
-        Vertex { name, id, skew, operators, subtasks: subtasks(&totals), time: Time::of(totals), allocation: bytes.sum() }
+        Vertex {
+            name,
+            id,
+            skew,
+            operators,
+            subtasks: subtasks(&totals),
+            time: Time::of(totals),
+            allocation: bytes.sum(),
+        }
     });
     let mut vertices: Vec<Vertex> = vertices.collect();
     vertices.sort_by_key(|vertex| Reverse(vertex.time.busy));

@@ -65,7 +65,9 @@ impl PackedSeries {
             &[NODE, PROCESS]
         };
         // In chunks of their own, they cost a graph of time nothing.
-        let family = waits::is_type(&profile_type).then_some(WAITS).or(memory::is_type(&profile_type).then_some(MEMORY));
+        let family = waits::is_type(&profile_type)
+            .then_some(WAITS)
+            .or(memory::is_type(&profile_type).then_some(MEMORY));
         let (owner, labels) = (
             pack_labels(
                 family.into_iter().chain(labels.clone().filter(|(name, _)| owner.contains(name))),

@@ -114,7 +114,13 @@ pub fn attach(
         locks => locks.ok(),
     };
     Ok(Box::new(Jvm {
-        description: JvmDescription { hotspot, names, threads: threads.list, allocation: allocation(&tables).unwrap_or_default(), ..Default::default() },
+        description: JvmDescription {
+            hotspot,
+            names,
+            threads: threads.list,
+            allocation: allocation(&tables).unwrap_or_default(),
+            ..Default::default()
+        },
         locks,
         frames: Frames::new(&tables, hotspot, symbols)?,
         heap,
@@ -127,9 +133,15 @@ pub fn attach(
 /// Tables that lack these cost only the allocations.
 fn allocation(tables: &Tables) -> Result<JavaAllocation, Refusal> {
     let buffer = tables.place(&["Thread::_tlab"])?;
-    let [start, top, end] = ["start", "top", "end"]
-        .map(|it| Ok(buffer.wrapping_add(tables.place(&[&format!("ThreadLocalAllocBuffer::_{it}")])?)));
-    Ok(JavaAllocation { counter: tables.place(&["Thread::_allocated_bytes"])?, start: start?, top: top?, end: end? })
+    let [start, top, end] = ["start", "top", "end"].map(|it| {
+        Ok(buffer.wrapping_add(tables.place(&[&format!("ThreadLocalAllocBuffer::_{it}")])?))
+    });
+    Ok(JavaAllocation {
+        counter: tables.place(&["Thread::_allocated_bytes"])?,
+        start: start?,
+        top: top?,
+        end: end?,
+    })
 }
 
 impl Runtime for Jvm {
