@@ -103,6 +103,8 @@ fn name_windows(
 
 pub struct Pipeline {
     pub abilities: Abilities,
+    /// The start of the first window.
+    pub began: std::time::Instant,
     stop: Arc<Wakeup>,
     stop_downloads: Option<watch::Sender<bool>>,
     windows: async_mpsc::Receiver<NamedWindow>,
@@ -141,7 +143,7 @@ impl Pipeline {
             match Collector::start(collector, threads, Arc::clone(&own)) {
                 Ok((collector, abilities)) => {
                     release_free_memory();
-                    let _ = report_start.send(Ok(abilities));
+                    let _ = report_start.send(Ok((abilities, collector.began())));
                     let _ = report_end
                         .send(own.health.collector.work(|| collector.run(&own_stop, send)));
                 }
@@ -161,8 +163,8 @@ impl Pipeline {
         };
         thread::Builder::new().name("namer".to_owned()).spawn(name)?;
 
-        let abilities = started.await.context("the collector failed")??;
-        Ok(Self { abilities, stop, stop_downloads, windows, outcome })
+        let (abilities, began) = started.await.context("the collector failed")??;
+        Ok(Self { abilities, began, stop, stop_downloads, windows, outcome })
     }
 
     /// Ends the current window now, and makes it the last.

@@ -196,6 +196,11 @@ impl Accounts {
         self.open_waits.has_unverified()
     }
 
+    /// Whether a listing for [`Event::End`] had better be taken again in a moment.
+    pub fn misses_a_try(&self, listing: &[u8]) -> bool {
+        self.open_waits.misses_a_try(listing, &self.calls)
+    }
+
     /// The next listing needs the registers of the waits that began from this time on.
     pub fn detail_from(&self) -> Moment {
         self.open_waits.detail_from()

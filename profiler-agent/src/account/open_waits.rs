@@ -17,7 +17,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::deadlocks::Stuck;
 use super::samples::{Books, Circumstances};
 use crate::facts::{AwaitedLock, OpenWait, WaitReason};
-use crate::kernel::records::Listed;
+use crate::kernel::records::{Listed, parse_listing};
 use crate::time::Moment;
 
 /// A thread that is waiting for a file on a FUSE or network mount.
@@ -38,10 +38,16 @@ pub struct OpenWaits {
     /// Waits that have a stack here and whose end the kernel has reported since, by thread and start.
     reported: FxHashSet<(ThreadId, Moment)>,
     detail_from: Moment,
+    /// The threads that were retrying a lock with an owner as the last window closed.
+    retrying: FxHashSet<ThreadId>,
 }
 
 fn is_waiting(reading: &Reading, before: Moment) -> bool {
     reading.clock.state() != State::Running && Moment(reading.clock.since) < before
+}
+
+fn is_in_futex(listed: &Listed, calls: &Calls) -> bool {
+    listed.parked.as_ref().is_some_and(|it| it.0.syscall.number == i64::from(calls.futex))
 }
 
 impl OpenWaits {
@@ -84,9 +90,7 @@ impl OpenWaits {
 
     /// Whether the thread waits and has no stack yet. A wait that began at `late` or after matters only if it may be for a lock.
     pub fn lacks_stack(&self, listed: &Listed, late: Moment, calls: &Calls) -> bool {
-        let is_in_futex =
-            listed.parked.as_ref().is_some_and(|it| it.0.syscall.number == i64::from(calls.futex));
-        let before = if is_in_futex { Moment::NEVER } else { late };
+        let before = if is_in_futex(listed, calls) { Moment::NEVER } else { late };
         is_waiting(&listed.reading, before) && self.stack_of(&listed.reading).is_none()
     }
 
@@ -105,6 +109,14 @@ impl OpenWaits {
         }
     }
 
+    /// Whether the listing may have caught a thread between two tries, which would cost its whole window the holder.
+    pub fn misses_a_try(&self, listing: &[u8], calls: &Calls) -> bool {
+        let is_between = |it: &Listed| {
+            self.retrying.contains(&it.reading.subject.thread) && !is_in_futex(it, calls)
+        };
+        !self.retrying.is_empty() && parse_listing(listing).iter().any(is_between)
+    }
+
     /// Answers that came too late for the last window say nothing of the next.
     pub fn forget_retried(&mut self) {
         self.retried.clear();
@@ -117,6 +129,8 @@ impl OpenWaits {
         let waits = waits.filter_map(|(thread, wait)| Some((thread, wait, wait.lock?)));
         let waits: Vec<_> =
             waits.filter(|(.., lock)| lock.owner.is_some() || lock.is_retried()).collect();
+        let retrying = waits.iter().filter(|(.., lock)| lock.owner.is_some() && lock.is_retried());
+        self.retrying = retrying.map(|(thread, ..)| **thread).collect();
         let subjects = listing.iter().filter(|_| !waits.is_empty()).map(|it| it.reading.subject);
         let by_thread: FxHashMap<_, _> = subjects.clone().map(|it| (it.thread, it)).collect();
         let mut by_own_tid = FxHashMap::<_, Vec<Subject>>::default();

@@ -24,6 +24,9 @@ const SHORTEST_REST: Duration = Duration::from_millis(1);
 /// A read or a write of a remote file that has lasted this long shows a stalled mount.
 const STALLED_READ: Duration = Duration::from_secs(5);
 
+/// Longer than a thread takes from one try at a lock to the next.
+const BETWEEN_TRIES: Duration = Duration::from_millis(5);
+
 impl Collector {
     /// Loads the rules that the blocked threads need, and attaches to their runtimes, before the first
     /// window starts. Otherwise every thread's first samples would ask for them at once.
@@ -71,7 +74,11 @@ impl Collector {
     pub(super) fn close_window(&mut self) -> Result<DatedWindow> {
         let (start, end) = (self.current.start, self.current.end);
         // The clocks keep their totals at one boundary, so they are read before the next is set.
-        let listing = self.kernel.read_threads(self.feed.accounts.detail_from())?;
+        let mut listing = self.kernel.read_threads(self.feed.accounts.detail_from())?;
+        if self.feed.accounts.misses_a_try(&listing) {
+            std::thread::sleep(BETWEEN_TRIES);
+            listing = self.kernel.read_threads(self.feed.accounts.detail_from())?;
+        }
         let put_off = self.current.later_ends.pop();
         let next = put_off.unwrap_or_else(|| self.schedule.next());
         self.kernel.steer(|control| control.boundary = next.monotonic.0)?;

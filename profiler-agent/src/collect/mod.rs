@@ -9,7 +9,7 @@ mod watching;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use profiler_common::control::Loss;
@@ -156,6 +156,12 @@ impl Collector {
         };
         collector.get_ready()?;
         Ok((collector, Abilities { features, limits }))
+    }
+
+    /// When the first window began. Getting ready goes on for a while after that.
+    pub fn began(&self) -> Instant {
+        let now = Instant::now();
+        now.checked_sub(self.kernel.clock.now() - self.current.start.monotonic).unwrap_or(now)
     }
 
     /// Sends a window after another until `stop` is raised, and then the last, partial one.

@@ -104,9 +104,11 @@ impl Record {
 
         let (mut profile, mut range) = (Profile::new(), None::<TimeRange>);
         let (mut is_stopping, mut signal) = (false, None);
+        // A running process has been recorded for a moment already.
+        let head_start = self.pid.map(|_| pipeline.began.elapsed()).unwrap_or_default();
         let mut time_is_up = std::pin::pin!(async {
             match duration {
-                Some(duration) => sleep(duration).await,
+                Some(duration) => sleep(duration.saturating_sub(head_start)).await,
                 None => pending().await,
             }
         });

@@ -138,7 +138,7 @@ fn a_kill_is_marked_once_for_any_of_its_threads_and_only_in_its_range() {
     let [first, second] =
         [(7, 9999), (8, 15_000)].map(|(pid, at)| json!([pid, *T0 * 1000 + at, {"pod": "tm-0"}]));
     assert_eq!(kills(&[("type", "faults")]), json!([first, second]));
-    assert_eq!(kills(&[("task", "b"), ("wait", "gc")]), json!([first]));
+    assert_eq!(kills(&[("task", "b"), ("operator", "Sum")]), json!([first]));
     assert_eq!(
         kills(&[("until", &(*T0 + 12).to_string()), ("from", &T0.to_string())]),
         json!([first])
