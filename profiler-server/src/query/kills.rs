@@ -4,27 +4,14 @@ use std::collections::BTreeMap;
 
 use profiler_model::{
     FlameGraph, Labels, Selector, TypeSelection,
-    labels::{self, CONTAINER, NAMESPACE, NODE, POD, PROCESS, SERVICE_NAME},
+    labels::{CONTAINER, NAMESPACE, NODE, POD, PROCESS, SERVICE_NAME},
     memory::{self, OomKill},
 };
 
-use super::{Engine, Query, Result, Shape};
+use super::{Engine, OF_A_STACK, Query, Result, Shape};
 
 /// The labels that an answer has of a process.
 const SHOWN: [&str; 6] = [NODE, NAMESPACE, POD, CONTAINER, SERVICE_NAME, PROCESS];
-/// A kill has the labels of its threads. These are of what a thread does, so they do not narrow it.
-const OF_A_STACK: [&str; 10] = [
-    labels::OPERATOR,
-    labels::STATE,
-    labels::WAIT,
-    labels::WOKEN_BY,
-    labels::HELD_BY,
-    labels::LOCK,
-    labels::PEER,
-    labels::ACTIVITY,
-    labels::CODEGEN_ID,
-    labels::PLAN_OPERATOR,
-];
 
 pub struct Kill {
     pub kill: OomKill,
@@ -34,6 +21,7 @@ pub struct Kill {
 impl Engine {
     /// Those of the query's range of which any thread matches, whatever its type. The earliest come first.
     pub async fn kills(&self, query: &Query) -> Result<Vec<Kill>> {
+        // A kill has only the labels of its threads.
         let mut selector = Selector::default();
         for matcher in
             query.selector.matchers().iter().filter(|it| !OF_A_STACK.contains(&it.name()))

@@ -22,7 +22,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use profiler_model::{Labels, Selector, TimeRange, TypeSelection};
+use profiler_model::{Labels, Selector, TimeRange, TypeSelection, labels};
 use profiler_service::metrics::{Busy, Histogram};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -39,6 +39,20 @@ use crate::{
     metrics::Metrics,
     storage::{Search, Selection, Snapshot, Storage, StorageError, Wanted},
 };
+
+/// The labels that tell what a thread does, and not which thread it is.
+const OF_A_STACK: [&str; 10] = [
+    labels::OPERATOR,
+    labels::STATE,
+    labels::WAIT,
+    labels::WOKEN_BY,
+    labels::HELD_BY,
+    labels::LOCK,
+    labels::PEER,
+    labels::ACTIVITY,
+    labels::CODEGEN_ID,
+    labels::PLAN_OPERATOR,
+];
 
 /// How many queries may wait for a place, and for how long.
 const MAX_WAITING: usize = 256;

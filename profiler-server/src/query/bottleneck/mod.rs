@@ -18,7 +18,7 @@ use profiler_model::{
 pub use self::verdict::Verdict;
 use self::{allocator::Allocator, verdict::Judgement};
 use super::{
-    Engine, Query, QueryError, Result, SeriesTotals, Shape, Slot,
+    Engine, OF_A_STACK, Query, QueryError, Result, SeriesTotals, Shape, Slot,
     helpers::is_helper,
     operators::{JobFacts, JobName, Time, groups, is_part_of_a_job, skew},
     totals::SeriesTotal,
@@ -29,24 +29,8 @@ use crate::storage::{Snapshot, Tier, Wanted};
 const MAX_JOBS_WITH_METHODS: usize = 20;
 /// A part of a job's time can look like a bottleneck that the whole does not have. So only these narrow a job with an id.
 const OF_A_WHOLE_JOB: [&str; 4] = [JOB, JOB_ID, labels::NAMESPACE, SOURCE];
-/// Without an id, a job in another place may be another job. So all narrow it but these.
-const PARTS: [&str; 15] = [
-    VERTEX,
-    VERTEX_ID,
-    labels::OPERATOR,
-    labels::SUBTASK,
-    TASK,
-    ROLE,
-    labels::STATE,
-    labels::WAIT,
-    labels::WOKEN_BY,
-    labels::HELD_BY,
-    labels::LOCK,
-    labels::PEER,
-    labels::ACTIVITY,
-    labels::CODEGEN_ID,
-    labels::PLAN_OPERATOR,
-];
+/// Without an id, a job in another place may be another job. So all narrow it but these, and those [of a stack](OF_A_STACK).
+const PARTS: [&str; 5] = [VERTEX, VERTEX_ID, labels::SUBTASK, TASK, ROLE];
 
 pub struct Bottlenecks {
     pub covered: Coverage,
@@ -141,8 +125,13 @@ async fn whole_jobs(snapshot: &mut Snapshot, query: &Query) -> Result<(Query, Se
     let picked: BTreeSet<JobName> =
         SeriesTotals::of(snapshot, counted).await?.labels().map(JobName::of).collect();
     let have_ids = picked.iter().all(|it| it.job_id.is_some());
-    let stays =
-        |name| if have_ids { OF_A_WHOLE_JOB.contains(&name) } else { !PARTS.contains(&name) };
+    let stays = |name| {
+        if have_ids {
+            OF_A_WHOLE_JOB.contains(&name)
+        } else {
+            !PARTS.contains(&name) && !OF_A_STACK.contains(&name)
+        }
+    };
     let mut whole = Query { selector: Selector::default(), ..query.clone() };
     for matcher in query.selector.matchers().iter().filter(|it| stays(it.name())) {
         whole.selector.push(matcher.clone());
