@@ -17,6 +17,11 @@ pub fn translate(row: &TableRow, _: &CallFrames) -> Rule {
     };
     match (row.cfa(), slot(X29), slot(X30)) {
         (_, _, Err(RegisterRule::Undefined)) => Rule::ROOT,
+        // glibc's resolver of lazy bindings leaves out the 16 bytes that the PLT has pushed.
+        (&CfaRule::RegisterAndOffset { register: Register(SP), offset }, Ok(None), Ok(Some(8))) => {
+            Recipe { register: SP, offset: offset.saturating_add(16), fp: None, lr: Some(-8) }
+                .pack()
+        }
         (&CfaRule::RegisterAndOffset { register, offset }, Ok(fp), Ok(lr)) => {
             Recipe { register: register.0, offset, fp, lr }.pack()
         }

@@ -22,8 +22,14 @@ static VDSO: LazyLock<Vec<u8>> = LazyLock::new(|| {
 static WITH_DEBUG_FRAME: LazyLock<Vec<u8>> = LazyLock::new(|| assemble(""));
 
 fn assemble(flags: &str) -> Vec<u8> {
+    assemble_rules(".cfi_def_cfa_offset 4800", flags)
+}
+
+fn assemble_rules(rules: &str, flags: &str) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
-    let source = ".cfi_sections .debug_frame\n.text\n.cfi_startproc\n.fill 64,1,0\n.cfi_def_cfa_offset 4800\n.fill 1024,1,0\n.cfi_endproc\n";
+    let source = format!(
+        ".cfi_sections .debug_frame\n.text\n.cfi_startproc\n.fill 64,1,0\n{rules}\n.fill 1024,1,0\n.cfi_endproc\n"
+    );
     std::fs::write(folder.path().join("f.s"), source).unwrap();
     let mut gcc = std::process::Command::new("gcc");
     gcc.current_dir(&folder)
@@ -51,6 +57,18 @@ fn a_debug_frame_serves_from_the_file_or_from_its_debug_file_and_packed_or_not()
         has_it(&WITH_DEBUG_FRAME, None) && has_it(&packed, None) && has_it(&stripped, Some(packed))
     );
     assert!(!has_it(&stripped, None));
+}
+
+#[test]
+fn the_resolver_of_lazy_bindings_on_arm64_gives_back_what_the_plt_has_pushed() {
+    use profiler_unwind::aarch64::{Recipe, SP};
+    // glibc's rules: the CFA is `sp` plus 208, and `x30` lies 8 above it.
+    let mut file = assemble_rules(".cfi_def_cfa 31, 208\n.cfi_offset 30, 8", "");
+    file[18..20].copy_from_slice(&EM_AARCH64.to_le_bytes());
+    let expected = Recipe { register: SP, offset: 224, fp: None, lr: Some(-8) }.pack();
+    assert!(
+        build(&Elf::parse(&file).unwrap(), None, || None).iter().any(|it| it.value == expected.0)
+    );
 }
 
 fn read_everything(bytes: &Vec<u8>) -> Vec<Row> {
