@@ -6,13 +6,14 @@ use std::process::Command;
 use std::{env, fs};
 
 /// Those that need no flags of their own.
-const PLAIN: [&str; 20] = [
+const PLAIN: [&str; 21] = [
     "confined",
     "convoy",
     "crowd",
     "deadlock",
     "family",
     "growth",
+    "habits",
     "headless",
     "loader",
     "naps",

@@ -19,6 +19,7 @@ mod commands;
 mod describe;
 mod facts;
 mod fleet;
+mod footprint;
 mod health;
 mod inspect;
 mod kernel;

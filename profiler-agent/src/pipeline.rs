@@ -19,6 +19,7 @@ use crate::describe::{
     Cardinality, DatedWindow, Describer, LabelledWindow, NamedWindow, PodLabeller, Rules,
     ThreadLabeller,
 };
+use crate::footprint::{Footprint, release_free_memory};
 use crate::inspect::{Debuginfod, Namer, SymbolOptions};
 use crate::kubernetes::Pods;
 use crate::metrics::Metrics;
@@ -85,7 +86,7 @@ fn name_windows(
     output: &async_mpsc::Sender<NamedWindow>,
     metrics: &Metrics,
 ) {
-    let mut cardinality = Cardinality::default();
+    let (mut cardinality, mut footprint) = (Cardinality::default(), Footprint::new());
     for (window, waiting) in windows {
         drop(waiting);
         let _busy = metrics.namer.start();
@@ -94,10 +95,11 @@ fn name_windows(
             window.named(Some(&namer.look_up(&public, &private))).limited(&mut cardinality)
         });
         drop(window);
+        let number = result.header.number;
         if output.blocking_send(result).is_err() {
             return;
         }
-        release_free_memory();
+        footprint.tidy(number);
     }
 }
 
@@ -189,14 +191,5 @@ impl Pipeline {
     pub async fn finish(self) -> Result<()> {
         self.stop();
         self.outcome.await.context("the collector failed")?
-    }
-}
-
-/// glibc keeps freed memory unless asked, and parsing BTF or debug information frees a lot.
-fn release_free_memory() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: the call has no preconditions.
-    unsafe {
-        libc::malloc_trim(0);
     }
 }

@@ -12,6 +12,7 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// Wakes a thread that polls descriptors.
+#[derive(Debug)]
 pub struct Wakeup(OwnedFd);
 
 impl Wakeup {

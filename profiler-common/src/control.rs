@@ -8,9 +8,9 @@ use crate::peer::Peer;
 use crate::syscall::Calls;
 
 /// Pages in one slab of rule memory. Slabs are allocated as they are needed.
-pub const SLAB_PAGES: u32 = 1024;
+pub const SLAB_PAGES: u32 = 256;
 /// The most slabs there can be.
-pub const MAX_SLABS: u32 = 512;
+pub const MAX_SLABS: u32 = 2048;
 /// The most files whose rules the kernel can know at once.
 pub const MAX_FILES: u32 = 8192;
 /// The most mappings of moved code that the kernel can know at once.
@@ -84,6 +84,13 @@ pub struct Control {
     pub thinning_shift: u64,
     /// Nonzero if the captures' timer could not be started, so that the regular one samples captured threads too.
     pub lacks_fine_timer: u64,
+    /// How far apart the samples of a [`Routine`](crate::routine::Routine) may lie.
+    pub routine_interval: u64,
+    /// The PID whose threshold was set last, and that threshold or zero. One process often has most of a node's waits, and this
+    /// spares them the map.
+    pub latest_threshold: [u64; 2],
+    /// Nonzero while the agent reads the ring so seldom that it must be woken for every new program.
+    pub is_dozing: u64,
 }
 
 /// How a capture wants a thread sampled. A new thread starts with that of its parent.

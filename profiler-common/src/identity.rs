@@ -1,5 +1,7 @@
 //! Who a record is about.
 
+use core::hash::{Hash, Hasher};
+
 use bytemuck::{Pod, Zeroable};
 
 use crate::place::Place;
@@ -42,7 +44,7 @@ impl<const N: usize> Text<N> {
 pub type Comm = Text<16>;
 
 /// A thread, for as long as it keeps one name in one process and one place.
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, Eq, PartialEq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Subject {
     /// The thread.
@@ -60,6 +62,13 @@ pub struct Subject {
     pub renames: u64,
     /// Its pod and container, if pods are followed.
     pub place: Place,
+}
+
+/// The other fields hardly ever change while these stay.
+impl Hash for Subject {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.thread, self.renames, self.process.execs).hash(state);
+    }
 }
 
 /// What is known of a process even if it exits before the agent can look at it.

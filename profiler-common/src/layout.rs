@@ -56,6 +56,8 @@ pub struct Layout {
     pub mm_end_code: u32,
     pub mm_start_stack: u32,
     pub mm_vdso: u32,
+    /// [`ABSENT`] without a lock for each mapping, which came with Linux 6.4.
+    pub mm_lock_seq: u32,
     /// [`ABSENT`] before Linux 6.1.
     pub mm_maple_root: u32,
     /// [`ABSENT`] from Linux 6.1 on.

@@ -229,6 +229,23 @@ impl JavaLocks {
     }
 }
 
+/// Whether a call of `futex` looks like a mutex's, which is all that code without symbols has to show.
+#[inline(always)]
+pub fn expects_contended_mutex([_, operation, expected]: [u64; 3]) -> bool {
+    const WAIT: u64 = 0;
+    const LOCK_PI: u64 = 6;
+    const WAIT_BITSET: u64 = 9;
+    const LOCK_PI2: u64 = 13;
+    let expected = expected & 0xffff_ffff;
+    match operation & 0x7f {
+        LOCK_PI | LOCK_PI2 => true,
+        // glibc's and Rust's are 2 when they have waiters. musl's and robust ones have a bit for that.
+        WAIT => expected == 2 || expected >> 30 == 0b10,
+        WAIT_BITSET => expected == 2,
+        _ => false,
+    }
+}
+
 /// From 3.13 on, a Python thread waits for a lock in a semaphore on its own stack, which follows the lock's address.
 #[inline(always)]
 pub fn python_mutex(futex: u64, stack_pointer: u64, memory: &mut impl Memory) -> Option<u64> {

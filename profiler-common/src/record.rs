@@ -246,6 +246,12 @@ pub struct Parked {
     pub syscall: Syscall,
     /// As in [`Wait`].
     pub first_try: u64,
+    /// The kernel's address of its clock's `since`, by which the agent can ask whether the wait has lasted.
+    pub since_at: u64,
+    /// It stays the same while the process's mappings do. Zero if the kernel keeps no such count.
+    pub mappings_version: u64,
+    /// How many waits of its [`Crowd`](crate::routine::Crowd) it stands for.
+    pub odds: u64,
     /// The kernel's address of its table of descriptors, by which the agent can ask about one.
     pub files: u64,
     /// As in [`Sample`], with the same exception as `watches`.

@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 /// The highest threshold. Its product with [`WHOLE`] must fit 64 bits.
-pub const MAX_THRESHOLD: u64 = 60_000_000_000;
+pub const MAX_THRESHOLD: u64 = 120_000_000_000;
 /// One, in the fixed-point fractions of [`Sampler::thin`].
 const WHOLE: u64 = 1 << 27;
 
@@ -22,10 +22,10 @@ impl Sampler {
         Self { carried: random.checked_rem(period).unwrap_or(0), phase: (random >> 32) % WHOLE }
     }
 
-    /// Whether [`Sampler::weigh`] would keep this wait.
+    /// [`Sampler::weigh`] would keep no wait that is shorter than this.
     #[inline(always)]
-    pub fn would_keep(&self, duration: u64, period: u64) -> bool {
-        self.carried.wrapping_add(duration) >= period
+    pub fn room(&self, period: u64) -> u64 {
+        period.saturating_sub(self.carried)
     }
 
     /// A wait of a period or more weighs its duration. Shorter ones add up, and the one that completes
@@ -85,7 +85,7 @@ mod tests {
             let mut sampler = Sampler::new(PERIOD, random);
             let mut weights = 0;
             for &duration in &durations {
-                let predicted = sampler.would_keep(duration, PERIOD);
+                let predicted = duration >= sampler.room(PERIOD);
                 let weight = sampler.weigh(duration, PERIOD);
                 prop_assert_eq!(predicted, weight > 0);
                 weights += weight;

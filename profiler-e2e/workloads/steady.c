@@ -1,4 +1,4 @@
-// steady compute|pipes: works until it is killed, and prints "progress ROUNDS NANOSECONDS" ten times a second.
+// steady compute|pipes: works until it is killed, and prints "progress ROUNDS NANOSECONDS" every few milliseconds.
 // "compute" sorts, 20 calls deep. "pipes" has two threads on one CPU pass a byte back and forth.
 #include "workload.h"
 
@@ -37,7 +37,7 @@ int main(int, char **argv) {
     for (int64_t rounds = 0, printed = 0;;) {
         rounds += passes ? pass(100) : (sort(20), 1);
         int64_t time = now(CLOCK_MONOTONIC);
-        if (time - printed < 100 * MILLISECOND) continue;
+        if (time - printed < 4 * MILLISECOND) continue;
         dprintf(STDOUT_FILENO, "progress %lld %lld\n", (long long)rounds, (long long)time);
         printed = time;
     }

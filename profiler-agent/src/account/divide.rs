@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use profiler_common::clock::State;
+use profiler_common::counts::CLASSES;
 use profiler_common::identity::{ProcessId, Subject};
 use profiler_common::memory::MemoryUse;
 use profiler_common::place::Place;
@@ -60,6 +61,31 @@ impl Entry {
     }
 }
 
+impl Pool {
+    fn absorb(&mut self, pool: &mut Pool<Subject>, mut name_waker: impl FnMut(Subject) -> Waker) {
+        for (state, shares) in State::ALL.into_iter().zip(&mut pool.shares) {
+            self.totals[state as usize] += pool.totals[state as usize];
+            if let Some(shares) = shares.take() {
+                self.shares_in(state).merge(*shares, &mut name_waker);
+            }
+        }
+        for (usage, bytes) in pool.bytes.into_iter().enumerate() {
+            self.bytes[usage] += bytes;
+        }
+        self.sites.append(&mut pool.sites);
+        self.counts.append(&mut pool.counts);
+        for Ended { kind: Kind { state, cause, holder }, duration, weight } in pool.ended.drain(..)
+        {
+            let kind = Kind {
+                state,
+                cause: cause.map(&mut name_waker),
+                holder: holder.map(&mut name_waker),
+            };
+            self.ended.push(Ended { kind, duration, weight });
+        }
+    }
+}
+
 impl Divider {
     /// `length` is the window's. The two functions name a process and a thread.
     pub fn divide(
@@ -75,42 +101,35 @@ impl Divider {
         let mut pools: FxHashMap<PoolKey, Pool> = FxHashMap::default();
         for ((process, place), mut threads) in timesheet.0 {
             let names = names(process);
-            // A pool is large, so it is sorted by reference.
             let mut threads = Vec::from_iter(&mut threads);
             // If there are too many tasks, the oldest threads keep theirs, window after window.
-            threads.sort_unstable_by_key(|(subject, _)| {
-                subject.map(|it| (it.thread.born, it.renames))
-            });
+            threads
+                .sort_by_cached_key(|(subject, _)| subject.map(|it| (it.thread.born, it.renames)));
             let mut tasks = FxHashSet::default();
-            for (subject, pool) in threads {
+            let mut latest = Arc::clone(&other);
+            let with_tasks = threads.into_iter().map(|(subject, pool)| {
                 let task = subject.map(|subject| task_of(&subject));
-                let task = task.filter(|task| tasks.len() < self.max_tasks || tasks.contains(task));
-                tasks.extend(task.clone());
-                let task = task.unwrap_or_else(|| Arc::clone(&other));
-                let merged = pools.entry((Arc::clone(&names), place, task)).or_default();
+                // Thousands of threads may share one task.
+                if !task.as_ref().is_some_and(|it| Arc::ptr_eq(it, &latest)) {
+                    let task = task.filter(|it| tasks.len() < self.max_tasks || tasks.contains(it));
+                    tasks.extend(task.clone());
+                    latest = task.unwrap_or_else(|| Arc::clone(&other));
+                }
+                (Arc::clone(&latest), pool)
+            });
+            for same in with_tasks
+                .collect::<Vec<_>>()
+                .chunk_by_mut(|one, next| Arc::ptr_eq(&one.0, &next.0))
+            {
+                let key = (Arc::clone(&names), place, Arc::clone(&same[0].0));
+                let merged = pools.entry(key).or_default();
                 let mut name_waker = |waker: Subject| {
                     let name =
                         wakers.entry(waker).or_insert_with(|| task_of(&waker).name.as_str().into());
                     Waker { name: Arc::clone(name), pod: waker.place.pod }
                 };
-                for (state, shares) in std::mem::take(&mut pool.shares).into_iter().enumerate() {
-                    merged.totals[state] += pool.totals[state];
-                    merged.shares[state].merge(shares, &mut name_waker);
-                }
-                for (usage, bytes) in pool.bytes.into_iter().enumerate() {
-                    merged.bytes[usage] += bytes;
-                }
-                merged.sites.append(&mut pool.sites);
-                merged.count(pool.counts.iter().flat_map(|it| **it));
-                for Ended { kind: Kind { state, cause, holder }, duration, weight } in
-                    pool.ended.drain(..)
-                {
-                    let kind = Kind {
-                        state,
-                        cause: cause.map(&mut name_waker),
-                        holder: holder.map(&mut name_waker),
-                    };
-                    merged.ended.push(Ended { kind, duration, weight });
+                for (_, pool) in same {
+                    merged.absorb(pool, &mut name_waker);
                 }
             }
         }
@@ -124,7 +143,7 @@ impl Divider {
                 let parts = self.share_out(
                     (key.clone(), Quantity::Time(state)),
                     pool.totals[state as usize],
-                    shares,
+                    shares.as_deref().unwrap_or(&Shares::default()),
                 );
                 entries.extend(
                     parts.into_iter().map(|(cause, time, blame)| {
@@ -138,7 +157,11 @@ impl Divider {
                     entry(State::Running, cause, Measure::Bytes(usage, bytes))
                 }));
             }
-            let Some(counts) = &pool.counts else { continue };
+            if pool.counts.is_empty() {
+                continue;
+            }
+            let counts = &mut [0; CLASSES];
+            pool.counts.iter().for_each(|&(class, count)| counts[class] += count);
             let blocked = [State::Uninterruptible, State::Sleeping];
             let usual = blocked
                 .into_iter()

@@ -53,12 +53,9 @@ impl Ledger {
             };
             Account { watermark, credited, counted, bytes, renamed: None }
         });
-        let stops: Vec<Moment> =
-            windows.starts().filter(|&start| start < until).chain([until]).collect();
-        for stop in stops {
-            if stop <= account.watermark {
-                continue;
-            }
+        while account.watermark < until {
+            let next = windows.starts().find(|&start| start > account.watermark);
+            let stop = next.map_or(until, |start| start.min(until));
             // If the clock cannot tell its totals at that time, its latest ones give the proportions.
             let totals =
                 [stop.0, reading.at].into_iter().find_map(|time| reading.clock.totals_at(time));
@@ -78,12 +75,15 @@ impl Ledger {
             }
             if let Some(counts) = counts.map(|it| it.at(stop.0)) {
                 let counted = account.counted.get_or_insert_with(|| [0; CLASSES].into());
-                pool.count(counts.iter().zip(counted.iter_mut()).map(|(&count, counted)| {
+                for (class, (&count, counted)) in counts.iter().zip(counted.iter_mut()).enumerate()
+                {
                     // The numbers wrap around, and a reading may be older than the last.
-                    let gained = count.wrapping_sub(*counted).cast_signed().max(0).cast_unsigned();
-                    *counted = counted.wrapping_add(gained);
-                    gained.into()
-                }));
+                    let gained = count.wrapping_sub(*counted);
+                    if gained.cast_signed() > 0 {
+                        *counted = count;
+                        pool.counts.push((class, gained.into()));
+                    }
+                }
             }
             account.watermark = stop;
         }
@@ -115,6 +115,9 @@ impl Ledger {
 fn fit(totals: Totals, credited: Totals, elapsed: u64) -> Totals {
     let gained: Totals = std::array::from_fn(|state| totals[state].saturating_sub(credited[state]));
     let sum: u128 = gained.iter().map(|&time| u128::from(time)).sum();
+    if sum == u128::from(elapsed) {
+        return gained;
+    }
     let scale = |time| (u128::from(time) * u128::from(elapsed)).checked_div(sum).unwrap_or(0);
     let mut fitted = gained.map(|time| u64::try_from(scale(time)).unwrap_or(elapsed));
     let largest = (0..fitted.len()).max_by_key(|&state| gained[state]).unwrap_or(0);

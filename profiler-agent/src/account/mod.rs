@@ -18,7 +18,7 @@ mod windows;
 
 use std::ops::Range;
 
-use profiler_common::identity::{ProcessId, Subject};
+use profiler_common::identity::{ProcessId, Subject, ThreadId};
 use profiler_common::record::{CountedReading, kind};
 use profiler_common::syscall::Calls;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -34,7 +34,7 @@ pub use self::share::{Cause, Divider, Holder, Waker, apportion};
 use self::timeline::Timeline;
 pub use self::windows::Timesheet;
 use self::windows::Windows;
-use crate::facts::{Answer, Inquiry, Processes, Question, Round};
+use crate::facts::{Answer, Inquiry, OpenWait, Processes, Question, Round};
 use crate::kernel::records::{Listed, Record};
 use crate::time::Moment;
 
@@ -53,8 +53,8 @@ pub enum Event {
         threads: Vec<Listed>,
         deadline: Moment,
     },
-    /// All threads once more, which shows whose waits lasted while they were unwound.
-    Recheck(Vec<Listed>),
+    /// Those of the [`Accounts::unverified`] waits that lasted while they were unwound.
+    Recheck(FxHashSet<ThreadId>),
     /// All threads, for a capture that wants their tasks.
     Search(Vec<Listed>),
     /// The window that has ended takes no more than what the inspectors have been given by now.
@@ -89,7 +89,7 @@ pub struct Accounts {
     open_waits: OpenWaits,
     processes: Known,
     oom_victims: Vec<(Subject, Moment)>,
-    /// The latest listing of the window that is closing.
+    /// The listing of the window that is closing.
     listing: Vec<Listed>,
     round: u64,
     /// The processes that have yet to answer it.
@@ -130,10 +130,7 @@ impl Accounts {
                 }
                 self.ask_for_waits(threads, end, deadline);
             }
-            Event::Recheck(threads) => {
-                self.open_waits.verify(&threads);
-                self.listing = threads;
-            }
+            Event::Recheck(threads) => self.open_waits.confirm(|it, _| threads.contains(&it)),
             Event::Search(threads) => {
                 self.note_living(&threads);
                 let listed = threads.iter().map(|it| it.reading.subject);
@@ -191,9 +188,9 @@ impl Accounts {
         self.awaited.is_empty()
     }
 
-    /// Whether stacks of open waits have come that count only after an [`Event::Recheck`].
-    pub fn needs_recheck(&self) -> bool {
-        self.open_waits.has_unverified()
+    /// The open waits whose stacks count only after an [`Event::Recheck`].
+    pub fn unverified(&self) -> impl Iterator<Item = (&ThreadId, &OpenWait)> {
+        self.open_waits.unverified()
     }
 
     /// Whether a listing for [`Event::End`] had better be taken again in a moment.
@@ -285,7 +282,10 @@ impl Accounts {
 
     /// Gives one thread of each process.
     fn note_living(&mut self, threads: &[Listed]) -> Vec<Subject> {
-        for Listed { reading, .. } in threads {
+        for same in threads
+            .chunk_by(|one, next| one.reading.subject.process == next.reading.subject.process)
+        {
+            let reading = &same[same.len() - 1].reading;
             self.processes.observe(reading.subject.process, &reading.origin, Moment(reading.at));
         }
         let groups = by_process(threads.iter().map(|it| it.reading.subject), |it| it);

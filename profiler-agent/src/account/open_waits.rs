@@ -31,7 +31,7 @@ pub struct RemoteWait {
 #[derive(Default)]
 pub struct OpenWaits {
     unwound: FxHashMap<ThreadId, OpenWait>,
-    /// Those whose threads have not been listed since.
+    /// Those that have yet to be shown to have lasted while they were unwound.
     unverified: FxHashMap<ThreadId, OpenWait>,
     /// Those for a lock whose threads have run since, as they do only to try it again.
     retried: FxHashMap<ThreadId, OpenWait>,
@@ -60,8 +60,8 @@ impl OpenWaits {
         self.unverified.insert(thread, wait);
     }
 
-    pub fn has_unverified(&self) -> bool {
-        !self.unverified.is_empty()
+    pub fn unverified(&self) -> impl Iterator<Item = (&ThreadId, &OpenWait)> {
+        self.unverified.iter()
     }
 
     pub fn note_sample(&mut self, sample: &Sample) {
@@ -94,14 +94,30 @@ impl OpenWaits {
         is_waiting(&listed.reading, before) && self.stack_of(&listed.reading).is_none()
     }
 
-    /// Discards the stacks of threads that have run since: they may have been read as they changed.
+    /// Discards the stacks of all waits that a listing shows to have ended.
     pub fn verify(&mut self, listing: &[Listed]) {
-        let waits = listing.iter().map(|it| (it.reading.subject.thread, it.reading.clock.since));
-        let waits: FxHashMap<ThreadId, u64> = waits.collect();
-        let lasts = |thread: &ThreadId, wait: &OpenWait| waits.get(thread) == Some(&wait.start.0);
-        self.unwound.retain(|thread, wait| lasts(thread, wait));
+        let is_known = |Listed { reading, .. }: &&Listed| {
+            [&self.unwound, &self.unverified].iter().any(|waits| {
+                waits
+                    .get(&reading.subject.thread)
+                    .is_some_and(|it| it.start.0 == reading.clock.since)
+            })
+        };
+        let open: FxHashSet<_> = listing
+            .iter()
+            .filter(is_known)
+            .map(|it| (it.reading.subject.thread, Moment(it.reading.clock.since)))
+            .collect();
+        self.unwound.retain(|thread, wait| open.contains(&(*thread, wait.start)));
+        self.confirm(|thread, wait| open.contains(&(thread, wait.start)));
+        // Each window draws anew among those that have no stack.
+        self.unwound.values_mut().for_each(|it| it.odds = 1);
+    }
+
+    /// Discards the new stacks of threads that have run since: they may have been read as they changed.
+    pub fn confirm(&mut self, has_lasted: impl Fn(ThreadId, &OpenWait) -> bool) {
         for (thread, wait) in self.unverified.drain() {
-            if lasts(&thread, &wait) {
+            if has_lasted(thread, &wait) {
                 self.unwound.insert(thread, wait);
             } else if wait.lock.is_some_and(|it| it.is_retried()) {
                 self.retried.insert(thread, wait);
@@ -183,8 +199,8 @@ impl OpenWaits {
                 woken: woken.0,
                 end: end.0,
                 state: reading.clock.state,
-                blocked_weight: woken.nanos_since(start),
-                runnable_weight: end.nanos_since(woken),
+                blocked_weight: woken.nanos_since(start) * unwound.odds,
+                runnable_weight: end.nanos_since(woken) * unwound.odds,
                 throttled: if unwound.is_throttled { end.nanos_since(woken) } else { 0 },
                 first_try: unwound.first_try.0,
                 ..Wait::zeroed()

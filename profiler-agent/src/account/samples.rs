@@ -191,7 +191,7 @@ impl Books<'_> {
                 )]
                 let parts =
                     shares.into_iter().map(|(holder, share)| (holder, (weight * share) as u64));
-                pool.shares[wait.state as usize].blame(wait.cause.clone(), parts);
+                pool.shares_in(wait.state).blame(wait.cause.clone(), parts);
             }
         }
         self.timeline.forget_before(window.end);

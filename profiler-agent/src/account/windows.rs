@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use profiler_common::clock::{State, Totals};
-use profiler_common::counts::CLASSES;
 use profiler_common::identity::{ProcessId, Subject};
 use profiler_common::memory::{Bytes, MemoryUse};
 use profiler_common::place::Place;
@@ -21,9 +20,10 @@ const MAX_SUBJECTS: usize = 1 << 16;
 /// The time and the samples of one thread while it has one name, or of all that share a task.
 pub(super) struct Pool<W = Waker> {
     pub totals: Totals,
-    pub shares: [Shares<W>; 4],
-    /// How many waits ended, by class, if any did.
-    pub counts: Option<Box<[u64; CLASSES]>>,
+    /// Most threads have samples in one state at most.
+    pub shares: [Option<Box<Shares<W>>>; 4],
+    /// Classes, each with a number of waits that ended.
+    pub counts: Vec<(usize, u64)>,
     /// Those that were sampled.
     pub ended: Vec<Ended<W>>,
     pub bytes: Bytes,
@@ -36,7 +36,7 @@ impl<W> Default for Pool<W> {
         Self {
             totals: Totals::default(),
             shares: Default::default(),
-            counts: None,
+            counts: Vec::new(),
             ended: Vec::new(),
             bytes: Bytes::default(),
             sites: Vec::new(),
@@ -45,10 +45,8 @@ impl<W> Default for Pool<W> {
 }
 
 impl<W> Pool<W> {
-    pub fn count(&mut self, counts: impl IntoIterator<Item = u64>) {
-        for (class, count) in counts.into_iter().enumerate().filter(|(_, count)| *count > 0) {
-            self.counts.get_or_insert_with(|| [0; CLASSES].into())[class] += count;
-        }
+    pub fn shares_in(&mut self, state: State) -> &mut Shares<W> {
+        self.shares[state as usize].get_or_insert_default()
     }
 }
 
@@ -103,7 +101,7 @@ impl Windows {
     pub fn wakers(&self) -> impl Iterator<Item = Subject> {
         let pools =
             self.0.iter().take(1).flat_map(|(_, sheet)| sheet.0.values()).flat_map(Threads::values);
-        pools.flat_map(|pool| &pool.shares).flat_map(Shares::wakers).copied()
+        pools.flat_map(|pool| pool.shares.iter().flatten()).flat_map(|it| it.wakers()).copied()
     }
 
     /// The subject's pool in the window that holds `time`, or else in the oldest.
@@ -123,7 +121,7 @@ impl Windows {
         weight: u64,
     ) {
         if at >= self.oldest().start {
-            self.pool(at, subject).shares[State::Running as usize].add(
+            self.pool(at, subject).shares_in(State::Running).add(
                 Evidence::Estimated,
                 cause,
                 weight,
@@ -157,11 +155,7 @@ impl Windows {
                     reason = "a positive weight"
                 )]
                 let weight = (end.nanos_since(start) as f64 * scale) as u64;
-                self.pool(start, subject).shares[state as usize].add(
-                    evidence,
-                    cause.clone(),
-                    weight,
-                );
+                self.pool(start, subject).shares_in(state).add(evidence, cause.clone(), weight);
             }
         }
     }

@@ -120,9 +120,10 @@ impl Collector {
         self.drain()?;
         self.feed.take(Input::End(listing, deadline))?;
         self.await_answers(deadline)?;
-        if self.feed.accounts.needs_recheck() {
-            self.feed.take(Input::Recheck(&self.kernel.read_threads(Moment::NEVER)?))?;
-        }
+        let waits = self.feed.accounts.unverified();
+        let open = waits.filter(|(_, wait)| self.kernel.has_lasted(wait.since_at, wait.start));
+        let threads: Vec<_> = open.map(|(thread, _)| *thread).collect();
+        self.feed.take(Input::Recheck(bytemuck::cast_slice(&threads)))?;
         // A wait that has ended meanwhile is in the ring, with the kernel's own stack.
         self.drain()?;
         self.feed.take(Input::Finish(deadline))?;

@@ -4,6 +4,8 @@
 mod captures;
 mod closing;
 mod feed;
+mod pace;
+mod turns;
 mod watching;
 
 use std::os::fd::AsFd;
@@ -13,11 +15,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use profiler_common::control::Loss;
+use profiler_common::record::Reading;
 use profiler_service::metrics::Busy;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use self::captures::Capturing;
 use self::feed::Feed;
+use self::turns::Turns;
 pub use self::watching::Watched;
 use self::watching::Watching;
 use crate::account::Event;
@@ -33,14 +37,12 @@ use crate::steer::{
     Board, Boundary, Calendar, Limits, Membership, Policy, Schedule, Scope, Steering,
 };
 use crate::sync::Wakeup;
-use crate::time::Moment;
+use crate::time::{Moment, nanos};
 
-/// How long records may lie in the ring if none is urgent.
-const POLL: Duration = Duration::from_millis(100);
-/// The same while none of them needs anything that may be gone by then. A capture's order waits as long.
-const SLOW_POLL: Duration = Duration::from_millis(500);
 /// How long after its end a window is closed, so that the short waits that span the end are over.
 const GRACE: Duration = Duration::from_millis(50);
+/// A thread that always waits in the same way still gets so many stacks in a window.
+const ROUTINE_STACKS: u32 = 10;
 /// The most records taken before the collector looks at the time.
 const DRAIN_BATCH: usize = 4096;
 
@@ -61,6 +63,8 @@ pub struct CollectorOptions {
     pub calendar: Arc<Calendar>,
     /// Where to keep the events for a replay.
     pub events: Option<PathBuf>,
+    /// The length of a benchmark's turns.
+    pub turns: Option<Duration>,
 }
 
 /// What the machine turned out to allow.
@@ -90,6 +94,9 @@ pub struct Collector {
     watching: Watching,
     schedule: Schedule,
     current: Current,
+    /// See [`pace::pause`].
+    stirred: Moment,
+    turns: Option<Turns>,
     kernel_losses: [u64; Loss::ALL.len()],
     busy: Busy,
     metrics: Arc<Metrics>,
@@ -133,7 +140,11 @@ impl Collector {
 
         let schedule = Schedule { clock, window: options.window, calendar: options.calendar };
         let (start, end) = (schedule.now(), schedule.next());
-        kernel.steer(|control| control.boundary = end.monotonic.0)?;
+        kernel.steer(|control| {
+            control.boundary = end.monotonic.0;
+            control.routine_interval = nanos(options.window / ROUTINE_STACKS);
+        })?;
+        options.board.wake_through(inspectors.waker());
         let membership = Membership::apply(options.scope, options.pods, &mut kernel)?;
         let mut feed = Feed::new(start.monotonic, &settings, options.events.as_deref())?;
         feed.take(Input::Boundary(end.monotonic))?;
@@ -150,6 +161,8 @@ impl Collector {
             ),
             schedule,
             current: Current { number: 0, start, end, later_ends: Vec::new() },
+            stirred: start.monotonic,
+            turns: options.turns.map(|length| Turns::new(length, start.monotonic)),
             kernel_losses: Default::default(),
             busy: metrics.collector.start(),
             metrics,
@@ -176,6 +189,7 @@ impl Collector {
         while !self.wait(self.current.end.monotonic + GRACE, Some(stop))? {
             if self.kernel.clock.now() >= self.current.end.monotonic + GRACE {
                 send(self.close_window()?)?;
+                self.turns.iter_mut().for_each(|it| it.prolong(self.kernel.clock.now()));
             }
             self.serve_captures()?;
         }
@@ -187,14 +201,15 @@ impl Collector {
     /// Sleeps until `deadline` at the latest, then handles what has come. Says whether `stop` is raised.
     fn wait(&mut self, deadline: Moment, stop: Option<&Wakeup>) -> Result<bool> {
         self.metrics.health.collector.step();
-        let is_calm = stop.is_some()
-            && self.kernel.settings.on_cpu_only != 0
-            && !self.inspectors.has_runtimes()
-            && self.capturing.captures.is_empty()
-            && self.membership.is_settled();
         let now = self.kernel.clock.now();
-        let until =
-            self.inspectors.next_visit(deadline.min(now + if is_calm { SLOW_POLL } else { POLL }));
+        let is_calm =
+            stop.is_some() && self.capturing.captures.is_empty() && self.membership.is_settled();
+        let is_watchful = self.inspectors.has_runtimes() || self.membership.follows_pods();
+        let pause = if is_calm { pace::pause(self.stirred, now, is_watchful) } else { pace::BRISK };
+        self.kernel.set_dozing(pause > pace::BRISK)?;
+        let turn_end = self.turns.as_ref().filter(|_| stop.is_some()).map(|it| it.end);
+        let latest = turn_end.into_iter().fold(deadline.min(now + pause), Moment::min);
+        let until = self.inspectors.next_visit(latest);
         let sources = [self.kernel.wakeup(), self.inspectors.wakeup()]
             .into_iter()
             .chain(stop.map(AsFd::as_fd));
@@ -206,6 +221,9 @@ impl Collector {
             Err(error) => return Err(error.into()),
         }
         let stopped = sources.get(2).is_some_and(|stop| !stop.revents().is_empty());
+        if let (Some(turns), Some(_)) = (&mut self.turns, stop) {
+            turns.take(&mut self.kernel)?;
+        }
         let drained = self.drain()?;
         self.exchange(drained);
         self.membership.refresh(&mut self.kernel)?;
@@ -229,13 +247,18 @@ impl Collector {
                             .count_sample(sample.kind, Duration::from_nanos(sample.cost.into()));
                         self.policy.count(sample);
                     }
-                    Record::Reading(counted) => at = Moment(counted.reading.at),
+                    Record::Reading(counted) => {
+                        let Reading { subject, at: read_at, .. } = counted.reading;
+                        at = Moment(read_at);
+                        // A fork has no record of its own until it ends.
+                        if subject.tid == subject.process.pid {
+                            self.stirred = until;
+                        }
+                    }
                     Record::Release(release) => at = Moment(release.hold.until),
                     Record::CgroupChanged => self.membership.note_change(),
-                    Record::StackCopy(_)
-                    | Record::Exec(_)
-                    | Record::WholeName(_)
-                    | Record::Allocating(_) => {}
+                    Record::StackCopy(_) | Record::Exec(_) => self.stirred = until,
+                    Record::WholeName(_) | Record::Allocating(_) => {}
                 }
             })?;
             taken += 1;

@@ -49,9 +49,9 @@ pub struct KernelFlags {
 pub struct SamplingFlags {
     #[command(flatten)]
     kernel: KernelFlags,
-    /// Off-CPU stacks a second for each CPU. Totals stay exact when the budget is reached.
-    #[arg(long, env = "PROFILER_OFF_CPU_BUDGET", default_value_t = 200, value_name = "N", value_parser = value_parser!(u32).range(1..))]
-    off_cpu_budget: u32,
+    /// Off-CPU stacks a second for each CPU. Totals stay exact when the budget is reached. Default: --frequency, from 50 to 200.
+    #[arg(long, env = "PROFILER_OFF_CPU_BUDGET", value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    off_cpu_budget: Option<u32>,
     /// The most distinct tasks of a process in a window. The rest are summed as [other].
     #[arg(long, env = "PROFILER_MAX_TASKS", default_value_t = 2000, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     #[allow(clippy::doc_markdown, rustdoc::broken_intra_doc_links, reason = "it is help text")]
@@ -80,6 +80,9 @@ pub struct SamplingFlags {
     /// Keep the kernel's events in this file, for `replay`.
     #[arg(long, hide = true, value_name = "FILE")]
     record_events: Option<PathBuf>,
+    /// For benchmarks: profile and rest in turns of about this length, and print their times.
+    #[arg(long, hide = true, value_name = "DURATION", value_parser = profiler_model::parse_duration)]
+    take_turns: Option<Duration>,
 }
 
 impl KernelFlags {
@@ -122,7 +125,7 @@ impl SamplingFlags {
             scope,
             pods: None,
             window,
-            off_cpu_budget: self.off_cpu_budget,
+            off_cpu_budget: self.off_cpu_budget.unwrap_or(self.kernel.frequency.clamp(50, 200)),
             cpu_budget: 1.0,
             watched: Watched::All,
             inspect: InspectOptions {
@@ -133,6 +136,7 @@ impl SamplingFlags {
             board: Board::default(),
             calendar: Arc::default(),
             events: self.record_events.clone(),
+            turns: self.take_turns,
         };
         Ok(PipelineOptions {
             collector,

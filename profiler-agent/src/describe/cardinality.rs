@@ -23,9 +23,14 @@ const HEAVY: u64 = 5;
 /// A value keeps its place for this long after its last use.
 const KEPT: Duration = Duration::from_hours(1);
 
-/// By a digest of the label and the scope: the values, each with its last use.
+/// A scope that was in use for less than this is forgotten as soon after. Programs that run once may have any number of names.
+const BRIEF: Duration = Duration::from_mins(2);
+
+/// By a digest of the label and the scope: its first use, and the values, each with its last.
 #[derive(Default)]
-pub struct Cardinality(FxHashMap<u64, FxHashMap<Box<str>, Use>>);
+pub struct Cardinality(FxHashMap<u64, (Instant, Values)>);
+
+type Values = FxHashMap<Box<str>, Use>;
 
 /// When, and its rank by time then.
 type Use = (Instant, Reverse<u32>);
@@ -56,7 +61,10 @@ impl Cardinality {
         }
         let mut fits = true;
         for ((scope, most), values) in scopes {
-            let (known, whole) = (self.0.entry(scope).or_default(), values.values().sum::<u64>());
+            let (known, whole) = (
+                &mut self.0.entry(scope).or_insert((now, Values::default())).1,
+                values.values().sum::<u64>(),
+            );
             let mut values = Vec::from_iter(values);
             values.sort_unstable_by_key(|&(value, time)| (Reverse(time), value));
             for (rank, (value, time)) in (0..).zip(values) {
@@ -74,7 +82,7 @@ impl Cardinality {
         if !fits {
             *profile = relabel(profile, |labels| {
                 let refused = limited(labels)
-                    .filter(|(_, scope, value, _)| !self.0[scope].contains_key(*value));
+                    .filter(|(_, scope, value, _)| !self.0[scope].1.contains_key(*value));
                 for name in refused.map(|it| it.0).collect::<Vec<_>>() {
                     labels.set(name, OTHER);
                 }
@@ -83,9 +91,9 @@ impl Cardinality {
     }
 
     pub fn tidy(&mut self, now: Instant) {
-        self.0.retain(|_, values| {
+        self.0.retain(|_, (first, values)| {
             values.retain(|_, (used, _)| now.saturating_duration_since(*used) < KEPT);
-            !values.is_empty()
+            values.values().any(|(used, _)| *used >= *first + BRIEF || now < *used + BRIEF)
         });
     }
 }
@@ -128,5 +136,20 @@ mod tests {
         );
         limits.tidy(at(4000));
         assert_eq!(window(&mut limits, at(4000), &[(1, 900), (8, 1)]).len(), 2);
+    }
+
+    #[test]
+    fn a_program_that_ran_for_a_moment_is_soon_forgotten_and_one_that_lasted_is_not() {
+        let start = Instant::now();
+        let at = |seconds| start + Duration::from_secs(seconds);
+        let scopes_after = |last| {
+            let mut limits = Cardinality::default();
+            for seconds in [0, last] {
+                window(&mut limits, at(seconds), &[(1, 1)]);
+            }
+            limits.tidy(at(1000));
+            limits.0.len()
+        };
+        assert_eq!([10, 200].map(scopes_after), [0, 1]);
     }
 }

@@ -3,7 +3,7 @@
 use profiler_common::lock::LockKind;
 use profiler_model::{FrameKind, FrameView};
 
-use crate::facts::WaitReason;
+use crate::facts::{Parts, WaitReason};
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Purpose {
@@ -15,10 +15,10 @@ pub enum Purpose {
 }
 
 /// Parts of the names of functions that wait and call no user's code. Each may be built on any other, so the outermost decides.
-const WAITING: [(Purpose, &[&str]); 4] = [
+static WAITING: [(Purpose, Parts); 4] = [
     (
         Purpose::Condition,
-        &[
+        Parts::new(&[
             "pthread_cond_",
             "pthread_join",
             "pthread_clockjoin",
@@ -33,11 +33,11 @@ const WAITING: [(Purpose, &[&str]); 4] = [
             "multiprocessing.synchronize.Condition.wait",
             "_queue_SimpleQueue_get",
             "[_queue.",
-        ],
+        ]),
     ),
     (
         Purpose::Lock,
-        &[
+        Parts::new(&[
             "pthread_mutex_",
             "pthread_rwlock_",
             "lll_lock_wait",
@@ -45,11 +45,11 @@ const WAITING: [(Purpose, &[&str]); 4] = [
             "RwLock::read_contended",
             "RwLock::write_contended",
             "PyThread_acquire_lock",
-        ],
+        ]),
     ),
     (
         Purpose::QueuedLock,
-        &[
+        Parts::new(&[
             "locks.ReentrantLock.",
             "locks.ReentrantReadWriteLock$",
             "locks.StampedLock.",
@@ -62,11 +62,11 @@ const WAITING: [(Purpose, &[&str]); 4] = [
             "::Mutex::LockSlow",
             "LWLockAcquire",
             "runtime.lock2",
-        ],
+        ]),
     ),
     (
         Purpose::Idle,
-        &[
+        Parts::new(&[
             "ThreadPoolExecutor.getTask",
             "ForkJoinPool.awaitWork",
             "QueuedThreadPool$Runner.idleJobPoll",
@@ -78,12 +78,12 @@ const WAITING: [(Purpose, &[&str]); 4] = [
             "multi_thread::worker::Context::park",
             "rayon_core::sleep::Sleep::sleep",
             "runtime.stopm",
-        ],
+        ]),
     ),
 ];
 
 /// Loops that run a pool's work. One that does the waiting itself has none.
-const LOOPS: [&str; 13] = [
+static LOOPS: Parts = Parts::new(&[
     "java.util.TimerThread.mainLoop",
     "java.lang.ref.Reference.tryHandlePending",
     "java.util.concurrent.ForkJoinPool.runWorker",
@@ -97,10 +97,10 @@ const LOOPS: [&str; 13] = [
     "bioProcessBackgroundJobs",
     "runtime.sysmon",
     "runtime.templateThread",
-];
+]);
 
 /// What lies between such a loop and the kernel.
-const PRIMITIVES: [&str; 14] = [
+static PRIMITIVES: Parts = Parts::new(&[
     "java.lang.Object.wait",
     "Unsafe.park",
     "LockSupport.park",
@@ -115,11 +115,8 @@ const PRIMITIVES: [&str; 14] = [
     "runtime.note",
     "[libc.",
     "[libstdc++.",
-];
-
-fn mentions(frame: &FrameView, parts: &[&str]) -> bool {
-    parts.iter().any(|part| frame.name.contains(part))
-}
+]);
+static SEMAPHORES: Parts = Parts::new(&["sem_wait", "sem_clockwait", "sem_timedwait"]);
 
 fn is_native(frame: &FrameView) -> bool {
     frame.kind == FrameKind::Native
@@ -138,27 +135,25 @@ pub fn purpose(frames: &[FrameView], suggested: WaitReason, lock: Option<LockKin
         if suggested == WaitReason::Lock { Purpose::Lock } else { Purpose::Condition };
     // Python's own locks are semaphores.
     if let Some(index) = innermost.filter(|&it| frames[it].kind == FrameKind::Python)
-        && frames[index..]
-            .iter()
-            .any(|it| mentions(it, &["sem_wait", "sem_clockwait", "sem_timedwait"]))
+        && frames[index..].iter().any(|it| SEMAPHORES.is_in(it.name))
     {
         purpose = Purpose::Lock;
     }
     let mut is_direct = true;
     for (_, frame) in frames_that_wait.rev() {
-        match WAITING.iter().find(|(_, parts)| mentions(frame, parts)) {
+        match WAITING.iter().find(|(_, parts)| parts.is_in(frame.name)) {
             // A pool's threads may well contend for its queue.
             Some((Purpose::Idle, _)) if purpose != Purpose::Condition => break,
             Some((Purpose::Idle, _)) => return Purpose::Idle,
             Some((found, _)) => purpose = *found,
-            None if is_direct && mentions(frame, &LOOPS) => {
+            None if is_direct && LOOPS.is_in(frame.name) => {
                 // A queue that is written in C waits in a lock.
                 let is_idle = purpose == Purpose::Condition || frame.kind == FrameKind::Python;
                 return if is_idle { Purpose::Idle } else { purpose };
             }
             None => {
                 is_direct &=
-                    mentions(frame, &PRIMITIVES) || (is_native(frame) && innermost.is_some());
+                    PRIMITIVES.is_in(frame.name) || (is_native(frame) && innermost.is_some());
             }
         }
     }

@@ -1,5 +1,6 @@
 //! Turns a window's entries into a profile.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use profiler_common::clock::State;
@@ -11,9 +12,9 @@ use rustc_hash::FxHashMap;
 
 use super::futex::Purpose;
 use super::labels;
-use super::stacks::{self, Hints, NamedStack, UNSAMPLED};
-use crate::account::{Entry, Holder, Measure, Waker, apportion};
-use crate::facts::{Names, Stack, Verdict, WaitReason};
+use super::stacks::{self, Hints, NamedStack, StackWriter, UNSAMPLED};
+use crate::account::{Cause, Entry, Holder, Measure, Waker, apportion};
+use crate::facts::{Names, Stack, Task, Verdict, WaitReason};
 
 const UNNAMED: &str = "[unnamed]";
 
@@ -34,7 +35,9 @@ struct Writer<'a> {
     fixed: &'a Labels,
     names: Option<&'a Names>,
     profile: Profile,
+    frames: StackWriter,
     stacks: FxHashMap<(*const Stack, Option<Hints>), NamedStack>,
+    verdicts: FxHashMap<(*const Stack, *const Task), Rc<Verdict>>,
     durations: FxHashMap<Labels, WaitDurations>,
 }
 
@@ -46,8 +49,8 @@ struct Part {
 
 impl<'a> Writer<'a> {
     fn new(fixed: &'a Labels, names: Option<&'a Names>) -> Self {
-        let (profile, stacks, durations) = Default::default();
-        Self { fixed, names, profile, stacks, durations }
+        let (profile, frames, stacks, verdicts, durations) = Default::default();
+        Self { fixed, names, profile, frames, stacks, verdicts, durations }
     }
 
     fn write(mut self, entries: &[Entry]) -> Profile {
@@ -79,7 +82,7 @@ impl<'a> Writer<'a> {
         let site = entry.cause.as_ref().map(|it| &it.stack);
         let stack = match (usage, site, self.names) {
             (MemoryUse::Allocated, Some(site), Some(names)) => {
-                stacks::add_allocation(site, names, &mut self.profile)
+                self.frames.add_allocation(site, names, &mut self.profile)
             }
             _ => self.stack(site, None),
         };
@@ -172,7 +175,7 @@ impl<'a> Writer<'a> {
 
     fn stack(&mut self, stack: Option<&Arc<Stack>>, hints: Option<Hints>) -> NamedStack {
         if let (Some(stack), Some(names)) = (stack, self.names) {
-            let name = || stacks::add(stack, hints, names, &mut self.profile);
+            let name = || self.frames.add(stack, hints, names, &mut self.profile);
             return *self.stacks.entry((Arc::as_ptr(stack), hints)).or_insert_with(name);
         }
         let name = if self.names.is_some() { UNSAMPLED } else { UNNAMED };
@@ -185,12 +188,18 @@ impl<'a> Writer<'a> {
     }
 
     /// Each with its weight. There is one at least.
-    fn parts(&self, entry: &Entry, stack: NamedStack) -> Vec<(Part, u64)> {
+    fn parts(&mut self, entry: &Entry, stack: NamedStack) -> Vec<(Part, u64)> {
         let cause = entry.cause.as_ref().zip(self.names);
-        let verdict = match cause.filter(|_| !entry.task.readers.is_empty()) {
-            Some((cause, names)) => entry.task.read(&stacks::exact_names(&cause.stack, names)),
-            None => Verdict::default(),
-        };
+        let verdict =
+            match cause.filter(|_| !entry.task.readers.is_empty()) {
+                Some((Cause { stack, .. }, names)) => {
+                    let known = self.verdicts.entry((Arc::as_ptr(stack), Arc::as_ptr(&entry.task)));
+                    Rc::clone(known.or_insert_with(|| {
+                        entry.task.read(&stacks::exact_names(stack, names)).into()
+                    }))
+                }
+                None => Rc::default(),
+            };
         // A runtime or a framework knows better than the kernel why its thread is blocked.
         let by_stack = verdict.reasons.iter().filter(|_| entry.state.is_blocked());
         #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "a share")]

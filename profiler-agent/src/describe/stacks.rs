@@ -1,11 +1,14 @@
 //! Turns stacks of addresses into named ones.
 
+use std::sync::LazyLock;
+
 use profiler_common::lock::LockKind;
-use profiler_model::{BatchLimits, Frame, FrameKind, FrameView, Profile, StackId};
+use profiler_model::{BatchLimits, Frame, FrameId, FrameKind, Profile, StackId};
 use profiler_unwind::{End, FileKey};
+use rustc_hash::FxHashMap;
 
 use super::futex::{self, Purpose};
-use crate::facts::{Names, Stack, WaitReason};
+use crate::facts::{FrameName, Names, Stack, WaitReason};
 
 pub const UNSAMPLED: &str = "[unsampled]";
 
@@ -20,86 +23,107 @@ pub struct NamedStack {
     pub purpose: Option<Purpose>,
 }
 
-/// There are no `hints` for a running thread.
-pub fn add(
-    stack: &Stack,
-    hints: Option<Hints>,
-    names: &Names,
-    profile: &mut Profile,
-) -> NamedStack {
-    let (kernel, reason) = match hints {
-        Some((suggests, _)) => waiting(&stack.trace.kernel, suggests, names),
-        None => (running(&stack.trace.kernel, names), None),
-    };
-    let mut frames: Vec<_> = user_frames(stack, names).iter().map(|it| it.shown).collect();
-    let purpose = match (reason, hints) {
-        (Some(reason @ (WaitReason::Lock | WaitReason::Condition)), Some((Some(_), lock))) => {
-            Some(futex::purpose(&frames, reason, lock))
-        }
-        _ => None,
-    };
-    let reason = match purpose {
-        Some(Purpose::Lock | Purpose::QueuedLock) => Some(WaitReason::Lock),
-        Some(Purpose::Condition) => Some(WaitReason::Condition),
-        Some(Purpose::Idle) => Some(WaitReason::Idle),
-        None => reason,
-    };
-    frames.extend(kernel.into_iter().rev().map(|name| FrameView::new(name, FrameKind::Kernel)));
-    NamedStack { id: intern(frames, stack.trace.end, profile), reason, purpose }
+/// Puts stacks into one profile. A window's stacks have most of their frames in common, so each is looked up there once.
+#[derive(Default)]
+pub struct StackWriter {
+    frames: FxHashMap<*const FrameName, FrameId>,
 }
 
-/// Leaves out the JVM's own way to the heap, which is much the same for every allocation.
-pub fn add_allocation(stack: &Stack, names: &Names, profile: &mut Profile) -> NamedStack {
-    let mut frames: Vec<_> = user_frames(stack, names).iter().map(|it| it.shown).collect();
-    // Where compiled code writes the counter itself, as without buffers, nothing says which inlined method that is in.
-    let is_guess = frames.last().is_some_and(|it| it.kind == FrameKind::Java);
-    let is_known = |it: &FrameView| !is_guess || !it.place.is_some_and(|place| place.is_inlined);
-    if let Some(last) = frames.iter().rposition(|it| it.kind == FrameKind::Java && is_known(it)) {
-        frames.truncate(last + 1);
+impl StackWriter {
+    /// There are no `hints` for a running thread.
+    pub fn add(
+        &mut self,
+        stack: &Stack,
+        hints: Option<Hints>,
+        names: &Names,
+        profile: &mut Profile,
+    ) -> NamedStack {
+        let (kernel, reason) = match hints {
+            Some((suggests, _)) => waiting(&stack.trace.kernel, suggests, names),
+            None => (running(&stack.trace.kernel, names), None),
+        };
+        let user = user_frames(stack, names);
+        let purpose = match (reason, hints) {
+            (Some(reason @ (WaitReason::Lock | WaitReason::Condition)), Some((Some(_), lock))) => {
+                Some(futex::purpose(
+                    &user.iter().map(|it| it.view()).collect::<Vec<_>>(),
+                    reason,
+                    lock,
+                ))
+            }
+            _ => None,
+        };
+        let reason = match purpose {
+            Some(Purpose::Lock | Purpose::QueuedLock) => Some(WaitReason::Lock),
+            Some(Purpose::Condition) => Some(WaitReason::Condition),
+            Some(Purpose::Idle) => Some(WaitReason::Idle),
+            None => reason,
+        };
+        NamedStack { id: self.intern(&user, &kernel, stack.trace.end, profile), reason, purpose }
     }
-    NamedStack { id: intern(frames, stack.trace.end, profile), reason: None, purpose: None }
-}
 
-fn intern(frames: Vec<FrameView>, end: End, profile: &mut Profile) -> StackId {
-    // Inlined frames can take a stack past what a server accepts.
-    let excess = (frames.len() + 1).saturating_sub(BatchLimits::DEFAULT.stack_depth);
-    let root = match end {
-        End::Root if frames.is_empty() => Some(UNSAMPLED),
-        End::Root if excess == 0 => None,
-        _ => Some(Frame::TRUNCATED),
-    };
-    let frames = root
-        .map(|name| FrameView::new(name, FrameKind::Synthetic))
-        .into_iter()
-        .chain(frames.into_iter().skip(excess));
-    let frames: Vec<_> = frames.map(|frame| profile.frame_of(frame)).collect();
-    profile.stack(frames)
+    /// Leaves out the JVM's own way to the heap, which is much the same for every allocation.
+    pub fn add_allocation(
+        &mut self,
+        stack: &Stack,
+        names: &Names,
+        profile: &mut Profile,
+    ) -> NamedStack {
+        let mut frames = user_frames(stack, names);
+        // Where compiled code writes the counter itself, as without buffers, nothing says which inlined method that is in.
+        let is_guess = frames.last().is_some_and(|it| it.kind == FrameKind::Java);
+        let is_known =
+            |it: &FrameName| !is_guess || !it.place.as_ref().is_some_and(|place| place.is_inlined);
+        if let Some(last) = frames.iter().rposition(|it| it.kind == FrameKind::Java && is_known(it))
+        {
+            frames.truncate(last + 1);
+        }
+        NamedStack {
+            id: self.intern(&frames, &[], stack.trace.end, profile),
+            reason: None,
+            purpose: None,
+        }
+    }
+
+    fn intern(
+        &mut self,
+        user: &[&FrameName],
+        kernel: &[&str],
+        end: End,
+        profile: &mut Profile,
+    ) -> StackId {
+        let depth = user.len() + kernel.len();
+        // Inlined frames can take a stack past what a server accepts.
+        let excess = (depth + 1).saturating_sub(BatchLimits::DEFAULT.stack_depth);
+        let root = match end {
+            End::Root if depth == 0 => Some(UNSAMPLED),
+            End::Root if excess == 0 => None,
+            _ => Some(Frame::TRUNCATED),
+        };
+        let mut frames = Vec::with_capacity(depth + 1);
+        frames.extend(root.map(|name| profile.frame(name, FrameKind::Synthetic)));
+        frames.extend(user.iter().skip(excess).map(|&name| {
+            *self.frames.entry(name).or_insert_with(|| profile.frame_of(name.view()))
+        }));
+        frames.extend(kernel.iter().rev().map(|name| profile.frame(name, FrameKind::Kernel)));
+        profile.stack(frames)
+    }
 }
 
 /// The names of the user frames as a runtime has them, outermost first.
 pub fn exact_names<'a>(stack: &'a Stack, names: &'a Names) -> Vec<&'a str> {
-    user_frames(stack, names).iter().map(|it| it.exact).collect()
-}
-
-/// See [`FrameName`](crate::facts::FrameName).
-struct UserFrame<'a> {
-    shown: FrameView<'a>,
-    exact: &'a str,
+    user_frames(stack, names).iter().map(|it| &*it.exact).collect()
 }
 
 /// Outermost first.
-fn user_frames<'a>(stack: &'a Stack, names: &'a Names) -> Vec<UserFrame<'a>> {
-    let native = |name| UserFrame { shown: FrameView::new(name, FrameKind::Native), exact: name };
-    let mut frames = Vec::new();
+fn user_frames<'a>(stack: &'a Stack, names: &'a Names) -> Vec<&'a FrameName> {
+    static NAMELESS: LazyLock<[FrameName; 2]> =
+        LazyLock::new(|| ["[unknown]", "[anonymous]"].map(FrameName::native));
+    let mut frames = Vec::with_capacity(2 * stack.trace.user.len());
     for frame in stack.trace.user.iter().rev() {
-        if let Some(names) = stack.runtime.get(frame).or_else(|| names.user.get(frame)) {
-            frames.extend(names.iter().map(|it| UserFrame { shown: it.view(), exact: &it.exact }));
-        } else {
-            frames.push(native(if frame.file == FileKey::ANONYMOUS {
-                "[anonymous]"
-            } else {
-                "[unknown]"
-            }));
+        match stack.runtime.get(frame).or_else(|| names.user.get(frame)) {
+            Some(names) => frames.extend(names.iter()),
+            None => frames.push(&NAMELESS[usize::from(frame.file == FileKey::ANONYMOUS)]),
         }
     }
     frames

@@ -79,6 +79,9 @@ pub struct OpenWait {
     /// Python's lock, if the thread holds that.
     pub holds: Option<LockKey>,
     pub is_throttled: bool,
+    /// These two are as in [`Parked`](profiler_common::record::Parked).
+    pub odds: u64,
+    pub since_at: u64,
     /// The file that it waits for, if a FUSE daemon or a server has to answer for that.
     pub remote_file: Option<Arc<str>>,
 }

@@ -1,5 +1,6 @@
 //! Why a thread was off the CPU.
 
+use profiler_common::lock::expects_contended_mutex;
 use profiler_common::syscall::{Calls, Listing, Syscall, watches};
 
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
@@ -73,19 +74,6 @@ const KERNEL_FRAMES: [(WaitReason, &[&str]); 6] = [
     ),
 ];
 
-/// Whether a call of `futex` looks like a mutex's, which is all that code without symbols has to show.
-pub fn expects_contended_mutex(call: &Syscall) -> bool {
-    const LOCK_PI2: i32 = 13;
-    let [_, operation, expected] = call.arguments.map(|it| (it & 0xffff_ffff) as u32);
-    match operation.cast_signed() & libc::FUTEX_CMD_MASK {
-        libc::FUTEX_LOCK_PI | LOCK_PI2 => true,
-        // glibc's and Rust's are 2 when they have waiters. musl's and robust ones have a bit for that.
-        libc::FUTEX_WAIT => expected == 2 || expected & 0xc000_0000 == libc::FUTEX_WAITERS,
-        libc::FUTEX_WAIT_BITSET => expected == 2,
-        _ => false,
-    }
-}
-
 impl WaitReason {
     /// Why a thread is blocked, if that can be told without its kernel frames. `kinds` are those of the descriptors
     /// that it waits for.
@@ -133,7 +121,7 @@ impl WaitReason {
     /// The reason of the system calls that wait for only one kind of thing.
     fn of_syscall(syscall: &Syscall) -> Option<Self> {
         Some(match syscall.number {
-            libc::SYS_futex if expects_contended_mutex(syscall) => Self::Lock,
+            libc::SYS_futex if expects_contended_mutex(syscall.arguments) => Self::Lock,
             libc::SYS_flock => Self::Lock,
             libc::SYS_futex | libc::SYS_futex_waitv | libc::SYS_semop | libc::SYS_semtimedop => {
                 Self::Condition

@@ -1,10 +1,10 @@
 //! The lock that a thread still waits for, and its owner.
 
 use profiler_common::identity::Subject;
-use profiler_common::lock::{FUTEX_PRIVATE, LockKey, LockKind};
+use profiler_common::lock::{FUTEX_PRIVATE, LockKey, LockKind, expects_contended_mutex};
 use profiler_common::record::Parked;
 
-use crate::facts::{AwaitedLock, Owner, expects_contended_mutex};
+use crate::facts::{AwaitedLock, Owner};
 use crate::inspect::memory::ProcessMemory;
 use crate::inspect::runtime::RuntimeLock;
 use crate::inspect::runtimes::Runtimes;
@@ -21,7 +21,7 @@ pub fn awaited(
     (call.number == libc::SYS_futex).then_some(())?;
     let native = || RuntimeLock {
         key: LockKey::of_futex(&subject.process, call.arguments[0], call.arguments[1]),
-        owner: expects_contended_mutex(call)
+        owner: expects_contended_mutex(call.arguments)
             .then(|| mutex_owner(subject.tid, call.arguments[0]))
             .flatten(),
         ..RuntimeLock::default()

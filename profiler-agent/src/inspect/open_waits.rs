@@ -17,11 +17,11 @@ pub fn inspect(
     unwinder: &mut Unwinder,
     tools: &Tools,
 ) -> Vec<Answer> {
-    let in_user_code = |it: &&Listed| it.parked.as_ref().is_some_and(|it| it.0.cursor.pc != 0);
-    if let Some(early) =
-        waits.iter().filter(in_user_code).find(|it| Moment(it.reading.clock.since) < late)
+    let mut details = waits.iter().filter_map(|it| Some((&it.reading, &it.parked.as_ref()?.0)));
+    if let Some((early, parked)) =
+        details.find(|(it, parked)| parked.cursor.pc != 0 && Moment(it.clock.since) < late)
     {
-        unwinder.examine_since(&early.reading, tools);
+        unwinder.examine_since(early, parked, tools);
     }
     let mut found = Vec::new();
     waits.retain(|Listed { reading, parked, .. }| {
@@ -47,6 +47,8 @@ pub fn inspect(
             first_try: Moment(parked.first_try),
             holds: unwinder.runtimes.held_lock(&subject, parked.thread_pointer, tools),
             is_throttled: parked.throttled != 0,
+            odds: parked.odds,
+            since_at: parked.since_at,
             remote_file: descriptors::remote_file(subject.tid, parked),
         };
         found.push((subject, *parked, wait));

@@ -47,6 +47,8 @@ pub fn answer(
                     first_try: Moment(parked.first_try),
                     holds: None,
                     is_throttled: parked.throttled != 0,
+                    odds: parked.odds,
+                    since_at: parked.since_at,
                     remote_file: None,
                 };
                 answers.push(Answer::OpenWait(reading.subject.thread, wait));

@@ -103,6 +103,7 @@ impl KernelTypes {
             mm_end_code: mm("end_code")?,
             mm_start_stack: mm("start_stack")?,
             mm_vdso: mm("context.vdso")?,
+            mm_lock_seq: mm("mm_lock_seq").unwrap_or(ABSENT),
             mm_maple_root: mm("mm_mt.ma_root").unwrap_or(ABSENT),
             mm_rb_root: mm("mm_rb.rb_node").unwrap_or(ABSENT),
             vma_rb: vma("vm_rb").unwrap_or(ABSENT),

@@ -1,4 +1,4 @@
-//! Asks the kernel programs how they see the agent itself, or a descriptor.
+//! Asks the kernel programs how they see the agent itself, a descriptor or a wait.
 
 use std::sync::{Mutex, Weak};
 
@@ -9,8 +9,9 @@ use aya::{Ebpf, RawTracePointRunOptions, TestRun};
 use profiler_common::control::{Control, Inspection};
 use profiler_unwind::FileKey;
 
-use super::{KernelClock, Plain, load};
+use super::{Kernel, KernelClock, Plain, load};
 use crate::sync::lock;
+use crate::time::Moment;
 
 pub struct Introspection {
     /// A thread that hangs must not keep the programs attached.
@@ -51,14 +52,25 @@ impl Introspection {
     }
 
     fn ask(&self, name: &str, arguments: [u64; 2]) -> Result<Inspection> {
-        let mut options = RawTracePointRunOptions::new();
-        options.args[..2].copy_from_slice(&arguments);
         let programs = self.programs.upgrade().context("the agent is stopping")?;
-        let mut programs = lock(&programs);
-        let program: &mut RawTracePoint = load::program(&mut programs, name)?;
-        let result =
-            program.test_run(options).with_context(|| format!("cannot run the program {name}"))?;
-        ensure!(result.return_value == 0, "the program {name} failed");
+        let programs = &mut *lock(&programs);
+        ensure!(run(programs, name, arguments)? == 0, "the program {name} failed");
         Ok(self.answers.get(&0, 0)?.0)
     }
+}
+
+impl Kernel {
+    /// Whether a wait that began at `start` goes on. See [`Parked::since_at`](profiler_common::record::Parked).
+    pub fn has_lasted(&self, since_at: u64, start: Moment) -> bool {
+        run(&mut lock(&self.programs), "inspect_wait", [since_at, start.0]).is_ok_and(|it| it == 0)
+    }
+}
+
+fn run(programs: &mut Ebpf, name: &str, arguments: [u64; 2]) -> Result<u32> {
+    let mut options = RawTracePointRunOptions::new();
+    options.args[..2].copy_from_slice(&arguments);
+    let program: &mut RawTracePoint = load::program(programs, name)?;
+    let result =
+        program.test_run(options).with_context(|| format!("cannot run the program {name}"))?;
+    Ok(result.return_value)
 }

@@ -15,6 +15,7 @@ use profiler_common::syscall::Calls;
 use rustc_hash::FxHashMap;
 
 use super::btf::KernelTypes;
+use super::hooks::{BusyHooks, ResumeHook};
 use super::requirements::{Survey, explain};
 use super::{
     Introspection, Kernel, PageStore, Plain, RuntimeMaps, Timers, Watchpoints, kallsyms,
@@ -75,14 +76,6 @@ pub enum OffCpuStacks {
     Resume,
     /// As the thread leaves the CPU. Rare long waits among many short ones may then get none.
     SwitchOut,
-}
-
-/// The hook that runs as a thread resumes.
-#[derive(Clone, Debug, Eq, PartialEq)]
-pub enum ResumeHook {
-    Tracepoint,
-    Kprobe(String),
-    None,
 }
 
 #[derive(Clone, Debug)]
@@ -224,12 +217,17 @@ fn load_with(
             watched: take(programs, "WATCHED")?,
             anchor: None,
         },
+        hooks: BusyHooks::new(busy_tracepoints(options).collect(), resume_hook.clone()),
         losses: take(programs, "LOSSES")?,
         settings,
         clock,
     };
     kernel.steer(|control| *control = Control { copies_all, ..place })?;
-    attach(programs, &resume_hook, options)?;
+    kernel.hooks.attach(programs)?;
+    for name in tracepoints(options) {
+        let hook = program::<BtfTracePoint>(programs, name)?;
+        hook.attach().with_context(|| format!("cannot attach to {name}"))?;
+    }
     Ok(Loaded {
         kernel,
         introspection,
@@ -240,18 +238,17 @@ fn load_with(
     })
 }
 
+/// Those that keep the scope and the names.
 fn tracepoints(options: &KernelOptions) -> impl Iterator<Item = &'static str> {
-    let scheduler: &[_] = if options.on_cpu_only {
-        &["sched_process_free"]
-    } else {
-        &["sched_switch", "sched_waking"]
-    };
-    scheduler
-        .iter()
-        .copied()
-        .chain(["task_newtask", "sched_process_exec", "task_rename", "sched_process_exit"])
-        .chain(options.sees_faults.then_some("mm_page_alloc"))
+    ["task_newtask", "sched_process_exec", "task_rename", "sched_process_exit"]
+        .into_iter()
+        .chain(options.on_cpu_only.then_some("sched_process_free"))
         .chain(options.sees_moves().then_some("cgroup_attach_task"))
+}
+
+fn busy_tracepoints(options: &KernelOptions) -> impl Iterator<Item = &'static str> {
+    let scheduler = ["sched_switch", "sched_waking"].into_iter().filter(|_| !options.on_cpu_only);
+    scheduler.chain(options.sees_faults.then_some("mm_page_alloc"))
 }
 
 fn verify(
@@ -261,13 +258,13 @@ fn verify(
     options: &KernelOptions,
 ) -> Result<()> {
     let refused = |name: &str| format!("the kernel refused the program {name}");
-    for name in tracepoints(options) {
+    for name in tracepoints(options).chain(busy_tracepoints(options)) {
         program::<BtfTracePoint>(programs, name)?.load(name, btf).with_context(|| refused(name))?;
     }
     for name in ["change_scope", "list_threads"] {
         program::<Iter>(programs, name)?.load("task", btf).with_context(|| refused(name))?;
     }
-    for name in ["inspect", "inspect_descriptor"] {
+    for name in ["inspect", "inspect_descriptor", "inspect_wait"] {
         program::<RawTracePoint>(programs, name)?.load().with_context(|| refused(name))?;
     }
     for name in
@@ -283,25 +280,6 @@ fn verify(
         ResumeHook::None => Ok(()),
     }
     .with_context(|| refused("resume"))
-}
-
-fn attach(programs: &mut Ebpf, resume_hook: &ResumeHook, options: &KernelOptions) -> Result<()> {
-    let failed = |name: &str| format!("cannot attach to {name}");
-    for name in tracepoints(options) {
-        program::<BtfTracePoint>(programs, name)?.attach().with_context(|| failed(name))?;
-    }
-    match resume_hook {
-        ResumeHook::Tracepoint => {
-            let resume = program::<BtfTracePoint>(programs, "resume_tracepoint")?;
-            resume.attach().with_context(|| failed("sched_exit_tp"))?;
-        }
-        ResumeHook::Kprobe(symbol) => {
-            let resume = program::<KProbe>(programs, "resume_kprobe")?;
-            resume.attach(symbol, 0).with_context(|| failed(symbol))?;
-        }
-        ResumeHook::None => {}
-    }
-    Ok(())
 }
 
 /// On arm64 the bits above an address may hold an authentication code. The stack lies at the top of the

@@ -2,6 +2,7 @@
 
 mod btf;
 mod clock;
+mod hooks;
 mod introspection;
 pub mod kallsyms;
 mod load;
@@ -28,8 +29,10 @@ use profiler_common::identity::ThreadId;
 use profiler_common::place::PodKey;
 
 pub use self::clock::KernelClock;
+use self::hooks::BusyHooks;
+pub use self::hooks::ResumeHook;
 pub use self::introspection::Introspection;
-pub use self::load::{CALLS, KernelOptions, Loaded, OffCpuStacks, ResumeHook, load};
+pub use self::load::{CALLS, KernelOptions, Loaded, OffCpuStacks, load};
 pub use self::pages::{PageStore, StoredTable};
 use self::records::Listed;
 pub use self::runtime_maps::RuntimeMaps;
@@ -60,6 +63,7 @@ pub struct Kernel {
     barred: HashMap<MapData, Plain<PodKey>, u64>,
     thresholds: HashMap<MapData, u32, u64>,
     policies: HashMap<MapData, Plain<ThreadId>, Plain<ThreadPolicy>>,
+    hooks: BusyHooks,
     timers: Timers,
     watchpoints: Watchpoints,
     losses: PerCpuArray<MapData, u64>,
@@ -71,6 +75,14 @@ impl Kernel {
     pub fn steer(&mut self, change: impl FnOnce(&mut Control)) -> Result<()> {
         change(&mut self.control);
         self.control_map.set(0, Plain(self.control), 0).context("cannot steer the kernel programs")
+    }
+
+    /// Says whether every new program is to wake the agent.
+    pub fn set_dozing(&mut self, is_dozing: bool) -> Result<()> {
+        if self.control.is_dozing == u64::from(is_dozing) {
+            return Ok(());
+        }
+        self.steer(|control| control.is_dozing = is_dozing.into())
     }
 
     /// Becomes readable when a record is urgent.
@@ -133,6 +145,8 @@ impl Kernel {
 
     /// Raises or resets a process's off-CPU threshold. Fails if too many are raised already.
     pub fn set_threshold(&mut self, pid: u32, threshold: Option<u64>) -> bool {
+        // It fails only if the agent is ending.
+        let _ = self.steer(|it| it.latest_threshold = [pid.into(), threshold.unwrap_or(0)]);
         if let Some(threshold) = threshold {
             return self.thresholds.insert(pid, threshold, 0).is_ok();
         }

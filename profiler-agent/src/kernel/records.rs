@@ -90,6 +90,7 @@ impl Record {
 }
 
 pub fn parse_listing(mut bytes: &[u8]) -> Vec<Listed> {
+    let mut all = Vec::with_capacity(bytes.len() / size_of::<Reading>());
     let next = || {
         let reading: Reading = take(&mut bytes)?;
         let mut listed = Listed { reading, counts: None, parked: None };
@@ -103,7 +104,8 @@ pub fn parse_listing(mut bytes: &[u8]) -> Vec<Listed> {
         }
         Some(listed)
     };
-    std::iter::from_fn(next).collect()
+    all.extend(std::iter::from_fn(next));
+    all
 }
 
 fn take<T: Pod>(bytes: &mut &[u8]) -> Option<T> {
@@ -111,5 +113,6 @@ fn take<T: Pod>(bytes: &mut &[u8]) -> Option<T> {
 }
 
 fn take_many<T: Pod>(bytes: &mut &[u8], count: u64) -> Option<Vec<T>> {
-    (0..count).map(|_| take(bytes)).collect()
+    let all = bytes.split_off(..size_of::<T>().checked_mul(count.try_into().ok()?)?)?;
+    Some(all.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned).collect())
 }

@@ -8,7 +8,7 @@ mod tests;
 use std::sync::Arc;
 use std::time::Duration;
 
-use profiler_common::identity::Subject;
+use profiler_common::identity::{Subject, ThreadId};
 use profiler_common::lock::LockKey;
 use rustix::time::{ClockId, clock_gettime};
 
@@ -40,7 +40,7 @@ impl Input<'_> {
                 Event::Start { threads: parse_listing(bytes), deadline }
             }
             Self::End(bytes, deadline) => Event::End { threads: parse_listing(bytes), deadline },
-            Self::Recheck(bytes) => Event::Recheck(parse_listing(bytes)),
+            Self::Recheck(bytes) => Event::Recheck(threads_in(bytes).collect()),
             Self::Finish(deadline) => Event::Finish { deadline },
             Self::Close => return None,
         })
@@ -184,14 +184,25 @@ fn multiplied(input: Input, copies: u16) -> Vec<Event> {
         Input::Record(bytes) => (0..copies).filter_map(|copy| record(bytes, copy)).collect(),
         Input::Start(bytes, deadline) => vec![Event::Start { threads: listing(bytes), deadline }],
         Input::End(bytes, deadline) => vec![Event::End { threads: listing(bytes), deadline }],
-        Input::Recheck(bytes) => vec![Event::Recheck(listing(bytes))],
+        Input::Recheck(bytes) => {
+            let copies = |thread| (0..copies).map(move |copy| shifted(thread, copy));
+            vec![Event::Recheck(threads_in(bytes).flat_map(copies).collect())]
+        }
         Input::Boundary(_) | Input::Finish(_) | Input::Close => input.event().into_iter().collect(),
     }
 }
 
+fn threads_in(bytes: &[u8]) -> impl Iterator<Item = ThreadId> {
+    bytes.chunks_exact(size_of::<ThreadId>()).map(bytemuck::pod_read_unaligned)
+}
+
 /// No PID has more than 22 bits.
+fn shifted(thread: ThreadId, copy: u16) -> ThreadId {
+    ThreadId { first_tid: thread.first_tid + (u64::from(copy) << 22), ..thread }
+}
+
 fn shift(subject: &mut Subject, copy: u16) {
-    subject.thread.first_tid += u64::from(copy) << 22;
+    subject.thread = shifted(subject.thread, copy);
     subject.process.pid = subject.process.pid.wrapping_add(u32::from(copy) << 22);
 }
 

@@ -142,9 +142,13 @@ impl Membership {
         self.has_changed = true;
     }
 
-    /// Whether only the kernel's urgent notice of a move can call for [`Membership::refresh`] soon.
+    /// Whether no move waits for [`Membership::refresh`].
     pub fn is_settled(&self) -> bool {
-        !self.has_changed && self.pods.is_none()
+        !self.has_changed
+    }
+
+    pub fn follows_pods(&self) -> bool {
+        self.pods.is_some()
     }
 
     pub fn refresh(&mut self, kernel: &mut Kernel) -> Result<()> {

@@ -7,7 +7,7 @@ import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 
 /**
  * Sums by key as fast as two CPUs allow, with Flink's own serializers, shuffle and state. It prints
- * "progress RECORDS NANOSECONDS" five times a second.
+ * "progress RECORDS NANOSECONDS" every few milliseconds.
  */
 final class FlatOut {
     private static final LongAdder RECORDS = new LongAdder();
@@ -22,16 +22,13 @@ final class FlatOut {
                         .keyBy(visit -> visit.f0)
                         .reduce(FlatOut::sum).name("Sum by page"),
                 "Totals");
-        Work.start("progress", () -> {
-            while (true) {
-                System.out.println("progress " + RECORDS.sum() + " " + System.nanoTime());
-                Thread.sleep(200);
-            }
-        });
     }
 
     private static Tuple2<String, Long> sum(Tuple2<String, Long> sum, Tuple2<String, Long> visit) {
         RECORDS.increment();
+        if (visit.f1 % 8191 == 0) {
+            System.out.println("progress " + RECORDS.sum() + " " + System.nanoTime());
+        }
         return Tuple2.of(sum.f0, sum.f1 + visit.f1);
     }
 }

@@ -5,7 +5,7 @@ use std::fs;
 
 use profiler_e2e::java::{AsyncProfiler, Flink, Jvm};
 use profiler_e2e::{
-    Agent, Collector, Profile, Record, Scratch, Stack, Window, assert_near, wait_until,
+    Agent, Collector, Profile, Record, Scratch, Stack, Window, assert_near, wait_for, wait_until,
 };
 
 use crate::flink::job::{HOT, Job};
@@ -48,8 +48,17 @@ fn each_leading_site_allocates_the_share_that_async_profiler_gives_it() {
     let job = Job::start(&scratch, Jvm::jdk(17).with("-Xmx256m"), Flink::V2_3, "flat-out");
     let (inside, file) =
         (AsyncProfiler::of(&scratch, job.process.pid()), scratch.path("theirs.folded"));
-    let lines = || job.process.stdout().lines().count();
-    wait_until("the job to warm up", || lines() > 25);
+    let await_work = || {
+        let latest = || {
+            let printed = job.process.stdout();
+            let times =
+                printed.lines().filter_map(|it| it.strip_prefix("progress ")?.split(' ').nth(1));
+            times.filter_map(|nanos| nanos.parse::<u64>().ok()).max()
+        };
+        let goal = wait_for("the job's first records", latest) + 5_000_000_000;
+        wait_until("five seconds of the job's work", || latest() > Some(goal));
+    };
+    await_work();
 
     // One after the other, as async-profiler changes where the JVM's buffers end.
     let mut record = Record::new(&scratch, "--type alloc --frequency 999 --duration 10s");
@@ -57,8 +66,7 @@ fn each_leading_site_allocates_the_share_that_async_profiler_gives_it() {
     agent.finish().assert_success();
     println!("{}", agent.log());
     inside.tell("start,event=alloc,alloc=256k,total");
-    let goal = lines() + 25;
-    wait_until("the job to go on", || lines() > goal);
+    await_work();
     inside.tell(&format!("stop,collapsed,total,dot,file={}", file.display()));
 
     let theirs = Profile::from_folded(&fs::read_to_string(file).expect("it wrote the file"), &[]);

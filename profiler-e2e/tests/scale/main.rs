@@ -1,6 +1,7 @@
 //! Very many threads, processes, binaries and mappings: the agent keeps up, in bounded memory.
 
 mod binaries;
+mod habits;
 mod threads;
 
 use profiler_e2e::{Agent, Collector, Window};

@@ -8,7 +8,7 @@ use profiler_e2e::{Agent, Collector, Process, Scratch, Window, assert_near, wait
 
 use crate::assert_still_sampling_in_capped_memory;
 
-const DEFAULT_BUDGET: f64 = 200.0;
+const BUDGET: f64 = 200.0;
 
 fn online_cpus() -> f64 {
     let statistics = fs::read_to_string("/proc/stat").expect("/proc is mounted");
@@ -28,7 +28,8 @@ fn with_1000_threads_waking_every_20_ms_the_budget_holds_without_bias_and_totals
     let scratch = Scratch::new();
     let collector = Collector::start();
     let mut crowd = Process::ready(&mut workload("crowd 1000 20"));
-    let agent = Agent::start(&scratch, collector.url(), &[&crowd], "");
+    let agent =
+        Agent::start(&scratch, collector.url(), &[&crowd], &format!("--off-cpu-budget {BUDGET}"));
     // The threshold starts at one sampling period, and has to find its level.
     collector.next_windows(2);
 
@@ -37,7 +38,7 @@ fn with_1000_threads_waking_every_20_ms_the_budget_holds_without_bias_and_totals
     collector.next_windows(5);
     wait_until("2,000 samples", || agent.samples("off_cpu") - earlier >= 2000.0);
     let rate = (agent.samples("off_cpu") - earlier) / start.elapsed().as_secs_f64() / online_cpus();
-    assert!(rate < DEFAULT_BUDGET * 1.2, "{rate:.0} stacks a second on each CPU");
+    assert!(rate < BUDGET * 1.2, "{rate:.0} stacks a second on each CPU");
     agent.stop();
 
     let windows = collector.windows();
@@ -60,5 +61,9 @@ fn ten_thousand_threads_have_all_their_time_and_their_stacks() {
     let windows = collector.next_windows(5);
     assert_totals_are_exact(&windows, 10_000.0);
     Window::merge(&windows).with("task", "worker").assert_calls(&["work"], 50_000.0);
+    // By now all have begun to rest. Only some hundred of each window's open waits get a stack.
+    let workers = Window::merge(&collector.next_windows(4)).with("task", "worker");
+    let share = workers.share(|stack| stack.has_calls(&["work", "short_rest"]));
+    assert_near("the share of the short rests", share, 0.25, 0.05);
     assert_still_sampling_in_capped_memory(agent, &collector);
 }

@@ -50,8 +50,13 @@ pub fn random() -> u32 {
 /// Copies kernel memory. An address that cannot be read gives zeros.
 #[inline(always)]
 pub fn read_into<T: Pod>(into: &mut T, address: u64) {
-    let (into, size) = (ptr::from_mut(into).cast(), size_of::<T>() as u32);
-    // SAFETY: any bytes are a valid `Pod`.
+    read_bytes(bytemuck::bytes_of_mut(into), address);
+}
+
+#[inline(always)]
+pub fn read_bytes(into: &mut [u8], address: u64) {
+    let (size, into) = (into.len() as u32, into.as_mut_ptr().cast());
+    // SAFETY: the helper writes at most the slice's length.
     unsafe { helper::bpf_probe_read_kernel(into, size, address as *const c_void) };
 }
 

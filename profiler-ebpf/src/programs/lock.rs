@@ -40,7 +40,7 @@ impl FutexWait {
 
     /// Stands for its place in the code.
     #[inline(always)]
-    fn site(self) -> u64 {
+    pub fn site(self) -> u64 {
         self.address ^ self.stack_pointer.rotate_left(32)
     }
 
@@ -62,35 +62,34 @@ pub struct Locking {
     timed_out_at: u64,
     /// See [`Wait`](profiler_common::record::Wait).
     pub first_try: u64,
-    /// What ended with its last wake-up by a thread.
-    pub hold: Hold,
-    /// When it got a CPU after that.
-    pub resumed: u64,
-    sampled_at: u64,
-    releases_left: u64,
-    /// Its `JavaThread` when that was last looked up, or zero.
-    java_thread: u64,
     /// The sites at which its samples have last shown it to wait for a Java condition.
     signal_sites: [u64; 2],
     /// The last wake-up at one of those that was not followed. It got the condition's lock after that.
     passed_over: u64,
+    sampled_at: u64,
+    releases_left: u64,
+    /// Its `JavaThread` when that was last looked up, or zero.
+    java_thread: u64,
+    /// What ended with its last wake-up by a thread.
+    pub hold: Hold,
+    /// When it got a CPU after that.
+    pub resumed: u64,
 }
 
 impl Locking {
     /// For the wait that `clock` is in, given the wake-up before it.
     #[inline(always)]
-    pub fn first_try(&self, wait: FutexWait, clock: &Clock) -> u64 {
+    pub fn first_try(&self, site: u64, clock: &Clock) -> u64 {
         let is_retry =
-            self.timed_out_at == wait.site() && clock.since.wrapping_sub(clock.woken) < RETRY_GAP;
+            self.timed_out_at == site && clock.since.wrapping_sub(clock.woken) < RETRY_GAP;
         if is_retry { self.first_try } else { clock.since }
     }
 
     /// Whether a wake-up that gets no sample is not worth following. Finding a Java thread's lock takes longer than all else
     /// in a switch, and most of its waits are for conditions.
     #[inline(always)]
-    pub fn passes_over(&mut self, wait: FutexWait, now: u64) -> bool {
-        let is_signalled =
-            wait.site() == self.signal_sites[0] || wait.site() == self.signal_sites[1];
+    pub fn passes_over(&mut self, site: u64, now: u64) -> bool {
+        let is_signalled = site == self.signal_sites[0] || site == self.signal_sites[1];
         if is_signalled {
             (self.passed_over, self.timed_out_at) = (now, 0);
         }
@@ -99,9 +98,9 @@ impl Locking {
 
     /// Notes a wake-up from a futex, before the clock does.
     #[inline(always)]
-    pub fn wake(&mut self, wait: FutexWait, clock: &Clock, is_by_thread: bool) {
-        self.first_try = self.first_try(wait, clock);
-        self.timed_out_at = if is_by_thread { 0 } else { wait.site() };
+    pub fn wake(&mut self, site: u64, clock: &Clock, is_by_thread: bool) {
+        self.first_try = self.first_try(site, clock);
+        self.timed_out_at = if is_by_thread { 0 } else { site };
     }
 }
 

@@ -50,10 +50,9 @@ static POLICIES: HashMap<
 #[btf_map]
 static TABLES: HashMap<u64, Table, { MAX_FILES as usize }> = HashMap::new();
 
-/// Code that processes have moved out of its files.
+/// Code that processes have moved out of its files. Before Linux 6.1 a timer's program can use only maps that are allocated in full.
 #[btf_map]
-static MOVED: HashMap<u64, MovedCode, { MAX_MOVED as usize }, { BPF_F_NO_PREALLOC as usize }> =
-    HashMap::new();
+static MOVED: HashMap<u64, MovedCode, { MAX_MOVED as usize }> = HashMap::new();
 
 /// The agent makes slabs without BTF. Linux 6.1 takes those only if the value here is no struct.
 #[btf_map]
@@ -125,6 +124,11 @@ pub fn note_barred(pod: PodKey, now: u64) {
 #[inline(always)]
 pub fn threshold(process: &ProcessId, is_captured: bool) -> u64 {
     let key = if is_captured { process.pid | CAPTURED_PID } else { process.pid };
+    if let Some(&Control { latest_threshold: [pid, threshold], .. }) = control()
+        && pid == key.into()
+    {
+        return threshold;
+    }
     // SAFETY: the value is copied at once, and any threshold gives unbiased weights.
     unsafe { THRESHOLDS.get(key) }.copied().unwrap_or(0)
 }

@@ -15,6 +15,8 @@ use super::{maps, ring};
 
 /// A thread that leaves its CPU is read if it has run for this long since it last was.
 const READ_AFTER: u64 = 200_000;
+/// And for one part in so many of its CPU time in this window, which is then the most that can count in a later one.
+const READ_AFTER_PART: u64 = 128;
 /// The agent is told this often of a thread that has allocated so much.
 const REPORT_EVERY: u64 = 500_000_000;
 const REPORT_BYTES: u64 = 64 << 10;
@@ -24,6 +26,15 @@ const REPORT_EVENTS: u64 = 256;
 /// The threads that have a watchpoint.
 #[btf_map]
 static WATCHED: HashMap<ThreadId, u8, { MAX_WATCHED as usize }> = HashMap::new();
+
+/// What a thread has done since its counter was last read.
+#[derive(Default)]
+#[repr(C)]
+pub struct Unread {
+    /// Its CPU time then.
+    from: u64,
+    switches: u64,
+}
 
 /// A thread's use of memory.
 #[derive(Clone, Copy, bytemuck::Zeroable)]
@@ -39,10 +50,6 @@ pub struct Usage {
     refills: Refills,
     /// See [`Sample::bytes_from`](profiler_common::record::Sample).
     pub sampled_at: u64,
-    /// Its CPU time when it was last read at a switch.
-    read_at: u64,
-    /// Its switches since it was last read.
-    new_switches: u64,
     /// The last report, and what the next will have.
     reported_at: u64,
     bytes: u64,
@@ -91,10 +98,13 @@ fn jvm_of(thread: &Thread) -> Option<&'static JvmDescription> {
 /// The current thread has left its CPU.
 #[inline(always)]
 pub fn switch_out(thread: &mut Thread, now: u64) {
-    let (memory, ran) = (&mut thread.memory, thread.clock.totals[State::Running as usize]);
-    memory.new_switches += 1;
-    if ran.wrapping_sub(memory.read_at) >= READ_AFTER {
-        memory.read_at = ran;
+    let Thread { clock, unread, .. } = thread;
+    let ran = clock.totals[State::Running as usize];
+    let since = ran.wrapping_sub(unread.from);
+    unread.switches += 1;
+    if since >= READ_AFTER
+        && since >= ran.wrapping_sub(clock.at_boundary[State::Running as usize]) / READ_AFTER_PART
+    {
         read(thread, now);
     }
 }
@@ -102,7 +112,8 @@ pub fn switch_out(thread: &mut Thread, now: u64) {
 /// Counts what the current thread has allocated, if it is a JVM's.
 #[inline(never)]
 pub fn read(thread: &mut Thread, now: u64) {
-    let switches = core::mem::take(&mut thread.memory.new_switches);
+    let from = thread.clock.totals[State::Running as usize];
+    let switches = core::mem::replace(&mut thread.unread, Unread { from, switches: 0 }).switches;
     let Some(jvm) = jvm_of(thread) else { return };
     let address = maps::runtime_thread(&thread.subject.thread).unwrap_or(thread.memory.found);
     if address == 0

@@ -1,5 +1,7 @@
 //! Turns a task's saved user registers into the start of a walk.
 
+use core::ffi::c_void;
+
 use profiler_common::syscall::Syscall;
 use profiler_unwind::{Cursor, Saved};
 
@@ -33,6 +35,13 @@ impl UserRegisters {
     }
 }
 
+/// Whether a timer has fired in the kernel. Its program's context starts with the registers then.
+#[inline(always)]
+pub fn interrupts_kernel(context: *mut c_void) -> bool {
+    // SAFETY: the verifier checks the offset.
+    unsafe { context.cast::<i64>().add(PC).read_volatile() < 0 }
+}
+
 #[cfg(bpf_target_arch = "x86_64")]
 mod x86_64 {
     use super::{Cursor, Saved, Syscall, Task, UserRegisters, read_into};
@@ -40,6 +49,7 @@ mod x86_64 {
     pub type Native = profiler_unwind::x86_64::X86_64;
     /// `pt_regs`
     pub type Registers = [u64; 21];
+    pub(super) const PC: usize = 16;
 
     #[inline(always)]
     pub fn read(task: Task, buffer: &mut Registers, cursor: &mut Cursor, syscall: &mut Syscall) {
@@ -49,7 +59,7 @@ mod x86_64 {
         for (register, index) in cursor.general.iter_mut().zip(order) {
             *register = buffer[index];
         }
-        cursor.pc = buffer[16];
+        cursor.pc = buffer[PC];
         cursor.sp = buffer[19];
         cursor.fp = Saved::value(buffer[4]);
         cursor.extra = Saved::value(buffer[5]);
@@ -83,12 +93,13 @@ mod aarch64 {
     pub type Native = profiler_unwind::aarch64::Aarch64;
     /// `pt_regs`, up to the system call's number.
     pub type Registers = [u64; 36];
+    pub(super) const PC: usize = 32;
 
     #[inline(always)]
     pub fn read(task: Task, buffer: &mut Registers, cursor: &mut Cursor, syscall: &mut Syscall) {
         read_into(buffer, task.registers());
         cursor.general[0] = buffer[22];
-        cursor.pc = buffer[32];
+        cursor.pc = buffer[PC];
         cursor.sp = buffer[31];
         cursor.fp = Saved::value(buffer[29]);
         cursor.extra = Saved::value(buffer[30]);

@@ -17,30 +17,37 @@ use profiler_common::record::{CountedReading, Reading, kind};
 
 use super::kernel::setting;
 use super::lock::Locking;
-use super::memory::Usage;
+use super::memory::{Unread, Usage};
 use super::pods::{self, Trigger};
 use super::task::{Task, is_oom_victim, runtime_of, tid_of};
-use super::wait::Waiting;
+use super::wait::{self, Choice, Waiting, WakeUp};
 use super::{kernel, maps, ring};
 
+/// What a switch touches comes first. A wake-up often runs on another CPU, so most touch just one cache line: from `live` to the
+/// clock's `woken`.
 #[repr(C)]
 pub struct Thread {
     live: u64,
+    pub wake: WakeUp,
+    pub clock: Clock,
+    pub waiting: Waiting,
+    pub unread: Unread,
+    pub locking: Locking,
+    pub counts: WaitCounts,
+    pub subject: Subject,
+    pub choice: Choice,
+    /// The ticks of the captures' timer since the last on-CPU sample, for a thread that wants fewer.
+    pub ticked: u64,
     /// Nonzero if it is in scope by descent from a `--pid`, which leaving a cgroup does not end. It stays so
     /// while the thread's pod bars it, so that the thread comes back with its pod, and its children too.
     pub by_descent: u64,
-    pub clock: Clock,
-    pub waiting: Waiting,
-    pub locking: Locking,
-    pub subject: Subject,
-    pub origin: Origin,
     /// The task's address, and its CPU time when it came into scope.
     task: u64,
     runtime_before: u64,
     /// Where its last sample found its Python thread state. It is only a hint, and is checked before use.
     pub python_state: Cell<u64>,
     pub memory: Usage,
-    pub counts: WaitCounts,
+    pub origin: Origin,
 }
 
 /// What [`Thread::follow`] found.
@@ -152,7 +159,8 @@ impl Thread {
         };
         let (now, tid) = (kernel::now(), tid_of(task.address(), control));
         thread.clock = Clock { since: now, state: state as u64, ..Clock::zeroed() };
-        thread.waiting.reset();
+        wait::reset(thread);
+        thread.unread = Unread::default();
         thread.memory.reset();
         bytemuck::write_zeroes(&mut thread.counts);
         (thread.task, thread.runtime_before) = (task.address(), runtime_of(task.address()));
@@ -231,5 +239,7 @@ impl Thread {
     pub fn dismiss(&mut self) {
         self.live = 0;
         self.report(kind::DEPARTURE);
+        // The agent may be about to ask whether its wait has lasted, which nothing follows from now on.
+        self.clock.since = 0;
     }
 }

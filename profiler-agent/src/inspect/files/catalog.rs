@@ -233,6 +233,7 @@ impl Catalog {
         for key in due {
             entries.evict(key);
         }
+        entries.store.forget_all_but(|file| entries.by_key.contains(&file));
         self.metrics.set_code_size(
             entries.by_key.len(),
             entries.store.pages.used_bytes(),

@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use anyhow::Result;
 use profiler_unwind::table::{Row, Table};
-use profiler_unwind::{Frame, Rule};
+use profiler_unwind::{FileKey, Frame, Rule};
 use rustc_hash::FxHashMap;
 
 use crate::kernel::{PageStore, StoredTable};
@@ -57,6 +57,10 @@ impl RuleStore {
             Some((stored, users)) => drop(self.tables.insert(digest, (stored, users - 1))),
             None => {}
         }
+    }
+
+    pub fn forget_all_but(&mut self, is_known: impl Fn(FileKey) -> bool) {
+        self.remembered.retain(|frame, _| is_known(frame.file));
     }
 
     pub fn rule(&mut self, digest: Digest, frame: Frame) -> Rule {

@@ -1,5 +1,6 @@
 //! Questions that several frameworks ask of a stack's names, which come outermost first.
 
+use crate::facts::Parts;
 use crate::inspect::runtime::hotspot::UNREAD;
 
 /// A thread of a pool waits here for work.
@@ -11,8 +12,8 @@ pub fn has(frames: &[&str], endings: &[&str]) -> bool {
 }
 
 /// Whether any frame holds one of these.
-pub fn mentions(frames: &[&str], parts: &[&str]) -> bool {
-    frames.iter().any(|frame| parts.iter().any(|part| frame.contains(part)))
+pub fn mentions(frames: &[&str], parts: &Parts) -> bool {
+    frames.iter().any(|frame| parts.is_in(frame))
 }
 
 /// Whether a frame that is not in the stack was surely not called.

@@ -104,6 +104,11 @@ impl Inspectors {
         self.shared.wakeup.as_fd()
     }
 
+    /// Raises that.
+    pub fn waker(&self) -> Arc<Wakeup> {
+        Arc::clone(&self.shared.wakeup)
+    }
+
     pub fn has_runtimes(&self) -> bool {
         !lock(&self.shared.state).with_runtimes.is_empty()
     }

@@ -16,13 +16,15 @@ use crate::metrics::Naming;
 const MAX_OPEN: usize = 32;
 /// A file that no stack has shown for this long is closed, which frees its debug information.
 const IDLE: Duration = Duration::from_mins(1);
-/// So is one that has had no new address for this long. Opening the C library's again takes 0.2 s.
-const SETTLED: Duration = Duration::from_mins(10);
+/// So is one that has been open for this long, for each [`BYTES_AN_AGE`] of it. The parser keeps all that it has ever come to, which
+/// would grow for hours. Opening the C library's again takes 0.2 s.
+const AGE: Duration = Duration::from_mins(5);
+const BYTES_AN_AGE: u64 = 16 << 20;
 
 struct Open {
     symbols: FileSymbols,
     seen: Instant,
-    searched: Instant,
+    opened: Instant,
 }
 
 pub struct Found {
@@ -49,8 +51,9 @@ impl OpenFiles {
         limit: u64,
         fetch: impl FnOnce(&str) -> Fetched,
     ) -> Found {
-        let known = self.0.pop(&binary.key).map(|open| open.symbols);
-        let mut symbols = known.unwrap_or_else(|| FileSymbols::open(binary, limit, fetch));
+        let known = self.0.pop(&binary.key).map(|open| (open.symbols, open.opened));
+        let (mut symbols, opened) =
+            known.unwrap_or_else(|| (FileSymbols::open(binary, limit, fetch), Instant::now()));
         let held =
             |open: &Self| open.0.iter().map(|(_, file)| file.symbols.debug_bytes()).sum::<u64>();
         while (self.0.len() >= MAX_OPEN || held(self) + symbols.debug_bytes() > limit)
@@ -62,8 +65,7 @@ impl OpenFiles {
         });
         let found = Found { names: names.collect(), is_provisional: symbols.is_provisional };
         if !found.is_provisional {
-            let now = Instant::now();
-            self.0.put(binary.key, Open { symbols, seen: now, searched: now });
+            self.0.put(binary.key, Open { symbols, seen: Instant::now(), opened });
         }
         found
     }
@@ -73,7 +75,9 @@ impl OpenFiles {
             if shown.contains(&key) {
                 open.seen = Instant::now();
             }
-            (open.seen.elapsed() > IDLE || open.searched.elapsed() > SETTLED).then_some(key)
+            let ages = open.symbols.debug_bytes().div_ceil(BYTES_AN_AGE).max(1);
+            let is_old = open.opened.elapsed().div_duration_f64(AGE) > ages as f64;
+            (open.seen.elapsed() > IDLE || is_old).then_some(key)
         });
         for key in stale.collect::<Vec<_>>() {
             self.0.pop(&key);

@@ -228,9 +228,8 @@ impl Unwinder {
     }
 
     /// Attaches to the runtimes that the process had when this wait began.
-    pub fn examine_since(&mut self, reading: &Reading, tools: &Tools) {
-        if let Some(space) = self.spaces.since(&reading.subject, Moment(reading.clock.since), tools)
-        {
+    pub fn examine_since(&mut self, reading: &Reading, parked: &Parked, tools: &Tools) {
+        if let Some(space) = self.spaces.of_wait(reading, parked, tools) {
             self.runtimes.examine(&space, tools);
         }
     }
@@ -248,9 +247,7 @@ impl Unwinder {
         trace.lock = self.runtimes.lock_class(lock_class, tools);
         if parked.cursor.pc != 0 {
             trace.end = End::Unmapped;
-            if let Some(space) =
-                self.spaces.since(&reading.subject, Moment(reading.clock.since), tools)
-            {
+            if let Some(space) = self.spaces.of_wait(reading, parked, tools) {
                 self.runtimes.examine(&space, tools);
                 trace.user = self.runtimes.interpreted(parked.thread_pointer, tools);
                 let mut memory = Live::new(reading.subject.tid, parked.stack_top);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use profiler_common::identity::Subject;
-use profiler_common::record::StackCopy;
+use profiler_common::record::{Parked, Reading, StackCopy};
 use profiler_unwind::FileKey;
 
 use crate::inspect::files::AddressSpace;
@@ -21,7 +21,9 @@ const CHECKED: Duration = Duration::from_millis(1);
 /// A process with more mappings than this has them read for at most one part in [`TIME_SHARE`] of the time.
 const MANY_MAPPINGS: usize = 2_000;
 const TIME_SHARE: u32 = 10;
-/// Beyond that, it gets this many reads a window for files that it has just loaded.
+/// And they serve for this long while the kernel says that they have not changed.
+const UNCHANGED: Duration = Duration::from_mins(1);
+/// Beyond that share, it gets this many reads a window for files that it has just loaded.
 const SPARE_READS: u32 = 4;
 
 struct LastRead {
@@ -34,6 +36,8 @@ struct LastRead {
     cost: Duration,
     /// The kernel's count of code pages just before, if it was for a stack copy.
     code_pages: Option<u64>,
+    /// [`Parked::mappings_version`] just before, if it was for an open wait.
+    version: u64,
     /// Whether it has been of use since the last tidying.
     is_used: bool,
 }
@@ -62,20 +66,29 @@ impl Spaces {
             checked: at,
             cost,
             code_pages,
+            version: 0,
             is_used: true,
         });
         Some(space)
     }
 
-    /// Mappings read after `time`, for a thread that has not run since.
-    pub fn since(
+    /// Mappings that have all that a thread had mapped when its wait began.
+    pub fn of_wait(
         &mut self,
-        subject: &Subject,
-        time: Moment,
+        Reading { subject, clock, .. }: &Reading,
+        parked: &Parked,
         tools: &Tools,
     ) -> Option<Arc<AddressSpace>> {
-        let now = tools.clock.now();
-        if let Some(last) = self.last.as_mut().filter(|last| last.at >= time) {
+        let (now, version) = (tools.clock.now(), parked.mappings_version);
+        let is_unchanged = |last: &LastRead| {
+            version != 0
+                && last.version == version
+                && last.space.mappings() > MANY_MAPPINGS
+                && now < last.at + UNCHANGED
+        };
+        let serves = |last: &&mut LastRead| last.at >= Moment(clock.since) || is_unchanged(last);
+        if let Some(last) = self.last.as_mut().filter(serves) {
+            last.is_used |= is_unchanged(last);
             if now < last.checked + CHECKED {
                 return Some(Arc::clone(&last.space));
             }
@@ -84,7 +97,9 @@ impl Spaces {
                 return Some(Arc::clone(&last.space));
             }
         }
-        self.read(subject, None, tools)
+        let space = self.read(subject, None, tools)?;
+        self.last.iter_mut().for_each(|last| last.version = version);
+        Some(space)
     }
 
     /// Mappings that have the file that the kernel found where the kernel found it. That rules out those

@@ -1,7 +1,7 @@
 //! Where the link to the server leaves orders, and the collector its progress with them.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use profiler_model::fleet::{
@@ -10,6 +10,7 @@ use profiler_model::fleet::{
 use tokio::sync::Notify;
 
 use super::Order;
+use crate::sync::Wakeup;
 
 /// Stopped and late captures are still ordered for a while, so there can be more than run at once.
 const MAX_ORDERS: usize = 4 * MAX_CAPTURES;
@@ -21,6 +22,7 @@ pub struct Board(Arc<Shared>);
 struct Shared {
     notes: Mutex<Notes>,
     decided: Notify,
+    collector: OnceLock<Arc<Wakeup>>,
 }
 
 #[derive(Debug, Default)]
@@ -41,6 +43,10 @@ impl Board {
         self.0.notes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub fn wake_through(&self, collector: Arc<Wakeup>) {
+        self.0.collector.get_or_init(|| collector);
+    }
+
     /// Posts what is new among the server's orders.
     pub fn post(&self, orders: &[fleet::Order]) {
         let notes = &mut *self.notes();
@@ -58,6 +64,9 @@ impl Board {
             let progress = Progress { id, threads: taken.is_none().then_some(0), is_stopped };
             notes.known.insert(id, Known { progress, is_over: taken.is_none() });
             notes.new.extend(taken);
+        }
+        if !(notes.new.is_empty() && notes.stops.is_empty()) {
+            self.0.collector.get().inspect(|it| it.raise());
         }
         // A database that was made anew counts its captures from 1 again, so none is remembered for longer than it is
         // ordered. The server orders no capture that it has had the last part of.

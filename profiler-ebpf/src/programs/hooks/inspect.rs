@@ -44,3 +44,10 @@ pub fn inspect_descriptor(context: RawTracePointContext) -> u32 {
     peer::read(if kind == watches::SOCKET { file } else { 0 }, &mut answer.peer);
     0
 }
+
+/// Answers zero if the word at an address still has a value. A thread's record is freed only after the thread has run, which
+/// changes the start of its wait.
+#[raw_tracepoint]
+pub fn inspect_wait(context: RawTracePointContext) -> u32 {
+    (field::<u64>(context.arg(0), 0) != context.arg::<u64>(1)).into()
+}

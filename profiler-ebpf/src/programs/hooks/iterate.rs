@@ -14,9 +14,10 @@ use crate::programs::kernel::{Flow, field, offset, repeat, setting};
 use crate::programs::lock::FutexWait;
 use crate::programs::pods::{self, Trigger};
 use crate::programs::registers::UserRegisters;
-use crate::programs::stack::{Scratch, User, descriptors};
+use crate::programs::stack::{Scratch, User, descriptors, mapping};
 use crate::programs::task::{Task, is_throttled, parent_of, pid_of};
 use crate::programs::thread::{Followed, Thread};
+use crate::programs::wait::crowd;
 use crate::programs::{maps, peer, registers};
 
 /// The most ancestors of a running process that are searched for a `--pid`.
@@ -119,6 +120,7 @@ fn list(context: &Context) -> Option<()> {
     let control = maps::control()?;
     if thread.subject.thread.born < control.policies_before {
         thread.waiting.policy = maps::policy(&thread.subject.thread);
+        thread.wake.plain_until = 0;
     }
     thread.read(kind::LISTED, reading);
     // Without the scheduler's hooks, waits matter only while the agent gets ready: they show which rules to load.
@@ -127,6 +129,8 @@ fn list(context: &Context) -> Option<()> {
     }
     let has_switched = reading.clock.since >= control.detail_from;
     let is_parked = has_switched && reading.clock.state() != State::Running;
+    parked.odds = if is_parked { crowd::odds(thread, task, reading.at, control) } else { 0 };
+    let is_parked = parked.odds != 0;
     if has_switched {
         reading.kind |= kind::WITH_COUNTS | if is_parked { kind::WITH_PARKED } else { 0 };
     }
@@ -144,6 +148,8 @@ fn list(context: &Context) -> Option<()> {
         parked.cursor.pc = 0;
     }
     parked.stack_top = field(mm, offset!(mm_start_stack));
+    parked.since_at = (&raw const thread.clock.since) as u64;
+    parked.mappings_version = mapping::version_of(mm);
     parked.thread_pointer = task.thread_pointer();
     parked.in_iowait = task.in_iowait().into();
     parked.throttled = is_throttled(task.run_queue().0).into();
@@ -151,7 +157,7 @@ fn list(context: &Context) -> Option<()> {
     peer::read(classifier.only_socket(), &mut parked.peer);
     parked.files = descriptors::files_of(task.address());
     parked.first_try =
-        thread.locking.first_try(FutexWait::of(UserRegisters::of(task)), &reading.clock);
+        thread.locking.first_try(FutexWait::of(UserRegisters::of(task)).site(), &reading.clock);
     let (words, room) = (record.words.as_mut_ptr().cast(), 8 * MAX_KERNEL_FRAMES);
     // SAFETY: `words` has room for the kernel frames.
     let bytes = unsafe { bpf_get_task_stack(task.0, words, room as u32, 0) };

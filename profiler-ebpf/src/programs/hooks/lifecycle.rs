@@ -91,7 +91,7 @@ pub fn sched_process_exec(_: BtfTracePointContext) -> Option<()> {
 
     let file = key_of(task.executable());
     // An unknown program may be gone in a moment, so the agent has to open it now.
-    let urgent = maps::table(file.0).is_none();
+    let urgent = control.is_dozing != 0 || maps::table(file.0).is_none();
     if !ring::is_fuller_than(6) {
         ring::send(|exec: &mut Exec| {
             (exec.kind, exec.file) = (kind::EXEC, file);

@@ -9,7 +9,6 @@ use crate::programs::kernel::{self, setting};
 use crate::programs::stack::{self, User};
 use crate::programs::task::Task;
 use crate::programs::thread::Thread;
-use crate::programs::wait::Waiting;
 use crate::programs::{maps, memory};
 
 /// It serves the regular timer and that of the captures, and tells them apart by their periods. A thread is sampled
@@ -25,21 +24,21 @@ pub fn on_cpu(context: PerfEventContext) -> u32 {
     if setting!(on_cpu_only) == 0 {
         memory::read(thread, kernel::now());
     }
-    if is_due(&mut thread.waiting, tick) {
+    if is_due(thread, tick) {
         stack::sample(context.as_ptr(), User::OnCpu, kind::ON_CPU, thread);
     }
     0
 }
 
 #[inline(always)]
-fn is_due(waiting: &mut Waiting, tick: u64) -> bool {
-    let (fine, is_regular) = (waiting.fine_period(kernel::now()), tick == setting!(period));
+fn is_due(thread: &mut Thread, tick: u64) -> bool {
+    let (fine, is_regular) = (thread.waiting.fine_period(kernel::now()), tick == setting!(period));
     let fine = if fine != 0 && maps::lacks_fine_timer() { 0 } else { fine };
     if fine == 0 || is_regular {
         let passed_over = (1 << maps::thinning_shift()) - 1;
         return fine == 0 && is_regular && kernel::random() & passed_over == 0;
     }
-    let ticked = waiting.ticked.wrapping_add(tick);
-    waiting.ticked = ticked % fine;
+    let ticked = thread.ticked.wrapping_add(tick);
+    thread.ticked = ticked % fine;
     ticked >= fine
 }

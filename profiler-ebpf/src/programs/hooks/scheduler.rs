@@ -15,6 +15,7 @@ use crate::programs::registers::UserRegisters;
 use crate::programs::stack::{self, Scratch, User};
 use crate::programs::task::Task;
 use crate::programs::thread::Thread;
+use crate::programs::wait::WakeUp;
 use crate::programs::{lock, maps, memory, registers, wait};
 
 #[btf_tracepoint(function = "sched_switch")]
@@ -38,16 +39,10 @@ pub fn sched_switch(context: BtfTracePointContext) -> Option<()> {
     }
     // A preempted thread can run again at once, whatever it was about to do.
     let state = if preempted { State::Runnable } else { task_state.off_cpu() };
+    wait::start(thread, previous, state, now);
     thread.clock.switch(now, state, boundary);
-    thread.waiting.join_queue(previous);
     memory::switch_out(thread, now);
-    if setting!(stacks_at_switch_out) != 0
-        && thread.waiting.choose_blindly(
-            &thread.subject.process,
-            registers::stack_pointer(UserRegisters::of(previous)),
-            &thread.clock,
-        )
-    {
+    if setting!(stacks_at_switch_out) != 0 && wait::choose_blindly(thread) {
         stack::sample(context.as_ptr(), User::OffCpu, kind::WAIT_STARTED, thread);
     }
     None
@@ -73,11 +68,13 @@ pub fn sched_waking(context: BtfTracePointContext) -> Option<()> {
     let task = task_argument(&context, 0);
     let thread = Thread::of(task)?;
     let (now, futex) = (kernel::now(), i64::from(setting!(calls.futex)));
-    thread.waiting.join_queue(task);
-    let needs_waker = thread.waiting.needs_waker(now.wrapping_sub(thread.clock.since), now);
-    let saved = UserRegisters::of(task);
-    let (wait, is_in_futex) = (FutexWait::of(saved), registers::call_number(saved) == futex);
-    let is_followed = is_in_futex && (needs_waker || !thread.locking.passes_over(wait, now));
+    let needs_waker = wait::wake(thread, task, now);
+    // It may have yet to leave its CPU.
+    let site = match thread.wake.futex_site {
+        site if site != WakeUp::UNSEEN && thread.clock.state().is_blocked() => site,
+        _ => wait::futex_site(UserRegisters::of(task)),
+    };
+    let is_followed = site != 0 && (needs_waker || !thread.locking.passes_over(site, now));
     if !needs_waker && !is_followed {
         thread.clock.woken = now;
         return None;
@@ -94,14 +91,15 @@ pub fn sched_waking(context: BtfTracePointContext) -> Option<()> {
     let waker =
         if is_own && (number >= 0 || current.mm() == 0) { Thread::of(current) } else { None };
     if let (true, Some(waker)) = (needs_waker, &waker) {
-        thread.waiting.set_waker(now, &waker.subject);
+        thread.choice.set_waker(now, &waker.subject);
     }
     let is_release = is_own && number == futex;
     if is_followed {
-        thread.locking.wake(wait, &thread.clock, is_release);
+        thread.locking.wake(site, &thread.clock, is_release);
     }
     thread.clock.woken = now;
     if is_followed && is_release {
+        let wait = FutexWait::of(UserRegisters::of(task));
         lock::hand_over(thread, &wait, waker, registers::arguments(own)[0]);
     }
     None

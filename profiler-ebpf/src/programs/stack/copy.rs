@@ -35,7 +35,7 @@ fn fill(copy: &mut StackCopy, scratch: &Scratch) {
     copy.at = scratch.record.sample.at;
     copy.cursor = scratch.cursor;
     copy.frame = scratch.finder.frame_of(scratch.cursor.instruction());
-    copy.mapping = [scratch.finder.start, scratch.finder.end];
+    copy.mapping = [scratch.finder.found.start, scratch.finder.found.end];
     copy.code_pages = field(scratch.finder.mm, offset!(mm_exec_vm));
     copy.base = scratch.cursor.sp.wrapping_sub(RED_ZONE) & !(COPY_BLOCK as u64 - 1);
 

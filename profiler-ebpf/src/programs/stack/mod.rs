@@ -1,7 +1,9 @@
 //! Takes the current thread's stacks and sends them as a sample.
 
+mod block;
 mod copy;
 pub mod descriptors;
+mod kernel_frames;
 pub mod mapping;
 mod python;
 mod walk;
@@ -9,29 +11,32 @@ mod walk;
 use core::ffi::c_void;
 
 use aya_ebpf::btf_maps::PerCpuArray;
-use aya_ebpf::helpers::generated::bpf_get_stack;
 use aya_ebpf::macros::btf_map;
 use profiler_common::control::ThreadPolicy;
 use profiler_common::lock::LockKey;
 use profiler_common::record::{MAX_FRAMES, MAX_KERNEL_FRAMES, Parked, Reading, Sample, kind};
 use profiler_unwind::cpython::{self, CPython};
-use profiler_unwind::{Cursor, End};
+use profiler_unwind::hotspot::HotSpot;
+use profiler_unwind::{Cursor, End, FileKey};
 
+use self::block::Block;
 use self::descriptors::Classifier;
+use self::kernel_frames::Recogniser;
 use self::mapping::Finder;
 use super::kernel::{self, setting};
 use super::registers::{self, Registers};
 use super::task::Task;
 use super::thread::Thread;
-use super::{lock, maps, peer, ring};
+use super::{lock, maps, peer, ring, wait};
 
 const WORDS: usize = MAX_KERNEL_FRAMES + 2 * MAX_FRAMES;
 
-/// A sample as it is sent.
+/// A sample as it is sent, with a digest of its user frames.
 #[repr(C)]
 pub struct Record {
     pub sample: Sample,
     pub words: [u64; WORDS],
+    digest: FileKey,
 }
 
 /// Room to work in, as a program's own stack has 512 bytes.
@@ -41,7 +46,9 @@ pub struct Scratch {
     pub cursor: Cursor,
     pub finder: Finder,
     pub classifier: Classifier,
-    pub has_jvm: u64,
+    block: Block,
+    /// Its end is zero unless the process has a JVM.
+    hotspot: HotSpot,
     pub cpython: CPython,
     pub python_walk: cpython::Walk,
     /// How many of the user frames are an interpreter's entries, and how many of those have been placed.
@@ -50,6 +57,7 @@ pub struct Scratch {
     pub reading: Reading,
     pub parked: Parked,
     pub record: Record,
+    recogniser: Recogniser,
 }
 
 /// A sample can interrupt the other programs, so each kind has scratch space of its own.
@@ -87,7 +95,7 @@ impl Scratch {
         } else {
             (0, setting!(max_frames))
         };
-        kernel::copy(&mut sample.wait, &thread.waiting.chosen);
+        kernel::copy(&mut sample.wait, &thread.choice.wait);
         (sample.syscall.number, sample.in_iowait) = (-1, 0);
         (sample.lock, sample.lock_class, sample.holds) = (LockKey::NONE, 0, LockKey::NONE);
         (sample.awaits_signal, sample.peer.port) = (0, [0; 2]);
@@ -118,25 +126,24 @@ pub fn sample_of(context: *mut c_void, user: User, (kind, bytes): (u64, u64), th
     let Some(scratch) = Scratch::of(user).filter(|_| is_sampling) else { return };
     scratch.begin(kind, thread);
     let task = Task::current();
-    let Record { sample, words } = &mut scratch.record;
+    let Record { sample, digest, .. } = &mut scratch.record;
 
-    sample.bytes = bytes;
+    (sample.bytes, *digest) = (bytes, FileKey::default());
     if kind == kind::ALLOCATION {
         sample.bytes_from = core::mem::replace(&mut thread.memory.sampled_at, sample.at);
     }
-    if is_of_time {
-        // SAFETY: `words` has room for the kernel frames.
-        let length = unsafe {
-            bpf_get_stack(context, words.as_mut_ptr().cast(), 8 * MAX_KERNEL_FRAMES as u32, 0)
-        };
-        sample.kernel_frames = (length.max(0).cast_unsigned() / 8) as u32;
-    }
-
     registers::read(task, &mut scratch.registers, &mut scratch.cursor, &mut sample.syscall);
     if kind::is_wait(kind) {
         sample.in_iowait = task.in_iowait().into();
         sample.watches = scratch.classifier.classify(task.address(), &sample.syscall, true);
         peer::read(scratch.classifier.only_socket(), &mut sample.peer);
+    }
+    // arm64 follows frame pointers, which is cheap, and may sign its return addresses.
+    if kind == kind::OFF_CPU && cfg!(bpf_target_arch = "x86_64") {
+        kernel_frames::of_wait(context, scratch);
+    } else if kind::is_wait(kind) || (kind == kind::ON_CPU && registers::interrupts_kernel(context))
+    {
+        kernel_frames::unwind(context, &mut scratch.record);
     }
 
     // Kernel threads, io_uring workers and exiting threads have no user stack.
@@ -155,6 +162,9 @@ pub fn sample_of(context: *mut c_void, user: User, (kind, bytes): (u64, u64), th
     }
     if is_of_time {
         lock::describe(thread, &mut scratch.record.sample);
+    }
+    if kind == kind::OFF_CPU {
+        wait::note_sample(thread, &scratch.record.sample, scratch.record.digest);
     }
     scratch.send();
 }

@@ -9,7 +9,7 @@ use profiler_unwind::{FileKey, Frame, Mark};
 
 use super::walk::{Current, MAX_LOCKED_STEPS};
 use super::{Scratch, WORDS};
-use crate::programs::kernel::{Flow, repeat};
+use crate::programs::kernel::{Flow, UserMemory, repeat};
 use crate::programs::task::Task;
 use crate::programs::thread::Thread;
 
@@ -30,7 +30,7 @@ pub fn walk(scratch: &mut Scratch, thread: &Thread) {
     }
     let Scratch { python_walk, finder, record, interpreted, .. } = scratch;
     // The walk leaves room for this.
-    let _ = python_walk.finish(&mut Current { finder, record });
+    let _ = python_walk.finish(&mut Current { finder, record, memory: &mut UserMemory });
     *interpreted = record.sample.user_frames;
     thread.python_state.set(python_walk.state);
 }
@@ -39,12 +39,19 @@ pub fn walk(scratch: &mut Scratch, thread: &Thread) {
 fn start(scratch: &mut Scratch, hint: u64) -> bool {
     let Scratch { cpython, python_walk, finder, record, .. } = scratch;
     let (thread, max_frames) = ((Task::current().thread_pointer(), hint), record.sample.max_frames);
-    python_walk.start(cpython, thread, max_frames, &mut Current { finder, record }).is_ok()
+    python_walk
+        .start(
+            cpython,
+            thread,
+            max_frames,
+            &mut Current { finder, record, memory: &mut UserMemory },
+        )
+        .is_ok()
 }
 
 extern "C" fn step(_: u32, scratch: &mut &mut Scratch) -> Flow {
     let Scratch { cpython, python_walk, finder, record, .. } = &mut **scratch;
-    match python_walk.advance(cpython, &mut Current { finder, record }) {
+    match python_walk.advance(cpython, &mut Current { finder, record, memory: &mut UserMemory }) {
         Ok(()) => Flow::Continue,
         Err(_) => Flow::Break,
     }

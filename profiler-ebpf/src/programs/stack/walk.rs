@@ -7,7 +7,7 @@ use profiler_unwind::{End, FileKey, Frame, Memory, Rule, Target, advance, advanc
 
 use super::mapping::Finder;
 use super::{Record, Scratch, WORDS, python};
-use crate::programs::kernel::{Flow, UserMemory, repeat, setting};
+use crate::programs::kernel::{self, Flow, UserMemory, repeat, setting};
 use crate::programs::maps;
 use crate::programs::registers::Native;
 use crate::programs::thread::Thread;
@@ -17,26 +17,32 @@ const MAX_HIDDEN_FRAMES: u32 = 256;
 /// At switch-out the run queue is locked and interrupts are off. So a walk there is short, and the agent does the rest.
 pub const MAX_LOCKED_STEPS: u32 = 128;
 
-pub struct Current<'a> {
+pub struct Current<'a, M> {
     pub finder: &'a mut Finder,
     pub record: &'a mut Record,
+    pub memory: &'a mut M,
 }
 
-impl Memory for Current<'_> {
+impl<M: Memory> Memory for Current<'_, M> {
     #[inline(always)]
     fn word(&mut self, address: u64) -> Result<u64, End> {
-        UserMemory.word(address)
+        self.memory.word(address)
+    }
+
+    #[inline(always)]
+    fn lasting_word(&mut self, address: u64) -> Result<u64, End> {
+        self.memory.lasting_word(address)
     }
 }
 
-impl Target for Current<'_> {
+impl<M: Memory> Target for Current<'_, M> {
     #[inline(always)]
     fn locate(&mut self, address: u64) -> Result<(Frame, Rule), End> {
         let frame = self.finder.frame(address)?;
         if frame.file == FileKey::ANONYMOUS {
             return Ok((frame, Rule::NONE));
         }
-        let table = maps::table(frame.file.0).ok_or(End::RulesMissing)?;
+        let table = self.finder.table().ok_or(End::RulesMissing)?;
         let hash = frame.file.mix(bytemuck::cast(table)).mix(frame.offset).0;
         let rule = maps::recent_rule(hash, || {
             table.rule(frame.offset, |page, offset| u32::try_from(search(page, offset)).ok())
@@ -46,13 +52,14 @@ impl Target for Current<'_> {
 
     #[inline(always)]
     fn push(&mut self, frame: Frame) -> Result<(), End> {
-        let Record { sample, words } = &mut *self.record;
+        let Record { sample, words, digest } = &mut *self.record;
         let index = black_box(sample.kernel_frames as usize + 2 * sample.user_frames as usize);
         if u64::from(sample.user_frames) >= sample.max_frames || index > WORDS - 2 {
             return Err(End::TooDeep);
         }
         (words[index], words[index + 1]) = (frame.file.0, frame.offset);
         sample.user_frames += 1;
+        *digest = digest.mix(frame.offset);
         Ok(())
     }
 
@@ -72,8 +79,13 @@ fn search(page: u32, offset: u32) -> u64 {
 #[inline(always)]
 pub fn walk(scratch: &mut Scratch, mm: u64, thread: &Thread) {
     scratch.finder.enter(mm);
+    scratch.finder.remember_for(&thread.subject.process, scratch.record.sample.at);
     let own = maps::runtime(&thread.subject.process);
-    scratch.has_jvm = own.is_some_and(|runtime| runtime.jvm().is_some()).into();
+    match own.and_then(|runtime| runtime.jvm()) {
+        Some(jvm) => kernel::copy(&mut scratch.hotspot, &jvm.hotspot),
+        None => scratch.hotspot.high = 0,
+    }
+    scratch.block.forget();
     (scratch.interpreted, scratch.placed) = (0, 0);
     let runtime = own.or_else(|| maps::runtime(python::forked_from(thread)?));
     if let Some(vm) = runtime.and_then(|runtime| runtime.cpython()) {
@@ -105,7 +117,7 @@ pub fn keep_last_frame(scratch: &mut Scratch) {
     let frame = finder.frame_of(cursor.instruction());
     if frame.file != FileKey::ANONYMOUS {
         // The stack is truncated either way.
-        let _ = Current { finder, record }.push(frame);
+        let _ = Current { finder, record, memory: &mut UserMemory }.push(frame);
     }
 }
 
@@ -114,7 +126,7 @@ extern "C" fn step(_: u32, scratch: &mut &mut Scratch) -> Flow {
         return Flow::Continue;
     }
     let mut end = NOT_JAVA;
-    if scratch.has_jvm != 0 {
+    if scratch.hotspot.high != 0 {
         end = java_step(scratch);
     }
     if end == NOT_JAVA {
@@ -139,14 +151,13 @@ fn outcome(result: Result<(), End>) -> u32 {
 
 #[inline(never)]
 fn native_step(scratch: &mut Scratch) -> u32 {
-    let Scratch { cursor, finder, record, .. } = scratch;
-    outcome(advance::<Native>(cursor, &mut Current { finder, record }))
+    let Scratch { cursor, finder, record, block, .. } = scratch;
+    outcome(advance::<Native>(cursor, &mut Current { finder, record, memory: block }))
 }
 
 #[inline(never)]
 fn java_step(scratch: &mut Scratch) -> u32 {
-    let Scratch { cursor, finder, record, .. } = scratch;
-    let Some(runtime) = maps::runtime(&record.sample.subject.process) else { return NOT_JAVA };
-    advance_java::<Native>(&runtime.jvm.hotspot, cursor, &mut Current { finder, record })
+    let Scratch { cursor, finder, record, block, hotspot, .. } = scratch;
+    advance_java::<Native>(hotspot, cursor, &mut Current { finder, record, memory: block })
         .map_or(NOT_JAVA, outcome)
 }

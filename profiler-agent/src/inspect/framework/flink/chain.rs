@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 use super::pools;
 use super::stacks::{MAIL, STATE};
-use crate::facts::{StackReader, Verdict};
+use crate::facts::{Parts, StackReader, Verdict};
 use crate::inspect::runtime::hotspot::UNREAD;
 use crate::inspect::runtime::hotspot::heap::Object;
 
@@ -29,7 +29,7 @@ const BASES: [&str; 2] = [
     "org.apache.flink.streaming.api.operators.AbstractStreamOperatorV2",
 ];
 /// Besides the back ends, only operators with keys have timers of this kind.
-const TIMER_SERVICE: &str = ".streaming.api.operators.InternalTimerService";
+static TIMER_SERVICE: Parts = Parts::new(&[".streaming.api.operators.InternalTimerService"]);
 
 /// A bit for each operator.
 type Set = u128;
@@ -161,8 +161,7 @@ impl Chain {
             {
                 current = self.head;
             } else if current.count_ones() > 1 {
-                let is_keyed =
-                    class.contains(TIMER_SERVICE) || STATE.iter().any(|it| frame.contains(it));
+                let is_keyed = TIMER_SERVICE.is_in(class) || STATE.is_in(frame);
                 let owners = self.those(|index, operator| {
                     let has_keys = || operator.backends.as_ref().is_none_or(|it| !it.is_empty());
                     let is_its = if is_keyed {

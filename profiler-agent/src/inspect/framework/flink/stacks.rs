@@ -2,21 +2,21 @@
 
 use profiler_model::labels::{ACTIVITY, activity};
 
-use crate::facts::{StackReader, Verdict, WaitReason};
+use crate::facts::{Parts, StackReader, Verdict, WaitReason};
 use crate::inspect::framework::frames::{TAKING_WORK, has, is_all_read, mentions};
 use crate::inspect::runtime::hotspot::{is_held_for_gc, is_java};
 
 /// An operator that yields runs mails, which may be any operator's.
 pub const MAIL: &str = "org.apache.flink.streaming.runtime.tasks.mailbox.Mail.run";
 /// Only an operator with keys has these.
-pub const STATE: [&str; 6] = [
+pub static STATE: Parts = Parts::new(&[
     "org.rocksdb.",
     "org.forstdb.",
     ".flink.state.",
     ".flink.contrib.streaming.state.",
     ".flink.runtime.state.heap.",
     ".flink.runtime.asyncprocessing.AsyncExecutionController.",
-];
+]);
 const FIRING_TIMERS: [&str; 3] = [".onProcessingTime", ".onEventTime", ".onTimer"];
 
 const IN_MAILBOX: &str = ".MailboxProcessor.processMailsWhenDefaultActionUnavailable";
@@ -44,15 +44,15 @@ const CHECKPOINTING: [&str; 2] = [
     ".SubtaskCheckpointCoordinatorImpl.notifyCheckpointComplete",
 ];
 /// The operators' queues of requests in flight, and the one of the sinks that are built on `AsyncSinkWriter`.
-const WAITING_FOR_ANSWERS: [&str; 4] = [
+static WAITING_FOR_ANSWERS: Parts = Parts::new(&[
     ".operators.async.",
     ".TableKeyedAsyncWaitOperator.",
     ".StreamingDeltaJoinOperator.",
     ".AsyncSinkWriter.",
-];
-const WAITING_FOR_PYTHON: [&str; 1] = ["PythonFunctionRunner."];
-const SERIALIZING: [&str; 4] =
-    ["Serializer.", "Deserializer.", "RecordWriter.serializeRecord", ".kryo."];
+]);
+static WAITING_FOR_PYTHON: Parts = Parts::new(&["PythonFunctionRunner."]);
+static SERIALIZING: Parts =
+    Parts::new(&["Serializer.", "Deserializer.", "RecordWriter.serializeRecord", ".kryo."]);
 /// What these call back is the user's code, and not theirs.
 const LIBRARIES: [&str; 12] = [
     "java.",
@@ -144,7 +144,8 @@ impl StackReader for HelperStacks {
         };
         // RocksDB's own locks and conditions are in its namespace, but for the one of its pools.
         let native = after_last(frames, |frame| frame.contains("ThreadPoolImpl::Impl::BGThread"));
-        let is_in_native_pool = native.len() < frames.len() && !mentions(native, &["db::"]);
+        let is_in_native_pool =
+            native.len() < frames.len() && !native.iter().any(|it| it.contains("db::"));
         if has(frames, &WAITING_FOR_ROOM) {
             verdict.suggest(&[(WaitReason::Backpressure, 1.0)]);
         } else if has(frames, &WAITING_FOR_WORK)

@@ -3,7 +3,7 @@
 use profiler_model::labels::{self, activity};
 
 use super::{IDLE, context};
-use crate::facts::{StackReader, Verdict, WaitReason};
+use crate::facts::{Parts, StackReader, Verdict, WaitReason};
 use crate::inspect::framework::frames::{TAKING_WORK, has, is_all_read, mentions};
 use crate::inspect::runtime::hotspot::{is_held_for_gc, is_java};
 
@@ -12,10 +12,10 @@ const GENERATED: &str = "$GeneratedIteratorForCodegenStage";
 /// Parts of the names of frames that belong to one kind of step. The innermost decides.
 ///
 /// A generated method such as `sort_addToSorter` also holds the code of the steps before it, so it is not here.
-const STEPS: [(&str, &[&str]); 7] = [
+static STEPS: [(&str, Parts); 7] = [
     (
         "udf",
-        &[
+        Parts::new(&[
             ".ScalaUDF",
             ".UDFRegistration.",
             ".ToScalaUDF",
@@ -24,12 +24,12 @@ const STEPS: [(&str, &[&str]); 7] = [
             ".HiveGenericUDF",
             ".api.python.",
             ".execution.python.",
-        ],
+        ]),
     ),
-    ("write", &[".FileFormatDataWriter.", "DataWriter.write", "OutputWriter."]),
+    ("write", Parts::new(&[".FileFormatDataWriter.", "DataWriter.write", "OutputWriter."])),
     (
         "scan",
-        &[
+        Parts::new(&[
             ".FileScanRDD",
             ".DataSourceRDD",
             "HadoopRDD$$anon",
@@ -38,36 +38,40 @@ const STEPS: [(&str, &[&str]); 7] = [
             ".execution.columnar.",
             ".columnartorow_nextBatch",
             ".scan_nextBatch",
-        ],
+        ]),
     ),
-    ("join", &[".execution.joins.", "_findNextJoinRows"]),
+    ("join", Parts::new(&[".execution.joins.", "_findNextJoinRows"])),
     (
         "aggregate",
-        &[
+        Parts::new(&[
             ".execution.aggregate.",
             ".UnsafeFixedWidthAggregationMap.",
             "gg_FastHashMap",
             "gg_doConsume_",
             "gg_doAggregate_",
-        ],
+        ]),
     ),
-    ("sort", &[".UnsafeExternalRowSorter"]),
+    ("sort", Parts::new(&[".UnsafeExternalRowSorter"])),
     (
         "exchange",
-        &[
+        Parts::new(&[
             "org.apache.spark.shuffle.",
             ".ShuffleBlockFetcherIterator",
             ".UnsafeRowSerializer",
             ".execution.exchange.",
-        ],
+        ]),
     ),
 ];
 /// Below these runs another step than the one that called them.
-const PULLING: [&str; 4] =
-    [GENERATED, ".BufferedRowIterator.hasNext", "scala.collection.Iterator$$anon", ".RDD.iterator"];
-const SHUFFLING: [&str; 2] = [".ShuffleBlockFetcherIterator", ".MapOutputTracker"];
-const SPILLING: [&str; 5] =
-    [".spill", ".mergeSpills", "SpillReader", "SpillWriter", "$DiskMapIterator"];
+static PULLING: Parts = Parts::new(&[
+    GENERATED,
+    ".BufferedRowIterator.hasNext",
+    "scala.collection.Iterator$$anon",
+    ".RDD.iterator",
+]);
+static SHUFFLING: Parts = Parts::new(&[".ShuffleBlockFetcherIterator", ".MapOutputTracker"]);
+static SPILLING: Parts =
+    Parts::new(&[".spill", ".mergeSpills", "SpillReader", "SpillWriter", "$DiskMapIterator"]);
 /// Where the threads beside the tasks wait for something to do.
 const WAITING_FOR_WORK: [&str; 13] = [
     TAKING_WORK,

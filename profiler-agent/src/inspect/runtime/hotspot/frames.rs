@@ -64,8 +64,8 @@ pub struct Frames {
     metadata: Part,
     /// Compiled frames and stubs. A compile id is never reused, so they stay right.
     known: LruCache<Frame, FrameNames, FxBuildHasher>,
-    /// The outermost method of each compilation, for when the JVM can no longer be read.
-    compilations: LruCache<u32, FrameName, FxBuildHasher>,
+    /// The outermost method of each compilation, for when the JVM can no longer be read, and when it was first seen.
+    compilations: LruCache<u32, (FrameName, Moment), FxBuildHasher>,
     /// By their address.
     methods: LruCache<u64, Method, FxBuildHasher>,
     /// Absent if the JVM's tables lack what it takes.
@@ -127,7 +127,7 @@ impl Frames {
         let names: FrameNames = match JavaFrame::of(frame)? {
             JavaFrame::Interpreted { method, bytecode } => {
                 // A JVM that has exited can no longer be read, so this does without an answer.
-                self.method(method, now);
+                self.method(method, Moment::NEVER, now);
                 let index = |it: &Method| Some(self.lines.as_ref()?.index_of(it.parts, bytecode));
                 let name = self.methods.peek(&method).map(|it| it.at(index(it), false));
                 return Some([name.unwrap_or_else(|| placeholder(unread_interpreted))].into());
@@ -138,7 +138,7 @@ impl Frames {
             }
             JavaFrame::Compiled { pc, compile_id, interrupted } => {
                 let Some(methods) = self.compiled(pc, compile_id, interrupted, now) else {
-                    let outermost = self.compilations.get(&compile_id).cloned();
+                    let outermost = self.compilations.get(&compile_id).map(|it| it.0.clone());
                     return Some(
                         outermost.into_iter().chain([placeholder(unread_compiled)]).collect(),
                     );
@@ -150,8 +150,13 @@ impl Frames {
         Some(names)
     }
 
-    fn method(&mut self, address: u64, now: Moment) -> Option<&Method> {
-        if self.methods.get(&address).is_none_or(|known| now >= known.read_at + METHOD_AGE) {
+    /// The method is known to have stayed in its place from `held` on.
+    fn method(&mut self, address: u64, held: Moment, now: Moment) -> Option<&Method> {
+        let is_stale = |it: &Method| {
+            let age = if it.read_at < held { METHOD_AGE } else { LINES_AGE };
+            (it.read_at < held || it.lines.is_none()) && now >= it.read_at + age
+        };
+        if self.methods.get(&address).is_none_or(is_stale) {
             let parts = self.symbols.parts(address)?;
             let exact = self.symbols.method(parts)?;
             // The frames that name a method share its name.
@@ -194,16 +199,19 @@ impl Frames {
         // The chain of scopes must end in the method that was compiled.
         let is_whole = |scopes: &Vec<Scope>| scopes.last().is_some_and(|last| last.0 == outermost);
         let scopes = inlined.filter(is_whole).unwrap_or(vec![(outermost, None)]);
-        // If the compilation is still there afterwards, so were its classes.
-        let names = (scopes.into_iter().rev().enumerate())
-            .map(|(depth, (method, index))| Some(self.method(method, now)?.at(index, depth > 0)));
+        // If the compilation is still there afterwards, so have its classes been ever since it was first seen.
+        let seen = self.compilations.get(&compile_id).map_or(now, |it| it.1);
+        let names = (scopes.into_iter().rev().enumerate()).map(|(depth, (method, index))| {
+            Some(self.method(method, seen, now)?.at(index, depth > 0))
+        });
         let names: Vec<_> = names.collect::<Option<_>>()?;
         if self.vm.compile_id.read(blob, &mut { self.symbols.memory }).ok()?
             != i64::from(compile_id)
         {
             return None;
         }
-        self.compilations.put(compile_id, FrameName { place: None, ..names.first()?.clone() });
+        self.compilations
+            .put(compile_id, (FrameName { place: None, ..names.first()?.clone() }, seen));
         Some(names)
     }
 

@@ -1,10 +1,10 @@
 //! What a Java stack says of a wait that the kernel sees only as a futex.
 
-use crate::facts::{StackReader, Verdict, WaitReason};
+use crate::facts::{Parts, StackReader, Verdict, WaitReason};
 
 /// Parts of the names of frames in which a thread is held for a collection: the JVM's own, and for a JVM
 /// without symbols the stubs that lead to them. Most safepoints are collections, though not all.
-const HELD_FOR_GC: [&str; 13] = [
+static HELD_FOR_GC: Parts = Parts::new(&[
     "SafepointSynchronize::block",
     "SafepointMechanism::",
     "MemAllocator::",
@@ -18,7 +18,7 @@ const HELD_FOR_GC: [&str; 13] = [
     "multianewarray",
     "java.lang.Runtime.gc",
     "JVM_GC",
-];
+]);
 
 /// Whether a frame's name is a Java method's.
 pub fn is_java(name: &str) -> bool {
@@ -33,7 +33,7 @@ fn innermost<'a>(frames: &'a [&'a str]) -> &'a [&'a str] {
 pub fn is_held_for_gc(frames: &[&str]) -> bool {
     innermost(frames).iter().any(|name| {
         let is_own = !is_java(name) || name.starts_with("java.lang.Runtime");
-        is_own && HELD_FOR_GC.iter().any(|part| name.contains(part))
+        is_own && HELD_FOR_GC.is_in(name)
     })
 }
 
