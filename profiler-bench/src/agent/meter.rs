@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 use std::fs;
 
 use anyhow::{Result, ensure};
+use aya::programs::ProgramType;
 
-/// The agent runs these in its own threads, whose CPU time has them already.
+/// The agent runs those whose names start so in its own threads, whose CPU time has them already.
 const RUN_BY_THE_AGENT: [&str; 3] = ["list_threads", "change_scope", "inspect"];
+/// The one program of a perf event that no timer runs.
+const OF_WATCHPOINTS: &str = "on_allocation";
 
 pub struct Meter(pub u32);
 
@@ -23,12 +26,15 @@ impl Meter {
         Ok(time.tv_sec as f64 + time.tv_nsec as f64 / 1e9)
     }
 
-    /// It advances only while the kernel keeps statistics.
+    /// Without those of timers. It advances only while the kernel keeps statistics.
     pub fn kernel_seconds(&self) -> Result<f64> {
         let own = self.objects("prog_id")?;
         let programs = aya::programs::loaded_programs().flatten().filter(|program| {
+            let name = program.name_as_str().unwrap_or_default();
+            let is_of_event = program.program_type() == ProgramType::PerfEvent.into();
             own.contains_key(&program.id().into())
-                && !RUN_BY_THE_AGENT.contains(&program.name_as_str().unwrap_or_default())
+                && !RUN_BY_THE_AGENT.iter().any(|it| name.starts_with(it))
+                && (!is_of_event || name == OF_WATCHPOINTS)
         });
         Ok(programs.map(|program| program.run_time().as_secs_f64()).sum())
     }
@@ -43,15 +49,36 @@ impl Meter {
                 kibibytes += field(line, "Rss").unwrap_or(0);
             }
         }
-        let maps: u64 =
-            self.objects("map_id")?.values().filter_map(|it| field(it, "memlock")).sum();
-        Ok((kibibytes * 1024 + maps) as f64 / 1e6)
+        Ok((kibibytes * 1024) as f64 / 1e6 + self.map_megabytes()?)
+    }
+
+    pub fn map_megabytes(&self) -> Result<f64> {
+        let maps = self.objects("map_id")?;
+        Ok(maps.values().filter_map(|it| field(it, "memlock")).sum::<u64>() as f64 / 1e6)
     }
 
     /// The most that has been resident.
     pub fn peak_megabytes(&self) -> Result<f64> {
+        self.status_megabytes("VmHWM")
+    }
+
+    /// What is resident and belongs to no file.
+    pub fn heap_megabytes(&self) -> Result<f64> {
+        self.status_megabytes("RssAnon")
+    }
+
+    fn status_megabytes(&self, name: &str) -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.0))?;
-        Ok(field(&status, "VmHWM").unwrap_or(0) as f64 * 1024.0 / 1e6)
+        Ok(field(&status, name).unwrap_or(0) as f64 * 1024.0 / 1e6)
+    }
+
+    /// Whether it has attached a kernel program, or opened a timer.
+    pub fn has_hook(&self) -> Result<bool> {
+        let descriptors = fs::read_dir(format!("/proc/{}/fd", self.0))?.flatten();
+        let mut targets = descriptors.filter_map(|it| fs::read_link(it.path()).ok());
+        Ok(targets.any(|it| {
+            ["anon_inode:bpf_link", "anon_inode:[perf_event]"].iter().any(|hook| it == **hook)
+        }))
     }
 
     /// Its descriptors, and the files that it has mapped.

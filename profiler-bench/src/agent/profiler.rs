@@ -2,19 +2,16 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
-use std::{fmt, fs, thread};
+use std::{fmt, fs};
 
 use anyhow::Result;
 use clap::ValueEnum;
 use profiler_bench::{perf, stacks};
-use profiler_e2e::java::AsyncProfiler;
-use profiler_e2e::{
-    Agent, Collector, Outcome, Process, Profile, Scratch, Window, programs, wait_until,
-};
+use profiler_e2e::{Agent, Collector, Outcome, Process, Profile, Scratch, Window};
 use rustix::process::Signal;
 
 use crate::meter::{Meter, with_children_seconds};
+use crate::timers::with_tracefs;
 use crate::workload::{Kind, Workload};
 
 /// The agent's default.
@@ -32,7 +29,6 @@ pub enum Profiler {
     ProfileBee,
     Perf,
     Offcputime,
-    Async,
 }
 
 impl Profiler {
@@ -41,7 +37,7 @@ impl Profiler {
         let others: &[Self] = match kind {
             Kind::C => &[Self::AgentOnCpu, Self::ProfileBee, Self::Perf],
             Kind::Postgres => &[Self::AgentOnCpu, Self::ProfileBee, Self::Perf, Self::Offcputime],
-            Kind::Flink => &[Self::Async],
+            Kind::Flink => &[],
             Kind::Compilers => &[Self::AgentOnCpu, Self::Perf],
             Kind::Pipes | Kind::Threads => &[Self::Offcputime],
         };
@@ -57,7 +53,6 @@ impl fmt::Display for Profiler {
             Self::ProfileBee => "profile-bee",
             Self::Perf => "perf",
             Self::Offcputime => "offcputime",
-            Self::Async => "async-profiler",
         })
     }
 }
@@ -66,7 +61,6 @@ impl fmt::Display for Profiler {
 pub enum Running {
     Agent(Agent, Collector),
     Peer(Profiler, Process, PathBuf),
-    InTheJvm(AsyncProfiler, PathBuf),
 }
 
 /// What a profiler left.
@@ -80,13 +74,12 @@ pub struct Ended {
 }
 
 impl Running {
-    /// Returns once its start-up is over. For the agent that takes in the naming of its first window.
     pub fn start(
         scratch: &Scratch,
         programs: &Programs,
         profiler: Profiler,
         workload: &Workload,
-    ) -> Result<Self> {
+    ) -> Self {
         let (pid, output) = (workload.pid, scratch.path("output.folded"));
         _ = fs::remove_file(&output);
         let peer = |program: PathBuf, flags: String| {
@@ -94,10 +87,11 @@ impl Running {
             command.arg(program).args(flags.split(' ')).current_dir(scratch.root());
             Self::Peer(profiler, Process::start(&mut command), output.clone())
         };
-        let running = match profiler {
-            Profiler::Agent => Self::agent(scratch, programs, &format!("--pid {pid}")),
-            Profiler::AgentOnCpu => {
-                Self::agent(scratch, programs, &format!("--pid {pid} --on-cpu-only"))
+        match profiler {
+            Profiler::Agent | Profiler::AgentOnCpu => {
+                let (agent, collector) =
+                    start_agent(scratch, programs, profiler, &format!("--pid {pid}"));
+                Self::Agent(agent, collector)
             }
             Profiler::ProfileBee => peer(
                 programs.probee.clone(),
@@ -108,43 +102,12 @@ impl Running {
                 format!("{} -o output.folded", perf::record_arguments(&[pid], HERTZ)),
             ),
             Profiler::Offcputime => peer("/usr/sbin/offcputime".into(), format!("-p {pid}")),
-            Profiler::Async => {
-                let inside = AsyncProfiler::of(scratch, pid);
-                inside.tell(&format!("start,event=cpu,interval={}", 1_000_000_000 / HERTZ));
-                Self::InTheJvm(inside, output.clone())
-            }
-        };
-        if let Some(meter) = running.meter() {
-            await_calm(&meter)?;
         }
-        Ok(running)
     }
 
-    /// `scope` must hold `--pid`.
-    pub fn agent(scratch: &Scratch, programs: &Programs, scope: &str) -> Self {
-        let collector = Collector::start();
-        let mut command = Command::new(&programs.agent);
-        command.args(
-            format!(
-                "run --server {} --listen 127.0.0.1:0 --cpu-budget 100% {scope}",
-                collector.url()
-            )
-            .split(' '),
-        );
-        let agent = Agent::launch(command.arg("--state-dir").arg(scratch.path("state")));
-        let has_samples = |window: &Window| window.seconds() > 0.5;
-        wait_until("the first window", || collector.windows().iter().any(has_samples));
-        Self::Agent(agent, collector)
-    }
-
-    /// async-profiler has no process of its own.
-    pub fn meter(&self) -> Option<Meter> {
-        match self {
-            Self::Agent(Agent { process, .. }, _) | Self::Peer(_, process, _) => {
-                Some(Meter(process.pid()))
-            }
-            Self::InTheJvm(..) => None,
-        }
+    pub fn meter(&self) -> Meter {
+        let (Self::Agent(Agent { process, .. }, _) | Self::Peer(_, process, _)) = self;
+        Meter(process.pid())
     }
 
     pub fn stop(self) -> Result<Ended> {
@@ -153,10 +116,6 @@ impl Running {
             Self::Agent(agent, collector) => {
                 agent.stop();
                 anyhow::Ok(Window::merge(&collector.windows()).with("state", "running"))
-            }
-            Self::InTheJvm(inside, output) => {
-                inside.tell(&format!("stop,collapsed,dot,file={}", output.display()));
-                Ok(Profile::from_folded(&fs::read_to_string(output)?, &[]))
             }
             Self::Peer(profiler, mut process, output) => {
                 process.signal(Signal::INT);
@@ -182,16 +141,19 @@ impl Running {
     }
 }
 
-/// Runs the arguments that are added to it, in the same process.
-fn with_tracefs() -> Command {
-    let mut unshare = Command::new("unshare");
-    unshare.arg("--mount");
-    programs::wrap(
-        unshare,
-        &programs::shell(
-            r#"mountpoint -q /sys/kernel/tracing || mount -t tracefs none /sys/kernel/tracing; exec "$@""#,
-        ),
-    )
+/// `flags` must hold `--pid`.
+pub fn start_agent(
+    scratch: &Scratch,
+    programs: &Programs,
+    agent: Profiler,
+    flags: &str,
+) -> (Agent, Collector) {
+    let (collector, mut command) = (Collector::start(), Command::new(&programs.agent));
+    let flags =
+        format!("run --server {} --listen 127.0.0.1:0 --cpu-budget 100% {flags}", collector.url());
+    command.args(flags.split(' ')).arg("--state-dir").arg(scratch.path("state"));
+    command.args((agent == Profiler::AgentOnCpu).then_some("--on-cpu-only"));
+    (Agent::launch(&mut command), collector)
 }
 
 fn perf_script(recording: &Path, flags: &[&str]) -> (String, f64) {
@@ -204,16 +166,4 @@ fn growing_part_of_report(recording: &Path) -> f64 {
         (0..4).map(|_| perf_script(recording, flags).1).fold(f64::INFINITY, f64::min)
     };
     2.0 * (least(&[]) - least(&["--time", "0%-50%"]))
-}
-
-/// Waits for the first second in which it takes less than a fifth of a CPU, but no longer than ten.
-fn await_calm(meter: &Meter) -> Result<()> {
-    for _ in 0..10 {
-        let before = meter.cpu_seconds()?;
-        thread::sleep(Duration::from_secs(1));
-        if before > 0.02 && meter.cpu_seconds()? - before < 0.2 || meter.cpu_seconds()? < 0.1 {
-            break;
-        }
-    }
-    Ok(())
 }

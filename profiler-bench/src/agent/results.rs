@@ -5,17 +5,15 @@ use std::fmt;
 
 use profiler_bench::timing::percentile;
 
+use crate::pairs::Slowdown;
 use crate::profiler::Profiler;
 use crate::turn::{Cost, Turn};
 use crate::workload::Kind;
 
-/// Each with the workload's rate just before it.
-type Turns = Vec<(Turn, Option<f64>)>;
-
 #[derive(Default)]
 pub struct Results {
-    turns: BTreeMap<(Kind, Profiler), Turns>,
-    baselines: BTreeMap<Kind, Vec<f64>>,
+    turns: BTreeMap<(Kind, Profiler), Vec<Turn>>,
+    pub slowdowns: BTreeMap<(Kind, Profiler), Slowdown>,
 }
 
 /// The least, the median and the most.
@@ -41,13 +39,8 @@ impl fmt::Display for Spread {
 }
 
 impl Results {
-    pub fn add_baseline(&mut self, kind: Kind, rate: Option<f64>) {
-        self.baselines.entry(kind).or_default().extend(rate);
-    }
-
     pub fn add(&mut self, kind: Kind, profiler: Profiler, turn: Turn) {
-        let before = self.baselines.get(&kind).and_then(|rates| rates.last().copied());
-        self.turns.entry((kind, profiler)).or_default().push((turn, before));
+        self.turns.entry((kind, profiler)).or_default().push(turn);
     }
 
     pub fn cost(
@@ -56,48 +49,12 @@ impl Results {
         profiler: Profiler,
         part: impl Fn(&Cost) -> f64,
     ) -> Option<Spread> {
-        self.spread(kind, profiler, |turn, _| turn.cost.as_ref().map(&part))
+        Spread::of(self.turns.get(&(kind, profiler))?.iter().map(|turn| part(&turn.cost)))
     }
 
     /// In percent.
     pub fn whole(&self, kind: Kind, profiler: Profiler) -> Option<Spread> {
-        self.spread(kind, profiler, |turn, _| Some(100.0 * turn.whole))
-    }
-
-    /// The throughput that is lost, in percent.
-    pub fn slowdown(&self, kind: Kind, profiler: Profiler) -> Option<Spread> {
-        self.spread(kind, profiler, |turn, before| Some(100.0 * (1.0 - turn.rate? / before?)))
-    }
-
-    /// What a round trip over the pipes gains, for each of its two switches.
-    pub fn nanos_per_switch(&self, profiler: Profiler) -> Option<Spread> {
-        self.spread(Kind::Pipes, profiler, |turn, before| {
-            Some(0.5e9 * (1.0 / turn.rate? - 1.0 / before?))
-        })
-    }
-
-    /// The median change from one rate without a profiler to the next, in percent.
-    pub fn noise(&self, kind: Kind) -> Option<f64> {
-        let changes = self
-            .baselines
-            .get(&kind)?
-            .windows(2)
-            .map(|pair| 100.0 * (1.0 - pair[1] / pair[0]).abs());
-        Spread::of(changes).map(Spread::median)
-    }
-
-    fn spread(
-        &self,
-        kind: Kind,
-        profiler: Profiler,
-        value: impl Fn(&Turn, Option<f64>) -> Option<f64>,
-    ) -> Option<Spread> {
-        Spread::of(
-            self.turns
-                .get(&(kind, profiler))?
-                .iter()
-                .filter_map(|(turn, before)| value(turn, *before)),
-        )
+        Spread::of(self.turns.get(&(kind, profiler))?.iter().map(|turn| 100.0 * turn.whole))
     }
 }
 
@@ -105,7 +62,7 @@ impl fmt::Display for Results {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(
             f,
-            "| Workload | Profiler | CPU, % of a core | In kernel programs | Start and end, s | Memory, MB | Peak resident | Slowdown, % | Whole, % |"
+            "| Workload | Profiler | CPU, % of a core | In timers | In other hooks | Start and end, s | Memory, MB | Peak resident | Whole, % |"
         )?;
         writeln!(f, "|---|---|---|---|---|---|---|---|---|")?;
         for &(kind, profiler) in self.turns.keys() {
@@ -118,14 +75,18 @@ impl fmt::Display for Results {
             };
             let cells = [
                 spread(cost(|it| 100.0 * it.cpus()), 2),
+                median(cost(|it| 100.0 * it.timers), 2),
                 median(cost(|it| 100.0 * it.kernel), 2),
                 spread(cost(|it| it.fixed_seconds), 2),
                 spread(cost(|it| it.megabytes), 0),
                 median(cost(|it| it.peak_megabytes), 0),
-                spread(self.slowdown(kind, profiler), 1),
                 spread(self.whole(kind, profiler), 0),
             ];
             writeln!(f, "| {kind} | {profiler} | {} |", cells.join(" | "))?;
+        }
+        writeln!(f, "\n| Workload | Profiler | Slowdown |\n|---|---|---|")?;
+        for ((kind, profiler), slowdown) in &self.slowdowns {
+            writeln!(f, "| {kind} | {profiler} | {slowdown} |")?;
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 use profiler_bench::report::{Report, Row};
 
+use crate::pairs::Slowdown;
 use crate::profiler::Profiler;
 use crate::results::{Results, Spread};
 use crate::turn::Cost;
@@ -10,8 +11,7 @@ use crate::workload::Kind;
 /// A peer counts as giving whole, named stacks from this percentage on.
 const WHOLE: f64 = 90.0;
 
-pub const CHURN: Row =
-    Row::new(7, "30 minutes of process churn", "Memory and open files level off");
+pub const CHURN: Row = Row::new(7, "Process churn", "The heap is flat for an hour");
 
 type Verdict = Option<(String, bool)>;
 
@@ -21,11 +21,7 @@ pub fn judge(results: &Results, report: &mut Report) {
     };
     let rows = [
         (
-            Row::new(
-                1,
-                "CPU on native workloads, on-CPU only",
-                "Half of the cheapest peer's that also gives whole, named stacks",
-            ),
+            Row::new(1, "CPU on native workloads, on-CPU only", "Half of perf's whole cost"),
             all(&[Kind::C, Kind::Postgres, Kind::Compilers], native_cpu),
         ),
         (Row::new(2, "CPU on the Flink job, defaults", "0.5% of the machine"), flink_cpu(results)),
@@ -34,18 +30,14 @@ pub fn judge(results: &Results, report: &mut Report) {
             join([flink_memory(results), c_memory(results)]),
         ),
         (
-            Row::new(
-                4,
-                "Added to a context switch",
-                "300 ns, and a tenth of what `offcputime` adds",
-            ),
+            Row::new(4, "Added to a context switch", "A twelfth of what `offcputime` adds"),
             switch(results),
         ),
         (
-            Row::new(5, "Throughput of `pgbench` and Flink", "Within 1%, or within the noise"),
-            all(&[Kind::Postgres, Kind::Flink], throughput),
+            Row::new(5, "Slowdown of `pgbench` and Flink", "Shown to be under 1%"),
+            all(&[Kind::Postgres, Kind::Flink], slowdown),
         ),
-        (Row::new(6, "10,000 mostly idle threads", "2% of one core"), idle_threads(results)),
+        (Row::new(6, "10,000 mostly idle threads", "1% of one core"), idle_threads(results)),
     ];
     for (row, verdict) in rows {
         if let Some((measured, is_met)) = verdict {
@@ -70,19 +62,22 @@ fn megabytes(results: &Results, kind: Kind, profiler: Profiler) -> Option<f64> {
 }
 
 fn native_cpu(results: &Results, kind: Kind) -> Verdict {
-    let ours = percent_of_a_core(results, kind, Profiler::AgentOnCpu)?;
+    // perf's timer follows its process, and so is stopped and started at every switch. Only a slowdown shows that.
+    let slowdown = |it| results.slowdowns.get(&(kind, it));
+    let [our_switches, their_switches] =
+        match slowdown(Profiler::AgentOnCpu).zip(slowdown(Profiler::Perf)) {
+            // Each at the end of its interval that favours perf.
+            Some((ours, theirs)) => [ours.share + ours.margin, theirs.share - theirs.margin]
+                .map(|it| 100.0 * it.max(0.0)),
+            None => [0.0; 2],
+        };
+    let ours = percent_of_a_core(results, kind, Profiler::AgentOnCpu)? + our_switches;
     let is_whole = results.whole(kind, Profiler::AgentOnCpu)?.median() >= WHOLE;
-    let peers = [Profiler::ProfileBee, Profiler::Perf].into_iter();
-    peers.clone().find_map(|peer| results.whole(kind, peer))?;
-    let whole =
-        peers.filter(|&peer| results.whole(kind, peer).is_some_and(|it| it.median() >= WHOLE));
-    let costs = whole.filter_map(|peer| Some((peer, percent_of_a_core(results, kind, peer)?)));
-    Some(match costs.min_by(|one, other| one.1.total_cmp(&other.1)) {
-        Some((peer, theirs)) => {
-            (format!("{kind}: {:.2} of {peer}'s", ours / theirs), is_whole && ours <= theirs / 2.0)
-        }
-        None => (format!("{kind}: no peer gives them"), is_whole),
-    })
+    if results.whole(kind, Profiler::Perf)?.median() < WHOLE {
+        return Some((format!("{kind}: perf's stacks are not whole"), is_whole));
+    }
+    let share = ours / (percent_of_a_core(results, kind, Profiler::Perf)? + their_switches);
+    Some((format!("{kind}: {share:.2}"), is_whole && share <= 0.5))
 }
 
 fn flink_cpu(results: &Results) -> Verdict {
@@ -102,23 +97,26 @@ fn c_memory(results: &Results) -> Verdict {
     Some((format!("{share:.2} of profile-bee's"), share <= 0.5))
 }
 
+/// The machine's speed drifts, so each is a share of the time in its own pairs, and both are then shares of the same time.
 fn switch(results: &Results) -> Verdict {
-    let (ours, theirs) = (
-        results.nanos_per_switch(Profiler::Agent)?,
-        results.nanos_per_switch(Profiler::Offcputime)?,
-    );
-    Some((
-        format!("{ours} ns; `offcputime` {theirs}"),
-        ours.median() <= (theirs.median() / 10.0).min(300.0),
-    ))
+    let of = |profiler| results.slowdowns.get(&(Kind::Pipes, profiler));
+    let (ours, theirs) = (of(Profiler::Agent)?, of(Profiler::Offcputime)?);
+    // A round trip has two switches.
+    let nanos = |it: &Slowdown| {
+        let [added, margin] = [it.share, it.margin].map(|it| it * ours.seconds_alone * 0.5e9);
+        format!("{added:.0} ns ± {margin:.0}")
+    };
+    let ratio = theirs.share / ours.share;
+    let is_met = 12.0 * (ours.share + ours.margin) <= theirs.share - theirs.margin;
+    Some((format!("{} against {}: 1 in {ratio:.1}", nanos(ours), nanos(theirs)), is_met))
 }
 
-fn throughput(results: &Results, kind: Kind) -> Verdict {
-    let (lost, noise) = (results.slowdown(kind, Profiler::Agent)?.median(), results.noise(kind)?);
-    Some((format!("{kind}: {:+.1}%, noise {noise:.1}%", -lost), lost <= noise.max(1.0)))
+fn slowdown(results: &Results, kind: Kind) -> Verdict {
+    let found = results.slowdowns.get(&(kind, Profiler::Agent))?;
+    Some((format!("{kind}: {found}"), found.share + found.margin < 0.01))
 }
 
 fn idle_threads(results: &Results) -> Verdict {
     percent_of_a_core(results, Kind::Threads, Profiler::Agent)
-        .map(|ours| (format!("{ours:.2}%"), ours <= 2.0))
+        .map(|ours| (format!("{ours:.2}%"), ours <= 1.0))
 }

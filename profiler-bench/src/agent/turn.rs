@@ -9,26 +9,27 @@ use profiler_bench::stacks::share_through;
 use profiler_e2e::Scratch;
 
 use crate::profiler::{Profiler, Programs, Running};
+use crate::timers;
 use crate::workload::Workload;
 
+/// In the agent's first windows it reads files that it then knows.
+pub const WARM_UP: Duration = Duration::from_secs(30);
 /// One of the agent's windows, so that a turn has each kind of its work once.
 const STEADY: Duration = Duration::from_secs(10);
-/// The kernel's statistics slow its programs down, so they are kept only for a part, and the workload's rate is taken
-/// after that.
-const WITH_STATISTICS: Duration = Duration::from_secs(6);
+/// Tracing slows the timers' programs down, and the kernel's statistics do too, so each has a part of the turn.
+const TRACED: Duration = Duration::from_secs(4);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Turn {
-    /// Absent for a profiler that runs inside the workload.
-    pub cost: Option<Cost>,
-    pub rate: Option<f64>,
+    pub cost: Cost,
     pub whole: f64,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Cost {
-    /// In CPUs, in the steady state: its own process, and its kernel programs.
+    /// In CPUs, in the steady state: its own process, its timers' handlers, and its other kernel programs.
     pub own: f64,
+    pub timers: f64,
     pub kernel: f64,
     /// Its process's CPU time outside of the steady state.
     pub fixed_seconds: f64,
@@ -38,7 +39,7 @@ pub struct Cost {
 
 impl Cost {
     pub fn cpus(&self) -> f64 {
-        self.own + self.kernel
+        self.own + self.timers + self.kernel
     }
 }
 
@@ -49,28 +50,30 @@ pub fn take(
     workload: &Workload,
 ) -> Result<Turn> {
     let launched = Instant::now();
-    let running = Running::start(scratch, programs, profiler, workload)?;
-    let (mut cost, rate) = if let Some(meter) = running.meter() {
-        let (started, before) = (Instant::now(), meter.cpu_seconds()?);
-        let statistics = enable_stats(Stats::RunTime)?;
-        let kernel_before = meter.kernel_seconds()?;
-        sleep(WITH_STATISTICS);
-        let kernel = (meter.kernel_seconds()? - kernel_before) / started.elapsed().as_secs_f64();
-        drop(statistics);
-        let rate = workload.rate();
-        sleep(STEADY.saturating_sub(started.elapsed()));
-        let own = (meter.cpu_seconds()? - before) / started.elapsed().as_secs_f64();
-        let (megabytes, peak_megabytes) = (meter.megabytes()?, meter.peak_megabytes()?);
-        (Some(Cost { own, kernel, fixed_seconds: 0.0, megabytes, peak_megabytes }), rate)
-    } else {
-        sleep(WITH_STATISTICS);
-        (None, workload.rate())
-    };
+    let running = Running::start(scratch, programs, profiler, workload);
+    let meter = running.meter();
+    // The peers' work does not change with time.
+    sleep(if matches!(running, Running::Agent(..)) { WARM_UP } else { WARM_UP / 10 });
+
+    let (started, before) = (Instant::now(), meter.cpu_seconds()?);
+    let timers = timers::measure(TRACED);
+    let statistics = enable_stats(Stats::RunTime)?;
+    let (counted, kernel_before) = (Instant::now(), meter.kernel_seconds()?);
+    sleep(STEADY.saturating_sub(started.elapsed()));
+    let own = (meter.cpu_seconds()? - before) / started.elapsed().as_secs_f64();
+    let kernel = (meter.kernel_seconds()? - kernel_before) / counted.elapsed().as_secs_f64();
+    drop(statistics);
+    let (megabytes, peak_megabytes) = (meter.megabytes()?, meter.peak_megabytes()?);
+
     let recorded = launched.elapsed().as_secs_f64();
     let ended = running.stop()?;
-    if let Some(cost) = &mut cost {
-        cost.fixed_seconds = (ended.cpu_seconds - cost.own * recorded).max(0.0);
-        cost.own += ended.report_seconds / recorded;
-    }
-    Ok(Turn { cost, rate, whole: share_through(&ended.profile, workload.kind.roots()) })
+    let cost = Cost {
+        own: own + ended.report_seconds / recorded,
+        timers,
+        kernel,
+        fixed_seconds: (ended.cpu_seconds - own * recorded).max(0.0),
+        megabytes,
+        peak_megabytes,
+    };
+    Ok(Turn { cost, whole: share_through(&ended.profile, workload.kind.roots()) })
 }

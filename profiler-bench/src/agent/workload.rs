@@ -1,20 +1,20 @@
 //! The programs that are profiled. Each runs until it is dropped.
 
-use std::fmt;
+use std::path::PathBuf;
 use std::thread::sleep;
 use std::time::Duration;
+use std::{fmt, fs};
 
 use clap::ValueEnum;
 use profiler_e2e::java::{Flink, Jvm};
-use profiler_e2e::{Outcome, Postgres, Process, Scratch, programs, wait_for};
+use profiler_e2e::{Outcome, Postgres, Process, Scratch, programs, unix_now};
 
-/// How long a rate is measured for. In the agent's turn that takes in the close of a window.
-const RATE_TIME: Duration = Duration::from_secs(4);
+use crate::pairs::now;
+
 const JIT_TIME: Duration = Duration::from_secs(20);
-const COMPILE_FOREVER: &str = r#"
+const COMPILE_FOREVER: &str = r"
     echo 'int f(int n) { return n < 2 ? n : f(n - 1) + f(n - 2); }' >f.c
-    count=0
-    while cc -O2 -c f.c; do count=$((count + 1)); echo "progress $count $(date +%s%N)"; done"#;
+    while cc -O2 -c f.c; do :; done";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Kind {
@@ -58,7 +58,20 @@ pub struct Workload {
     pub pid: u32,
     /// It prints the progress.
     driver: Process,
-    _postgres: Option<Postgres>,
+    /// With the log of `pgbench`.
+    postgres: Option<(Postgres, PathBuf)>,
+}
+
+/// Seconds on the monotonic clock, each with the work done by then.
+pub struct Progress(pub Vec<[f64; 2]>);
+
+impl Progress {
+    pub fn at(&self, time: f64) -> Option<f64> {
+        let next = self.0.partition_point(|it| it[0] <= time);
+        let ([from, before], [until, after]) =
+            (self.0.get(next.checked_sub(1)?)?, self.0.get(next)?);
+        Some(before + (after - before) * (time - from) / (until - from))
+    }
 }
 
 impl Workload {
@@ -82,7 +95,7 @@ impl Workload {
                 job
             }
         };
-        Self { kind, pid: driver.pid(), driver, _postgres: None }
+        Self { kind, pid: driver.pid(), driver, postgres: None }
     }
 
     /// One client, so that the profilers that take one process see all of the work.
@@ -94,52 +107,43 @@ impl Workload {
             pgbench
         };
         Outcome::of(&mut pgbench("--initialize --scale=5")).assert_success();
-        let mut driver = Process::start(&mut pgbench("--select-only --time=86400 --progress=1"));
+        let folder = PathBuf::from(postgres.ask("SHOW data_directory"));
+        let flags = "--select-only --time=86400 --progress=1 --log --sampling-rate=0.05";
+        let mut driver = Process::start(pgbench(flags).current_dir(&folder));
+        let log = folder.join(format!("pgbench_log.{}", driver.pid()));
         driver.await_log("progress: ");
         let backend =
             postgres.ask("SELECT pid FROM pg_stat_activity WHERE application_name = 'pgbench'");
         let pid = backend.parse().expect("pgbench has one connection");
-        Self { kind: Kind::Postgres, pid, driver, _postgres: Some(postgres) }
+        Self { kind: Kind::Postgres, pid, driver, postgres: Some((postgres, log)) }
     }
 
-    /// Measures the work done in a second, unless the workload does none.
-    pub fn rate(&self) -> Option<f64> {
-        if self.kind == Kind::Threads {
-            return None;
-        }
-        let reported = self.progress().len();
-        let first = wait_for("the workload's progress", || self.progress().get(reported).copied());
-        // Looking often would take CPU time from it.
-        sleep(RATE_TIME);
-        let is_late_enough = |last: &[f64; 2]| last[1] - first[1] > 0.8 * RATE_TIME.as_secs_f64();
-        let last =
-            wait_for("the workload's progress", || self.progress().pop().filter(is_late_enough));
-        Some((last[0] - first[0]) / (last[1] - first[1]))
+    /// With its client, as on a node where everything is profiled.
+    pub fn all_pids(&self) -> String {
+        format!("{},{}", self.pid, self.driver.pid())
     }
 
-    /// The work done by some times, and those times in seconds.
-    fn progress(&self) -> Vec<[f64; 2]> {
-        let numbers = |line: &str| {
-            let mut numbers = line
-                .strip_suffix('\n')?
-                .strip_prefix("progress")?
-                .split(' ')
-                .filter_map(|it| it.parse::<f64>().ok());
-            Some([numbers.next()?, numbers.next()?])
+    pub fn progress(&self) -> Progress {
+        let epoch = unix_now().as_secs_f64() - now();
+        let text = match &self.postgres {
+            Some((_, log)) => fs::read_to_string(log).unwrap_or_default(),
+            None => self.driver.stdout(),
         };
-        if self.kind != Kind::Postgres {
-            let text = self.driver.stdout();
-            return text
-                .split_inclusive('\n')
-                .filter_map(numbers)
-                .map(|[count, nanos]| [count, nanos / 1e9])
-                .collect();
-        }
-        // Its lines read "progress: 5.0 s, 20000.0 tps, ...".
-        let add = |done: &mut f64, [seconds, rate]: [f64; 2]| {
-            *done += rate;
-            Some([*done, seconds])
+        let point = |line: &str| {
+            let numbers = line.strip_suffix('\n')?.split(' ').map(|it| it.parse::<f64>().ok());
+            match numbers.collect::<Vec<_>>()[..] {
+                [None, count, nanos] if line.starts_with("progress ") => {
+                    Some([nanos? / 1e9, count?])
+                }
+                // The client, its transaction, the latency, the script and the time.
+                [Some(_), count, _, _, seconds, micros] => {
+                    Some([seconds? + micros? / 1e6 - epoch, count?])
+                }
+                _ => None,
+            }
         };
-        self.driver.log().split_inclusive('\n').filter_map(numbers).scan(0.0, add).collect()
+        let mut points: Vec<_> = text.split_inclusive('\n').filter_map(point).collect();
+        points.sort_by(|one, other| one[0].total_cmp(&other[0]));
+        Progress(points)
     }
 }
