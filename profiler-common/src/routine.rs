@@ -57,12 +57,6 @@ impl Routine {
         site == self.site && self.is_established != 0
     }
 
-    /// Whether that would keep a weight.
-    #[inline(always)]
-    pub fn would_keep(&self, weight: u64, threshold: u64) -> bool {
-        self.carried.wrapping_add(weight) >= threshold
-    }
-
     /// Its threshold follows its own samples, which would bias a [`Sampler`](crate::sampler::Sampler). So it carries time
     /// and no fraction, and a sample weighs all of that.
     #[inline(always)]

@@ -129,6 +129,21 @@ fn threshold(thread: &Thread, site: u64, period: u64) -> u64 {
     (own << maps::thinning_shift()).min(MAX_THRESHOLD)
 }
 
+/// Applies that threshold to a blocked part.
+#[inline(always)]
+fn thin(
+    routine: &mut Routine,
+    others: &mut Sampler,
+    site: u64,
+    (weight, threshold): (u64, u64),
+) -> u64 {
+    if routine.is_at(site) {
+        routine.thin(weight, threshold)
+    } else {
+        others.thin(weight, threshold)
+    }
+}
+
 /// The thread leaves its CPU at `now`.
 #[inline(always)]
 pub fn start(Thread { wake, waiting, .. }: &mut Thread, task: Task, state: State, now: u64) {
@@ -160,11 +175,8 @@ pub fn wake(thread: &mut Thread, task: Task, now: u64) -> bool {
         weight != 0 && {
             let threshold = threshold(thread, thread.waiting.site, period);
             thread.waiting.threshold = threshold;
-            if thread.choice.routine.is_at(thread.waiting.site) {
-                thread.choice.routine.would_keep(weight, threshold)
-            } else {
-                { thread.waiting.blocked }.thin(weight, threshold) != 0
-            }
+            let (mut routine, mut sampler) = (thread.choice.routine, thread.waiting.blocked);
+            thin(&mut routine, &mut sampler, thread.waiting.site, (weight, threshold)) != 0
         }
     } else {
         thread.choice.blind.has_stack() || blocked >= period
@@ -196,11 +208,9 @@ fn weigh(thread: &mut Thread, (blocked, runnable): (u64, u64), now: u64) -> (u64
             0 => threshold(thread, thread.waiting.site, period),
             known => known,
         };
-        blocked = if thread.choice.routine.is_at(thread.waiting.site) {
-            thread.choice.routine.thin(blocked, threshold)
-        } else {
-            thread.waiting.blocked.thin(blocked, threshold)
-        };
+        let Thread { choice, waiting, .. } = thread;
+        blocked =
+            thin(&mut choice.routine, &mut waiting.blocked, waiting.site, (blocked, threshold));
     }
     let mut runnable = thread.waiting.runnable.weigh(runnable, period);
     if runnable != 0 {

@@ -153,8 +153,11 @@ impl Frames {
     /// The method is known to have stayed in its place from `held` on.
     fn method(&mut self, address: u64, held: Moment, now: Moment) -> Option<&Method> {
         let is_stale = |it: &Method| {
-            let age = if it.read_at < held { METHOD_AGE } else { LINES_AGE };
-            (it.read_at < held || it.lines.is_none()) && now >= it.read_at + age
+            if it.read_at < held {
+                now >= it.read_at + METHOD_AGE
+            } else {
+                it.lines.is_none() && now >= it.read_at + LINES_AGE
+            }
         };
         if self.methods.get(&address).is_none_or(is_stale) {
             let parts = self.symbols.parts(address)?;
