@@ -45,6 +45,16 @@ fn own_pages() -> Option<u64> {
     counts.next()??.checked_sub(counts.next()??)
 }
 
+/// Once it has freed a large block, glibc lets each thread's heap keep twice as much at its end, where `malloc_trim` does
+/// not reach. Every thread would come to hold the most that it has ever needed. Setting the limit keeps it where it is.
+pub fn keep_heaps_short() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: the call has no preconditions.
+    unsafe {
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 128 << 10);
+    }
+}
+
 /// glibc keeps freed memory unless asked, and parsing BTF or debug information frees a lot.
 pub fn release_free_memory() {
     #[cfg(target_env = "gnu")]

@@ -43,6 +43,7 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    crate::footprint::keep_heaps_short();
     let Arguments { command, log } = Arguments::parse();
     tracing_subscriber::fmt()
         // The Kubernetes client would log each failed request as an error. The watch reports an outage once.
