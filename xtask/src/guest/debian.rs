@@ -55,9 +55,10 @@ impl BootFiles {
     }
 }
 
-/// Gives a folder of the cache in which JDK 17's runtime is unpacked, with the zlib that it needs.
+/// Gives a folder of the cache in which JDK 17 is unpacked, with the zlib that it needs.
 pub fn fetch_java(release: &str, arch: Arch) -> Result<PathBuf> {
-    fetch("java", release, arch, |archive| archive.unpack(&["openjdk-17-jre-headless", "zlib1g"]))
+    let packages = ["openjdk-17-jre-headless", "openjdk-17-jdk-headless", "zlib1g"];
+    fetch("jdk", release, arch, |archive| archive.unpack(&packages))
 }
 
 /// The same for Debian 12's Python.
