@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 
 /// The list of agents. An agent's address is this, a slash, and its instance id.
 pub const ROUTE: &str = "/api/v1/agents";
+/// The list of captures. A capture's address is this, a slash, and its id.
+pub const CAPTURES_ROUTE: &str = "/api/v1/captures";
 /// The longest that the server holds back the answer to a heartbeat, for want of news.
 pub const MAX_HOLD: Duration = Duration::from_secs(10);
 /// The most captures that run at once.

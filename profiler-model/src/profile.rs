@@ -162,6 +162,24 @@ impl Profile {
         excerpt
     }
 
+    /// A copy whose series `change` has seen. One for which it gives false keeps its total, without stacks.
+    #[must_use]
+    pub fn relabelled(&self, change: impl Fn(&mut Series) -> bool) -> Self {
+        let (mut copy, mut stacks) = (Self::new(), StackCopier::new(self));
+        let mut changed = Vec::new();
+        for mut series in self.series.iter().cloned() {
+            let keeps_stacks = change(&mut series);
+            changed.push((copy.series(series.profile_type, series.labels), keeps_stacks));
+        }
+        for sample in self.samples() {
+            let (series, keeps_stacks) = changed[sample.series.index()];
+            let stack =
+                if keeps_stacks { stacks.copy(sample.stack, &mut copy) } else { StackId::EMPTY };
+            copy.add(series, stack, sample.value);
+        }
+        copy
+    }
+
     /// Whether there is no sample.
     pub fn is_empty(&self) -> bool {
         self.samples.is_empty()

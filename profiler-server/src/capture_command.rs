@@ -11,15 +11,13 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
+use profiler_model::fleet::CAPTURES_ROUTE;
 use profiler_service::client::{Failure, ServerFlags, Servers};
 use reqwest::{Method, RequestBuilder, header::CONTENT_TYPE};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{
-    fleet::{Capture, MemberStatus, Status},
-    http::CAPTURES,
-};
+use crate::fleet::{Capture, MemberStatus, Status};
 
 const POLL: Duration = Duration::from_millis(250);
 const TIMEOUT: Duration = Duration::from_mins(2);
@@ -137,7 +135,7 @@ impl Client {
             request.timeout(TIMEOUT).header(CONTENT_TYPE, "application/json").body(body.clone())
         };
         let answer =
-            self.0.send(method, &format!("{CAPTURES}{path}"), prepare).await?.bytes().await;
+            self.0.send(method, &format!("{CAPTURES_ROUTE}{path}"), prepare).await?.bytes().await;
         let broken = |_| Failure::Passing {
             reason: "the server's answer broke off".to_owned(),
             retry_after: None,

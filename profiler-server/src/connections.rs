@@ -16,7 +16,7 @@ use axum::{
     extract::connect_info::Connected,
     serve::{IncomingStream, Listener},
 };
-use profiler_service::metrics::{Counter, Gauge};
+use profiler_service::metrics::Counter;
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
     net::{TcpListener, TcpStream},
@@ -26,6 +26,7 @@ use tokio::{
 
 use crate::{
     memory::{Budget, Class},
+    metrics::ClientMetrics,
     pace::Pace,
 };
 
@@ -36,15 +37,6 @@ const MAX_READ: usize = (16 << 10) - 1;
 /// A larger head is read only while memory is plentiful. It allows for a handshake, and a record that ends in the body.
 const SMALL_HEAD: usize = 32 << 10;
 const FULL_PAUSE: Duration = Duration::from_millis(50);
-
-/// The series of the connections.
-#[derive(Clone)]
-pub struct ClientMetrics {
-    pub open: Gauge,
-    pub stalled_heads: Counter,
-    pub stalled_bodies: Counter,
-    pub stalled_readers: Counter,
-}
 
 /// Takes connections while there is room for them. The others wait in the kernel.
 pub struct Acceptor {

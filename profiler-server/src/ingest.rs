@@ -15,13 +15,13 @@ use tokio::sync::Semaphore;
 
 use crate::{
     clock,
+    fleet_storage::{FleetStorage, Part},
+    limits::INGEST_WORKERS,
     memory::{self, Shortage, costs},
     metrics::Metrics,
     storage::{Origin, PreparedBatch, Storage, StorageError, Written},
 };
 
-/// Batches that are decoded and written at once.
-pub const WORKERS: u32 = 8;
 /// A batch that is not committed after this is deferred. An agent waits for a minute, and once it has left, nothing
 /// would count the batch.
 const TIMEOUT: Duration = Duration::from_secs(50);
@@ -82,14 +82,26 @@ pub fn decode_batch(body: &[u8], limits: &BatchLimits) -> Result<Vec<Decoded>, I
 
 pub struct Ingest {
     storage: Arc<Storage>,
+    fleet: FleetStorage,
     metrics: Arc<Metrics>,
     limits: BatchLimits,
     workers: Arc<Semaphore>,
 }
 
 impl Ingest {
-    pub fn new(storage: Arc<Storage>, metrics: Arc<Metrics>, limits: BatchLimits) -> Self {
-        Self { storage, metrics, limits, workers: Arc::new(Semaphore::new(WORKERS as usize)) }
+    pub fn new(
+        storage: Arc<Storage>,
+        fleet: FleetStorage,
+        metrics: Arc<Metrics>,
+        limits: BatchLimits,
+    ) -> Self {
+        Self {
+            storage,
+            fleet,
+            metrics,
+            limits,
+            workers: Arc::new(Semaphore::new(INGEST_WORKERS as usize)),
+        }
     }
 
     /// Returns once the batches that `decode` makes of the body are committed, by this call or an earlier one. If any
@@ -123,12 +135,12 @@ impl Ingest {
             |now| batches.iter().try_for_each(|(_, it)| self.check_interval(it.batch(), now));
         if check(clock::now_unix_nanos()).is_err() {
             // A refusal is for good, so it must not rest on this server's clock alone.
-            check(self.storage.now_unix_nanos().await?)?;
+            check(self.storage.postgres().now_unix_nanos().await?)?;
         }
 
         let mut ingested = Vec::new();
         for (totals, prepared) in batches {
-            let prepared = self.cut_parts(prepared).await?;
+            let (prepared, parts) = self.cut_parts(prepared).await?;
             let written = self.storage.write(&prepared).await?;
             if let Written::TooOld = written {
                 return Err(IngestError::Removed { start: prepared.batch().start_unix_nanos });
@@ -141,6 +153,10 @@ impl Ingest {
                 self.metrics.stored_samples.inc_by(prepared.batch().profile.samples().len() as u64);
                 self.metrics.coarsened_series.inc_by(coarsened_series as u64);
             }
+            // If this fails the batch comes again, as a duplicate.
+            if !self.fleet.add_parts(prepared.batch().instance, &parts).await? {
+                return Err(IngestError::PartlyStored);
+            }
             let is_duplicate = matches!(written, Written::Duplicate);
             let (range, increases) = (prepared.batch().range(), written.into_increases());
             ingested.push(Ingested { range, totals, is_duplicate, increases });
@@ -148,22 +164,26 @@ impl Ingest {
         Ok(ingested)
     }
 
-    async fn cut_parts(&self, mut prepared: PreparedBatch) -> Result<PreparedBatch, IngestError> {
+    /// What the batch adds to its captures.
+    async fn cut_parts(
+        &self,
+        prepared: PreparedBatch,
+    ) -> Result<(PreparedBatch, Vec<Part>), IngestError> {
         if prepared.batch().captures.is_empty() {
-            return Ok(prepared);
+            return Ok((prepared, Vec::new()));
         }
-        let filters = self.storage.capture_filters(prepared.batch()).await?;
+        let filters = self.fleet.capture_filters(prepared.batch()).await?;
         let cut = move || {
             // Interned, excerpted and encoded, it takes no more than being stored does, twice.
             let storing = costs::storing(&prepared.batch().profile);
             memory::reserve(2 * storing)?;
             let before = memory::used();
             let batch = prepared.batch().convert();
-            prepared.parts = filters.iter().map(|filter| filter.apply(&batch)).collect();
+            let parts = filters.iter().map(|filter| filter.apply(&batch)).collect();
             drop(batch);
             // The parts are copied as names are.
             memory::reserve(storing + 2 * memory::used().saturating_sub(before))?;
-            Ok(prepared)
+            Ok((prepared, parts))
         };
         memory::spawn_blocking(cut).await?
     }

@@ -1,8 +1,10 @@
 //! The server: batches come in over HTTP and go to Postgres; queries read them back as flame graphs.
 //!
 //! ```text
-//! http ─► ingest ─► storage ─► query ─► http
+//! http ─► query, ingest, fleet ─► storage, fleet_storage ─► postgres
 //! ```
+//!
+//! A module uses only those below it, and all SQL is in the last three.
 //!
 //! It keeps nothing but caches in memory, so any number of replicas can share one database.
 
@@ -12,16 +14,21 @@ mod clock;
 mod config;
 mod connections;
 mod fleet;
+mod fleet_storage;
 mod http;
 mod ingest;
 mod lifecycle;
+mod limits;
 mod memory;
 mod metrics;
 mod pace;
+mod postgres;
 mod priority;
 mod private_postgres;
 mod query;
 mod rollups;
+mod scope;
+mod stop;
 mod storage;
 mod tls;
 mod upkeep;

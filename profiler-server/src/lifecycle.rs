@@ -10,27 +10,25 @@ use std::{
 
 use anyhow::{Context, anyhow};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::{
-    net::TcpListener,
-    signal::unix::{SignalKind, signal},
-    sync::watch,
-};
+use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 use tracing::{info, warn};
 use tracing_subscriber::EnvFilter;
 
 use crate::{
-    Config,
     access::Access,
-    config::Task,
+    config::{Config, Task},
     connections::{Acceptor, Turns},
     fleet::Fleet,
+    fleet_storage::FleetStorage,
     http::{self, QueryThreads},
     memory::Shares,
     metrics::Metrics,
+    postgres::{Database, Postgres},
     private_postgres::PrivatePostgres,
     rollups,
-    storage::{Database, Storage},
+    stop::Stop,
+    storage::Storage,
     tls::TlsListener,
     upkeep,
 };
@@ -91,7 +89,7 @@ async fn run_with_database(config: &Config, query_threads: QueryThreads) -> anyh
         let database = parse("--database-url", url)?;
         return Box::pin(server.serve(&database, replica.as_ref(), config.database_wait)).await;
     }
-    let connections = config.storage().connections();
+    let connections = config.connections().all();
     let postgres = tokio::select! {
         postgres = PrivatePostgres::start(config.data_dir.as_deref(), config.postgres_bin.as_deref(), connections) => postgres?,
         () = stop.clone().requested() => return Ok(()),
@@ -154,20 +152,25 @@ impl Server<'_> {
         wait: Duration,
     ) -> anyhow::Result<()> {
         let Self { config, listener, tls, access, metrics, query_threads, stop } = self;
-        let storage = Arc::new(Storage::new(database, replica, config.storage(), &metrics));
+        let postgres = Arc::new(Postgres::new(database, replica, config.connections(), &metrics));
+        let storage = Arc::new(Storage::new(Arc::clone(&postgres), config.storage()));
         if let Some(replica) = replica {
             info!("queries go to {replica}");
         }
         if wait.is_zero() {
             tokio::select! {
-                done = storage.set_up(database, wait) => done?,
+                done = postgres.set_up(database, wait) => done?,
                 () = stop.clone().requested() => return Ok(()),
             }
         }
-        let fleet = Arc::new(Fleet::new(Arc::clone(&storage), config.captures, stop.clone()));
+        let fleet = Arc::new(Fleet::new(
+            FleetStorage::new(Arc::clone(&postgres)),
+            config.captures,
+            stop.clone(),
+        ));
         let background = async {
             if !wait.is_zero() {
-                storage.set_up(database, wait).await?;
+                postgres.set_up(database, wait).await?;
                 info!("connected to {database}");
             }
             let (upkeep, rollups) = (
@@ -212,44 +215,7 @@ impl Server<'_> {
             failed = background => match failed? {},
         }
         // Postgres rolls back whatever is still open when the process ends.
-        let _ = tokio::time::timeout(Duration::from_secs(1), storage.close()).await;
+        let _ = tokio::time::timeout(Duration::from_secs(1), postgres.close()).await;
         Ok(())
     }
-}
-
-/// Tells any number of waiters that a signal asked the server to stop.
-#[derive(Clone)]
-pub struct Stop(watch::Receiver<bool>);
-
-impl Stop {
-    fn on_signals() -> anyhow::Result<Self> {
-        let mut terminate = signal(SignalKind::terminate())?;
-        let mut interrupt = signal(SignalKind::interrupt())?;
-        // Without this, closing the terminal would leave the private Postgres running.
-        let hang_up = hang_up_is_fatal().then(|| signal(SignalKind::hangup())).transpose()?;
-        let (sender, receiver) = watch::channel(false);
-        tokio::spawn(async move {
-            tokio::select! {
-                _ = terminate.recv() => {}
-                _ = interrupt.recv() => {}
-                Some(()) = async { hang_up?.recv().await } => {}
-            }
-            info!("stopping");
-            sender.send_replace(true);
-        });
-        Ok(Self(receiver))
-    }
-
-    pub async fn requested(mut self) {
-        // The sender only ever ends after it has sent.
-        let _ = self.0.wait_for(|&stop| stop).await;
-    }
-}
-
-/// Under `nohup` SIGHUP is ignored, and a handler would undo that.
-fn hang_up_is_fatal() -> bool {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
-    let ignored = ignored.and_then(|mask| u128::from_str_radix(mask.trim(), 16).ok());
-    ignored.is_some_and(|mask| mask & (1 << (SignalKind::hangup().as_raw_value() - 1)) == 0)
 }

@@ -12,12 +12,8 @@ use profiler_service::metrics::{
 use prometheus_client::metrics::family::Family;
 
 use crate::{
-    access::Denial,
-    config::Limits,
-    connections::ClientMetrics,
-    ingest,
+    limits::{INGEST_WORKERS, Limits},
     memory::{Budget, Shares},
-    tls::CertificateMetrics,
 };
 
 type Requests = Family<[(&'static str, String); 2], Counter>;
@@ -29,7 +25,8 @@ pub struct Metrics {
     registry: Registry,
     batches: [Counter; 4],
     imports: [Counter; 4],
-    denials: [Counter; 4],
+    /// For no token, an unknown one, the wrong role and an unknown host.
+    pub denials: [Counter; 4],
     requests: Requests,
     request_time: Family<[(&'static str, &'static str); 1], Histogram>,
     pub stored_bytes: Counter,
@@ -78,6 +75,24 @@ pub struct PoolMetrics {
     pub max: Gauge,
 }
 
+/// The series of the connections.
+#[derive(Clone)]
+pub struct ClientMetrics {
+    pub open: Gauge,
+    pub stalled_heads: Counter,
+    pub stalled_bodies: Counter,
+    pub stalled_readers: Counter,
+}
+
+/// The series of the certificate that is served.
+#[derive(Clone)]
+pub struct CertificateMetrics {
+    /// 1 while its files cannot be read again.
+    pub stale: Gauge,
+    pub not_before: Gauge,
+    pub not_after: Gauge,
+}
+
 /// What became of an upload.
 #[derive(Clone, Copy)]
 pub enum Outcome {
@@ -99,7 +114,7 @@ impl Metrics {
             [
                 ("upload", limits.max_concurrent_uploads),
                 ("import", limits.max_concurrent_uploads),
-                ("ingest", ingest::WORKERS),
+                ("ingest", INGEST_WORKERS),
                 ("query", limits.max_concurrent_queries),
             ],
         );
@@ -177,17 +192,6 @@ impl Metrics {
 
     pub fn count_import(&self, outcome: Outcome) {
         self.imports[outcome as usize].inc();
-    }
-
-    pub fn count_denial(&self, denial: &Denial) {
-        let [no_token, unknown_token, wrong_role, unknown_host] = &self.denials;
-        let counter = match denial {
-            Denial::NoToken(_) => no_token,
-            Denial::UnknownToken(_) => unknown_token,
-            Denial::WrongRole { .. } => wrong_role,
-            Denial::UnknownHost(_) => unknown_host,
-        };
-        counter.inc();
     }
 
     /// `route` is the router's pattern and never the client's path, so the label's values are few.

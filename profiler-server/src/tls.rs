@@ -14,7 +14,7 @@ use axum::{
     serve::{IncomingStream, Listener},
 };
 use clap::Args;
-use profiler_service::{metrics::Gauge, pem};
+use profiler_service::pem;
 use rustls::{
     InconsistentKeys, ServerConfig,
     crypto::CryptoProvider,
@@ -29,6 +29,7 @@ use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
 use crate::{
     connections::{Acceptor, Connection, Turns},
+    metrics::CertificateMetrics,
     validity::Validity,
 };
 
@@ -53,15 +54,6 @@ pub struct TlsFlags {
     // A key that was given in place of its file must not show in `--help`.
     #[arg(hide_env_values = true)]
     tls_key_file: Option<PathBuf>,
-}
-
-/// The series of the certificate that is served.
-#[derive(Clone)]
-pub struct CertificateMetrics {
-    /// 1 while its files cannot be read again.
-    pub stale: Gauge,
-    pub not_before: Gauge,
-    pub not_after: Gauge,
 }
 
 impl CertificateMetrics {

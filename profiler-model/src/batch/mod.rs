@@ -12,7 +12,7 @@ use uuid::Uuid;
 pub use decode::{DecodeError, Limit};
 pub use delivery::{Dating, Verdict};
 pub use encode::split;
-pub use piece::Piece;
+pub use piece::{Overlap, Piece};
 
 use crate::{Profile, TimeRange, labels};
 

@@ -6,6 +6,17 @@ use std::cmp::Ordering;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Piece(u32);
 
+/// How many of a piece's samples are among some other pieces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Overlap {
+    /// It can be added to them.
+    None,
+    /// Only smaller pieces of it can.
+    Some,
+    /// It is a duplicate.
+    All,
+}
+
 impl Piece {
     /// A batch that has not been split.
     pub const WHOLE: Self = Self(1);
@@ -30,6 +41,18 @@ impl Piece {
     /// Whether it has all the samples of `other`. Two pieces of which neither contains the other share none.
     pub fn contains(self, other: Self) -> bool {
         other.0.ilog2().checked_sub(self.0.ilog2()).is_some_and(|steps| other.0 >> steps == self.0)
+    }
+
+    /// Of `others`, none may contain another.
+    pub fn overlap(self, others: &[Self]) -> Overlap {
+        let within: i64 = others.iter().filter(|it| self.contains(**it)).map(|it| it.share()).sum();
+        match within {
+            _ if within == self.share() || others.iter().any(|it| it.contains(self)) => {
+                Overlap::All
+            }
+            0 => Overlap::None,
+            _ => Overlap::Some,
+        }
     }
 
     /// Its part of [`Self::ALL_SHARES`].

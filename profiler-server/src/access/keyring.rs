@@ -15,19 +15,41 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use tracing::{info, warn};
 
-use super::Role;
+use super::{Grant, Role};
+use crate::scope::Scope;
 
 const SETTINGS: [(Role, Setting); 3] = [
-    (Role::Ingest, Setting { flag: "--ingest-token-file", variable: "PROFILER_INGEST_TOKEN" }),
-    (Role::Read, Setting { flag: "--read-token-file", variable: "PROFILER_READ_TOKEN" }),
-    (Role::Admin, Setting { flag: "--admin-token-file", variable: "PROFILER_ADMIN_TOKEN" }),
+    (
+        Role::Ingest,
+        Setting {
+            flag: "--ingest-token-file",
+            variable: "PROFILER_INGEST_TOKEN",
+            takes_selectors: false,
+        },
+    ),
+    (
+        Role::Read,
+        Setting {
+            flag: "--read-token-file",
+            variable: "PROFILER_READ_TOKEN",
+            takes_selectors: true,
+        },
+    ),
+    (
+        Role::Admin,
+        Setting {
+            flag: "--admin-token-file",
+            variable: "PROFILER_ADMIN_TOKEN",
+            takes_selectors: true,
+        },
+    ),
 ];
 /// Files are read and not watched, as Kubernetes swaps a link above them, and editors replace them.
 const REFRESH: Duration = Duration::from_secs(1);
 const SHORT_TOKEN: usize = 16;
 
 /// Digests are all as long, so comparing them gives away neither a token's length nor a prefix.
-type Key = (Role, [u8; 32]);
+type Key = (Grant, [u8; 32]);
 
 pub struct Keyring(Arc<RwLock<Vec<Key>>>);
 
@@ -61,16 +83,22 @@ impl Keyring {
     }
 
     /// Compares with every key, each in constant time.
-    pub(super) fn roles_of(&self, token: &[u8]) -> Vec<Role> {
+    pub(super) fn grants_of(&self, token: &[u8]) -> Vec<Grant> {
         let digest: [u8; 32] = Sha256::digest(token).into();
         let keys = self.0.read().unwrap_or_else(PoisonError::into_inner);
-        keys.iter().filter(|(_, key)| key.ct_eq(&digest).into()).map(|&(role, _)| role).collect()
+        keys.iter()
+            .filter(|(_, key)| key.ct_eq(&digest).into())
+            .map(|(grant, _)| grant.clone())
+            .collect()
     }
 }
 
 fn keys(sources: &[(Role, TokenSource)]) -> Vec<Key> {
     let keys = sources.iter().flat_map(|(role, source)| {
-        source.tokens().iter().map(|token| (*role, Sha256::digest(token.expose()).into()))
+        source.tokens().iter().map(|token| {
+            let scope = Scope::of(token.selector().cloned().unwrap_or_default());
+            (Grant { role: *role, scope }, Sha256::digest(token.expose()).into())
+        })
     });
     keys.collect()
 }
@@ -82,7 +110,7 @@ fn report(sources: &[(Role, TokenSource)]) {
     };
     let counts = SETTINGS.map(|(role, _)| format!("{} for {role}", tokens(role).len()));
     info!("requests need a token; there are {}", counts.join(", "));
-    for (role, Setting { flag, variable }) in SETTINGS {
+    for (role, Setting { flag, variable, .. }) in SETTINGS {
         if tokens(role).is_empty() && role != Role::Admin {
             let who = if tokens(Role::Admin).is_empty() { "nobody" } else { "only admin" };
             warn!(

@@ -11,6 +11,7 @@ use profiler_service::metrics::Gauge;
 use tracing::warn;
 
 use self::{hosts::Hosts, keyring::Keyring};
+use crate::scope::Scope;
 
 /// What a token allows.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -23,9 +24,18 @@ pub enum Role {
     Admin,
 }
 
-impl Role {
-    fn includes(self, other: Self) -> bool {
-        self == Self::Admin || self == other
+/// What one line of a token file allows.
+#[derive(Clone)]
+struct Grant {
+    role: Role,
+    scope: Scope,
+}
+
+impl Grant {
+    /// An upload may have any labels, so it takes a token without a selector.
+    fn includes(&self, role: Role) -> bool {
+        self.role == role
+            || (self.role == Role::Admin && (role != Role::Ingest || self.scope.is_everything()))
     }
 }
 
@@ -47,11 +57,11 @@ pub struct AccessFlags {
     #[arg(long, env = "PROFILER_INGEST_TOKEN_FILE", value_name = "FILE", hide_env_values = true)]
     ingest_token_file: Option<PathBuf>,
 
-    /// File of the tokens that may query, one a line. Or put them in the variable `PROFILER_READ_TOKEN`
+    /// File of the tokens that may query, one a line. A selector after one limits what it sees. Or put them in the variable `PROFILER_READ_TOKEN`
     #[arg(long, env = "PROFILER_READ_TOKEN_FILE", value_name = "FILE", hide_env_values = true)]
     read_token_file: Option<PathBuf>,
 
-    /// File of the tokens that may do everything, one a line. Or put them in the variable `PROFILER_ADMIN_TOKEN`
+    /// File of the tokens that may do everything, one a line. One with a selector captures and deletes only within it. Or put them in the variable `PROFILER_ADMIN_TOKEN`
     #[arg(long, env = "PROFILER_ADMIN_TOKEN_FILE", value_name = "FILE", hide_env_values = true)]
     admin_token_file: Option<PathBuf>,
 
@@ -78,6 +88,8 @@ pub enum Denial {
     UnknownToken(Option<Role>),
     #[error("this needs {}, and the token has only the {held} role", Wanted(Some(*.needed)))]
     WrongRole { needed: Role, held: Role },
+    #[error("an admin token with a selector cannot upload; use a token of the ingest role")]
+    Confined,
     #[error(
         "this server has no tokens, so it does not answer to the name {0:?}, which another site's page could point \
          at it. Use localhost or an IP address, or start the server with --allow-host {0} or with tokens"
@@ -142,19 +154,22 @@ impl Access {
         Ok(if checks_names { Self::Named(Hosts(flags.allow_host.clone())) } else { Self::Anyone })
     }
 
-    /// Checks that the caller has the role, or with `None`, any role.
-    pub fn check(&self, caller: &Caller<'_>, needed: Option<Role>) -> Result<(), Denial> {
+    /// Checks that the caller has the role, or with `None`, any role. Gives what it may see in that role.
+    pub fn check(&self, caller: &Caller<'_>, needed: Option<Role>) -> Result<Scope, Denial> {
         match self {
-            Self::Anyone => Ok(()),
-            Self::Named(hosts) => caller.host.map_or(Ok(()), |host| hosts.check(host)),
+            Self::Anyone => Ok(Scope::everything()),
+            Self::Named(hosts) => {
+                caller.host.map_or(Ok(()), |host| hosts.check(host)).map(|()| Scope::everything())
+            }
             Self::Tokens(keyring) => {
-                let roles = keyring.roles_of(caller.token.ok_or(Denial::NoToken(needed))?);
-                let &held = roles.first().ok_or(Denial::UnknownToken(needed))?;
-                match needed {
-                    Some(needed) if !roles.iter().any(|role| role.includes(needed)) => {
-                        Err(Denial::WrongRole { needed, held })
-                    }
-                    _ => Ok(()),
+                let grants = keyring.grants_of(caller.token.ok_or(Denial::NoToken(needed))?);
+                let held = grants.first().ok_or(Denial::UnknownToken(needed))?.role;
+                let needed = needed.unwrap_or(held);
+                // Admin's come last, so the role's own file decides for a token that is in two.
+                match grants.into_iter().find(|grant| grant.includes(needed)) {
+                    Some(grant) => Ok(grant.scope),
+                    None if held == Role::Admin => Err(Denial::Confined),
+                    None => Err(Denial::WrongRole { needed, held }),
                 }
             }
         }
@@ -166,7 +181,14 @@ mod tests {
     use clap::Parser;
 
     use super::*;
-    use crate::Config;
+
+    #[derive(Parser)]
+    struct Config {
+        #[arg(long)]
+        listen: SocketAddr,
+        #[command(flatten)]
+        access: AccessFlags,
+    }
 
     /// Nothing listens here, so addresses other than loopback can be tried.
     fn allows(flags: &str, host: &str, needed: Role) -> bool {

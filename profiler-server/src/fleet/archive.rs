@@ -12,11 +12,8 @@ use profiler_model::{
 };
 use serde::Serialize;
 
-use super::{Capture, Results};
-use crate::{
-    memory::{self, costs},
-    query::QueryError,
-};
+use super::{Capture, Results, ResultsError};
+use crate::memory::{self, costs};
 
 const MANIFEST_VERSION: u32 = 1;
 /// The most bytes that a label's value gives to a folder's name.
@@ -55,7 +52,7 @@ struct Archive {
 pub fn pack(
     Results { capture, profile, covered }: &Results,
     max_bytes: usize,
-) -> Result<Vec<u8>, QueryError> {
+) -> Result<Vec<u8>, ResultsError> {
     let whole = memory::used();
     let mut archive = Archive {
         tar: tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast())),
@@ -147,7 +144,7 @@ impl Archive {
         place: &Labels,
         subject: &str,
         profile: &Profile,
-    ) -> Result<(), QueryError> {
+    ) -> Result<(), ResultsError> {
         let has = |types: &TypeSelection| {
             profile.all_series().any(|(_, it)| types.includes(&it.profile_type))
         };
@@ -172,11 +169,7 @@ impl Archive {
                 if graph.estimated_size(format).max(self.tar.get_ref().get_ref().len())
                     > self.max_bytes
                 {
-                    return Err(QueryError::TooLarge(format!(
-                        "the archive would take more than {} bytes (--max-graph-size); read the capture's flamegraph route, \
-                         with a query or max_nodes",
-                        self.max_bytes
-                    )));
+                    return Err(ResultsError::TooLarge(self.max_bytes));
                 }
                 memory::reserve(
                     costs::writing(&graph, format) + self.tar.get_ref().get_ref().len(),

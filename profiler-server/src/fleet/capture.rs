@@ -1,13 +1,17 @@
 //! A capture's status. It follows from what has arrived and from the time, so no replica has to see a capture through,
 //! and data that comes after the timeout still completes it.
 
+use profiler_model::labels::OTHER;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+use uuid::Uuid;
 
 use crate::{
     clock::NANOS_PER_MILLI,
-    storage::{CaptureRow, Member, START_ALLOWANCE_NANOS},
+    fleet_storage::{CaptureRow, Member, START_ALLOWANCE_NANOS},
+    scope::Scope,
 };
+use profiler_model::TimeRange;
 
 /// The most nodes that a capture's `error` names.
 const MAX_NAMED: usize = 5;
@@ -74,7 +78,30 @@ pub struct CaptureAgent {
     pub captured: i64,
 }
 
+/// Whether a capture of this selector holds nothing from outside the scope.
+pub fn is_within(query: &str, scope: &Scope) -> bool {
+    scope.is_everything() || query.parse().is_ok_and(|selector| scope.contains(&selector))
+}
+
 impl Capture {
+    /// An agent that has not answered may have nothing to do with the scope, and goes unnamed.
+    pub fn within(mut row: CaptureRow, scope: &Scope) -> Option<Self> {
+        for member in row.members.iter_mut().filter(|it| it.answered_nanos.is_none()) {
+            if !scope.is_everything() {
+                (member.instance, member.node) = (Uuid::nil(), OTHER.to_owned());
+            }
+        }
+        is_within(&row.asked.query, scope).then(|| Self::of(row))
+    }
+
+    /// The time that was asked for.
+    pub fn range(&self) -> TimeRange {
+        TimeRange::new(
+            self.created * NANOS_PER_MILLI,
+            (self.created + self.duration) * NANOS_PER_MILLI,
+        )
+    }
+
     pub fn of(row: CaptureRow) -> Self {
         let agents: Vec<_> =
             row.members.iter().map(|member| CaptureAgent::of(member, &row)).collect();

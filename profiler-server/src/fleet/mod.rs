@@ -7,7 +7,6 @@ mod results;
 
 use std::{
     convert::Infallible,
-    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -25,13 +24,16 @@ pub use self::{
     archive::pack,
     capture::{Capture, MemberStatus, Status},
     registry::{Agent, Presence},
-    results::Results,
+    results::{Results, ResultsError},
 };
 use crate::{
     clock::{self, NANOS_PER_MILLI},
-    lifecycle::Stop,
-    storage::{NewCapture, Storage, StorageError},
+    fleet_storage::{FleetStorage, NewCapture},
+    postgres::StorageError,
+    scope::Scope,
+    stop::Stop,
 };
+use std::collections::BTreeSet;
 
 /// How often a replica asks whether another has made or stopped a capture.
 const POLL: Duration = Duration::from_millis(400);
@@ -39,7 +41,7 @@ const POLL: Duration = Duration::from_millis(400);
 const FIRST_WORD: Duration = Duration::from_secs(3);
 const FIRST_WORD_POLL: Duration = Duration::from_millis(100);
 /// How long an agent stays listed after its last contact.
-const AGENT_RETENTION: Duration = Duration::from_hours(24);
+pub const AGENT_RETENTION: Duration = Duration::from_hours(24);
 
 #[derive(Args, Clone, Copy)]
 #[command(next_help_heading = "Captures")]
@@ -87,7 +89,7 @@ pub enum StartError {
 }
 
 pub struct Fleet {
-    storage: Arc<Storage>,
+    storage: FleetStorage,
     flags: CaptureFlags,
     /// Rings when a capture is made or stopped, on any replica.
     bell: watch::Sender<(Option<i64>, i64)>,
@@ -96,8 +98,12 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    pub fn new(storage: Arc<Storage>, flags: CaptureFlags, stop: Stop) -> Self {
+    pub fn new(storage: FleetStorage, flags: CaptureFlags, stop: Stop) -> Self {
         Self { storage, flags, bell: watch::Sender::default(), changed_here: Notify::new(), stop }
+    }
+
+    pub fn storage(&self) -> &FleetStorage {
+        &self.storage
     }
 
     /// Rings the bell, until it is dropped. One query serves all the heartbeats that wait.
@@ -153,11 +159,19 @@ impl Fleet {
         })
     }
 
-    pub async fn agents(&self) -> Result<Vec<Agent>, StorageError> {
-        Ok(registry::describe(self.storage.agents().await?))
+    /// Those that serve the scope, which has series on these `nodes`.
+    pub async fn agents(
+        &self,
+        scope: &Scope,
+        nodes: &BTreeSet<String>,
+    ) -> Result<Vec<Agent>, StorageError> {
+        let mut rows = self.storage.agents().await?;
+        rows.retain_mut(|row| registry::confine(&mut row.report, scope, nodes));
+        Ok(registry::describe(rows))
     }
 
-    pub async fn start(&self, spec: CaptureSpec) -> Result<Capture, StartError> {
+    /// The spec's selector must be within the scope.
+    pub async fn start(&self, spec: CaptureSpec, scope: &Scope) -> Result<Capture, StartError> {
         let able = registry::able_to_serve(&self.storage.agents().await?, &spec.selector);
         let agents = able.map_err(|reason| StartError::Unserved { id: None, reason })?;
         let new = NewCapture {
@@ -190,7 +204,7 @@ impl Fleet {
         loop {
             tokio::time::sleep(FIRST_WORD_POLL).await;
             let capture = self
-                .capture(id)
+                .capture(id, scope)
                 .await?
                 .ok_or(StorageError::Unavailable("the capture is gone".to_owned()))?;
             if capture.status == Status::Failed {
@@ -207,20 +221,26 @@ impl Fleet {
         }
     }
 
-    pub async fn capture(&self, id: i64) -> Result<Option<Capture>, StorageError> {
-        Ok(self.storage.capture(id).await?.map(Capture::of))
+    /// One that reaches beyond the scope does not exist for it, here and below.
+    pub async fn capture(&self, id: i64, scope: &Scope) -> Result<Option<Capture>, StorageError> {
+        Ok(self.storage.capture(id).await?.and_then(|row| Capture::within(row, scope)))
     }
 
-    pub async fn captures(&self, limit: i64) -> Result<Vec<Capture>, StorageError> {
-        Ok(self.storage.captures(limit).await?.into_iter().map(Capture::of).collect())
+    pub async fn captures(
+        &self,
+        limit: usize,
+        scope: &Scope,
+    ) -> Result<Vec<Capture>, StorageError> {
+        let rows = self.storage.captures(limit, |query| capture::is_within(query, scope)).await?;
+        Ok(rows.into_iter().filter_map(|row| Capture::within(row, scope)).collect())
     }
 
     /// Stopping one that has ended changes nothing.
-    pub async fn stop(&self, id: i64) -> Result<Option<Capture>, StorageError> {
-        if self.capture(id).await?.is_some_and(|capture| capture.status == Status::Running) {
+    pub async fn stop(&self, id: i64, scope: &Scope) -> Result<Option<Capture>, StorageError> {
+        if self.capture(id, scope).await?.is_some_and(|capture| capture.status == Status::Running) {
             self.storage.stop_capture(id).await?;
             self.changed_here.notify_one();
         }
-        self.capture(id).await
+        self.capture(id, scope).await
     }
 }

@@ -10,8 +10,11 @@ use uuid::Uuid;
 
 use crate::{
     clock::{NANOS_PER_MILLI, NANOS_PER_SECOND},
-    storage::AgentRow,
+    fleet_storage::AgentRow,
+    scope::Scope,
 };
+use profiler_model::selector::Matcher;
+use std::collections::BTreeSet;
 
 /// Three heartbeats.
 const MAX_SILENCE_NANOS: i64 = 30 * NANOS_PER_SECOND;
@@ -131,6 +134,22 @@ fn problems(row: &AgentRow, overlaps: bool) -> Vec<String> {
         }),
     ];
     found.into_iter().flatten().chain(row.report.problems.iter().cloned()).collect()
+}
+
+/// Whether the agent serves the scope, which has series on these `nodes`. Unless all that it profiles is within the scope,
+/// its own words go, as they may name any pod or process.
+pub fn confine(report: &mut Report, scope: &Scope, nodes: &BTreeSet<String>) -> bool {
+    let verdict =
+        |matcher: &Matcher| report.labels.get(matcher.name()).map(|it| matcher.accepts(it));
+    let verdicts: Vec<_> = scope.selector().matchers().iter().map(verdict).collect();
+    if verdicts.iter().all(|it| *it == Some(true)) {
+        return true;
+    }
+    report.problems.clear();
+    if report.scope != Report::WHOLE_MACHINE {
+        "a part of the machine".clone_into(&mut report.scope);
+    }
+    nodes.contains(&report.node) && !verdicts.contains(&Some(false))
 }
 
 /// The live agents whose own labels do not rule the selector out, or why there are none.

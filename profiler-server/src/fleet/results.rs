@@ -4,11 +4,25 @@ use profiler_model::{Batch, BatchLimits, Profile, TimeRange};
 
 use super::Capture;
 use crate::{
-    clock::NANOS_PER_MILLI,
-    memory::{self, costs},
-    query::QueryError,
-    storage::{CaptureRow, StorageError},
+    memory::{self, Shortage, costs},
+    postgres::StorageError,
+    scope::Acquaintances,
 };
+use profiler_model::{Series, waits::BLOCKER};
+
+/// Why a capture's samples cannot be shown.
+#[derive(Debug, thiserror::Error)]
+pub enum ResultsError {
+    #[error(
+        "the archive would take more than {0} bytes (--max-graph-size); read the capture's flamegraph route, with a \
+         query or max_nodes"
+    )]
+    TooLarge(usize),
+    #[error(transparent)]
+    Memory(#[from] Shortage),
+    #[error(transparent)]
+    Storage(#[from] StorageError),
+}
 
 pub struct Results {
     pub capture: Capture,
@@ -19,7 +33,7 @@ pub struct Results {
 
 impl Results {
     /// It takes CPU.
-    pub fn merge(row: CaptureRow, parts: Vec<Vec<u8>>) -> Result<Self, QueryError> {
+    pub fn merge(capture: Capture, parts: Vec<Vec<u8>>) -> Result<Self, ResultsError> {
         let (mut profile, mut covered) = (Profile::new(), None::<TimeRange>);
         for body in parts {
             // Parts were within the limits when they came, whatever those were then.
@@ -29,9 +43,15 @@ impl Results {
             profile.merge(&batch.profile);
             covered = Some(covered.map_or(batch.range(), |covered| covered.hull(batch.range())));
         }
-        let capture = Capture::of(row);
-        let [from, until] =
-            [0, capture.duration].map(|millis| (capture.created + millis) * NANOS_PER_MILLI);
-        Ok(Self { capture, profile, covered: covered.unwrap_or(TimeRange::new(from, until)) })
+        Ok(Self { covered: covered.unwrap_or(capture.range()), capture, profile })
+    }
+
+    /// Takes out the names and the stacks of tasks that are not `known`.
+    pub fn conceal(&mut self, known: &Acquaintances) -> Result<(), ResultsError> {
+        memory::reserve(memory::used())?;
+        self.profile = self.profile.relabelled(|Series { profile_type, labels }| {
+            !(known.conceal(labels) && profile_type.id() == BLOCKER.as_str())
+        });
+        Ok(())
     }
 }

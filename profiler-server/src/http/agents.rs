@@ -1,15 +1,19 @@
 //! `/api/v1/agents`
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
-use axum::{Json, body::Body, extract::State, http::StatusCode};
+use axum::{Json, body::Body, http::StatusCode};
 use profiler_model::fleet::{Heartbeat, Orders, ROUTE};
 use serde::Serialize;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{ApiError, App, body, params::Params, path::PathParam};
-use crate::fleet::{Agent, Presence};
+use crate::{
+    clock::{self, MAX_SKEW},
+    fleet::{AGENT_RETENTION, Agent, Presence},
+};
+use profiler_model::TimeRange;
 
 pub const ONE: &str = "/api/v1/agents/{instance}";
 /// Each costs a statement, and an agent has far fewer.
@@ -27,10 +31,7 @@ pub struct Agents {
     params(("status" = Option<String>, Query, description = "Only those that are `live`, `lost`, `stopped` or `replaced`")),
     responses((status = 200, description = "The agents", body = Agents)),
 )]
-pub async fn list(
-    State(app): State<Arc<App>>,
-    mut params: Params,
-) -> Result<Json<Agents>, ApiError> {
+pub async fn list(app: App, mut params: Params) -> Result<Json<Agents>, ApiError> {
     let wanted = params.parsed("status", |text| match text.to_ascii_lowercase().as_str() {
         "live" => Ok(Presence::Live),
         "lost" => Ok(Presence::Lost),
@@ -39,7 +40,13 @@ pub async fn list(
         _ => Err(format!("{text:?} is not a choice: use live, lost, stopped or replaced")),
     })?;
     params.finish()?;
-    let mut agents = app.fleet.agents().await?;
+    let mut nodes = BTreeSet::new();
+    if !app.scope.is_everything() {
+        let now = clock::now_unix_nanos();
+        let day = TimeRange::new(now - clock::nanos(AGENT_RETENTION), now + clock::nanos(MAX_SKEW));
+        nodes = app.engine.nodes(day).await?;
+    }
+    let mut agents = app.fleet.agents(&app.scope, &nodes).await?;
     agents.retain(|agent| wanted.is_none_or(|wanted| wanted == agent.status));
     Ok(Json(Agents { agents }))
 }
@@ -52,7 +59,7 @@ pub async fn list(
     responses((status = 200, description = "Its orders. Without news, they come after `hold`", body = Orders)),
 )]
 pub async fn heartbeat(
-    State(app): State<Arc<App>>,
+    app: App,
     path: PathParam,
     params: Params,
     body: Body,
@@ -73,13 +80,9 @@ pub async fn heartbeat(
     params(("instance" = String, Path, description = "A UUID for this run of the agent")),
     responses((status = 204, description = "It is listed as stopped, if it was listed")),
 )]
-pub async fn deregister(
-    State(app): State<Arc<App>>,
-    path: PathParam,
-    params: Params,
-) -> Result<StatusCode, ApiError> {
+pub async fn deregister(app: App, path: PathParam, params: Params) -> Result<StatusCode, ApiError> {
     params.finish()?;
-    app.storage.note_exit(instance(&path)?).await?;
+    app.fleet.storage().note_exit(instance(&path)?).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

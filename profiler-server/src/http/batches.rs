@@ -1,21 +1,16 @@
 //! `POST /api/v1/batches`
 
-use std::{sync::Arc, time::Duration};
-
 use axum::{
     Json,
-    body::{Body, BodyDataStream},
-    extract::State,
-    http::{HeaderMap, StatusCode, header},
+    body::Body,
+    http::{HeaderMap, StatusCode},
     response::{IntoResponse, Response},
 };
-use futures_util::StreamExt;
 use profiler_model::{
     DecodeError,
     batch::{CONTENT_TYPE, Dating, ROUTE, Verdict},
 };
 use serde::Serialize;
-use tokio::time::timeout;
 use utoipa::ToSchema;
 
 use super::{ApiError, App, openapi::File, params::Params, upload::Upload};
@@ -24,8 +19,6 @@ use crate::{
     ingest::{self, IngestError, Ingested},
     metrics::Outcome,
 };
-
-const DISCARD_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Either way, the upload is committed.
 #[derive(Clone, Copy, Serialize, ToSchema)]
@@ -91,12 +84,7 @@ impl From<IngestError> for Refusal {
     request_body(content = File, content_type = "application/vnd.cluster-profiler.batch"),
     responses((status = 200, description = "The batch is committed", body = BatchReceipt)),
 )]
-pub async fn post(
-    State(app): State<Arc<App>>,
-    params: Params,
-    headers: HeaderMap,
-    body: Body,
-) -> Response {
+pub async fn post(app: App, params: Params, headers: HeaderMap, body: Body) -> Response {
     let mut upload = Upload::new(headers, body);
     let (result, verdict, now) = match accept(&app, params, &mut upload).await {
         Ok(batches) => (Ok(batches), None, None),
@@ -133,16 +121,6 @@ pub fn outcome(result: &Result<Vec<Ingested>, ApiError>, what: &str) -> Outcome 
     }
 }
 
-/// A client that is cut off while it sends sees a broken connection and not the refusal, so the rest of a refused
-/// body is thrown away as it comes, for a short while.
-pub async fn discard(headers: HeaderMap, mut body: BodyDataStream) {
-    // A client that sent `Expect` waits for leave to send, and reading would give it.
-    if !headers.contains_key(header::EXPECT) {
-        let _ =
-            timeout(DISCARD_TIMEOUT, async { while let Some(Ok(_)) = body.next().await {} }).await;
-    }
-}
-
 async fn accept(app: &App, params: Params, upload: &mut Upload) -> Result<Vec<Ingested>, Refusal> {
     params.finish()?;
     // No web page can post this type to another origin unasked, which keeps browsers from uploading to loopback.
@@ -166,7 +144,7 @@ async fn accept(app: &App, params: Params, upload: &mut Upload) -> Result<Vec<In
 
 /// The date is a part of the receipt, so samples that are stored under a wrong one must not be sent under another.
 async fn check_date(app: &App, dating: &Dating) -> Result<(), Refusal> {
-    let now = async || app.storage.now_unix_nanos().await.map_err(ApiError::from);
+    let now = async || app.storage.postgres().now_unix_nanos().await.map_err(ApiError::from);
     if dating.holds_at(now().await?)
         || app.storage.has_samples_of(dating).await.map_err(ApiError::from)?
     {

@@ -8,7 +8,7 @@ use axum::{
 };
 use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::ApiError;
 use crate::{
@@ -20,6 +20,7 @@ const MAX_JSON_BYTES: usize = 128 << 10;
 /// How long a client may stall in a body that is no upload.
 pub const SMALL_PATIENCE: Duration = Duration::from_secs(10);
 const TIMEOUT: Duration = Duration::from_mins(1);
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(2);
 /// Nearly every batch is smaller. Larger bodies leave alone the memory that is kept for those.
 const USUAL_BYTES: usize = 1 << 20;
 
@@ -106,4 +107,26 @@ pub fn refuse_other_origins(headers: &HeaderMap) -> Result<(), ApiError> {
     };
     let message = "a web page of another origin may not do this; send it without an Origin header";
     if is_own { Ok(()) } else { Err(ApiError::new(StatusCode::FORBIDDEN, message)) }
+}
+
+/// Refuses any other encoding.
+pub fn is_gzipped(headers: &HeaderMap) -> Result<bool, ApiError> {
+    let Some(given) = headers.get(header::CONTENT_ENCODING) else { return Ok(false) };
+    match String::from_utf8_lossy(given.as_bytes()).trim().to_ascii_lowercase().as_str() {
+        "" | "identity" => Ok(false),
+        "gzip" => Ok(true),
+        other => Err(ApiError::new(
+            StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            format_args!("the Content-Encoding is {other:?}; send the body as it is, or with gzip"),
+        )),
+    }
+}
+
+/// A client that is cut off while it sends sees a broken connection and not the refusal, so the rest of a refused
+/// body is thrown away as it comes, for a short while.
+pub async fn discard(headers: HeaderMap, mut body: BodyDataStream) {
+    // A client that sent `Expect` waits for leave to send, and reading would give it.
+    if !headers.contains_key(header::EXPECT) {
+        _ = timeout(DISCARD_TIMEOUT, async { while let Some(Ok(_)) = body.next().await {} }).await;
+    }
 }

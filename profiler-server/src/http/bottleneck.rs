@@ -1,8 +1,6 @@
 //! `GET /api/v1/bottleneck`
 
-use std::sync::Arc;
-
-use axum::{Json, extract::State};
+use axum::Json;
 use profiler_model::{CoverageFields, TypeSelection};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -29,10 +27,7 @@ pub struct Answer {
     params(QueryParams),
     responses((status = 200, description = "A verdict for each job, busiest first", body = Answer)),
 )]
-pub async fn get(
-    State(app): State<Arc<App>>,
-    mut params: Params,
-) -> Result<Json<Answer>, ApiError> {
+pub async fn get(app: App, mut params: Params) -> Result<Json<Answer>, ApiError> {
     let query = params.query(&app.limits, TypeSelection::Full, Helpers::All)?;
     params.finish()?;
     if query.types != TypeSelection::Full {

@@ -1,10 +1,9 @@
 //! `GET /api/v1/deadlocks`
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use axum::{
     Json,
-    extract::State,
     response::{IntoResponse, Response},
 };
 use profiler_model::{
@@ -73,7 +72,7 @@ struct StackFrame<'a> {
     params(SelectorParams, Range),
     responses((status = 200, description = "The deadlocks, each with all of its threads", body = Answer)),
 )]
-pub async fn get(State(app): State<Arc<App>>, mut params: Params) -> Result<Response, ApiError> {
+pub async fn get(app: App, mut params: Params) -> Result<Response, ApiError> {
     let query = params.query_for(&app.limits, TypeSelection::Imported(waits::DEADLOCKS.clone()))?;
     params.finish()?;
     let view = |all: Vec<Deadlock>| {

@@ -1,9 +1,7 @@
 //! `DELETE /api/v1/profiles`
 
-use std::sync::Arc;
-
-use axum::{Json, extract::State};
-use profiler_model::{TypeSelection, format::Utc};
+use axum::Json;
+use profiler_model::{Deletion, TypeSelection, format::Utc};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -12,10 +10,8 @@ use super::{
     openapi::SelectorParams,
     params::{Params, SHORTHANDS},
 };
-use crate::{
-    memory,
-    storage::{Deleted, Deletion},
-};
+use crate::{memory, storage::Deleted};
+use std::collections::BTreeSet;
 
 pub const ROUTE: &str = "/api/v1/profiles";
 
@@ -56,16 +52,13 @@ struct DeletedType {
     ),
     responses((status = 200, description = "What was deleted", body = Answer)),
 )]
-pub async fn delete(
-    State(app): State<Arc<App>>,
-    mut params: Params,
-) -> Result<Json<Answer>, ApiError> {
+pub async fn delete(app: App, mut params: Params) -> Result<Json<Answer>, ApiError> {
     let has_selector = SHORTHANDS.iter().chain(&["query"]).any(|name| !params.raw(name).is_empty());
     let has_start = !params.raw("from").is_empty();
     // An unset variable in a script must not widen what goes.
     let emptiness = params.refuse_empty_values();
     let deletion = Deletion {
-        selector: params.selector(&app.limits)?,
+        selector: app.confine(params.selector(&app.limits)?)?,
         types: params.parsed("type", TypeSelection::from_id)?.unwrap_or(TypeSelection::Any),
         range: params.range()?,
         is_dry_run: params.choice("dry_run", [("true", true), ("false", false)])?.unwrap_or(false),
@@ -82,6 +75,7 @@ pub async fn delete(
     }
     emptiness?;
     let deleted = memory::watch(app.storage.delete(&deletion)).await??;
+    let captures = memory::watch(app.fleet.storage().delete(&deletion)).await??;
     if !deletion.is_dry_run {
         tracing::warn!(
             "an admin has deleted samples of {} series that match {}, from {} until {}",
@@ -91,11 +85,11 @@ pub async fn delete(
             Utc(deleted.range.until_unix_nanos)
         );
     }
-    Ok(Json(Answer::new(deleted, deletion.is_dry_run)))
+    Ok(Json(Answer::new(&deleted, captures, deletion.is_dry_run)))
 }
 
 impl Answer {
-    fn new(deleted: Deleted, dry_run: bool) -> Self {
+    fn new(deleted: &Deleted, captures: BTreeSet<i64>, dry_run: bool) -> Self {
         let types = deleted.totals.iter().map(|(measured, &total)| DeletedType {
             id: measured.id().to_owned(),
             unit: measured.unit().to_owned(),
@@ -107,7 +101,7 @@ impl Answer {
             until: deleted.range.end_millis(),
             series: deleted.series(),
             types: types.collect(),
-            captures: deleted.captures.into_iter().collect(),
+            captures: captures.into_iter().collect(),
         }
     }
 }

@@ -1,10 +1,9 @@
 //! `GET /api/v1/diff`
 
-use std::{num::NonZeroUsize, sync::Arc};
+use std::num::NonZeroUsize;
 
 use axum::{
     Json,
-    extract::State,
     http::StatusCode,
     response::{IntoResponse, Response},
 };
@@ -21,8 +20,10 @@ use super::{
     params::Params,
     time,
 };
-use crate::memory::{self, costs};
-use crate::query::{Helpers, Query, QueryError, Shape};
+use crate::{
+    memory::{self, costs},
+    query::{Helpers, Query, QueryError, Shape},
+};
 
 pub const ROUTE: &str = "/api/v1/diff";
 
@@ -82,7 +83,7 @@ struct DiffNode<'a> {
     ),
     responses((status = 200, description = "Every stack of either side", body = Answer)),
 )]
-pub async fn get(State(app): State<Arc<App>>, mut params: Params) -> Result<Response, ApiError> {
+pub async fn get(app: App, mut params: Params) -> Result<Response, ApiError> {
     let query = params.query(&app.limits, TypeSelection::OnCpu, Helpers::All)?;
     let selector = params.base_selector(&app.limits)?;
     let range = base_range(&mut params, query.range)?;

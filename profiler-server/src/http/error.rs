@@ -16,7 +16,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
-use crate::{access::Denial, ingest::IngestError, query::QueryError, storage::StorageError};
+use crate::{
+    access::Denial, fleet::ResultsError, ingest::IngestError, query::QueryError,
+    storage::StorageError,
+};
 
 pub const BEARER: &str = r#"Bearer realm="Cluster Profiler""#;
 /// Basic is what makes a browser ask.
@@ -108,7 +111,7 @@ impl From<Denial> for ApiError {
     fn from(denial: Denial) -> Self {
         let status = match denial {
             Denial::NoToken(_) | Denial::UnknownToken(_) => StatusCode::UNAUTHORIZED,
-            Denial::WrongRole { .. } => StatusCode::FORBIDDEN,
+            Denial::WrongRole { .. } | Denial::Confined => StatusCode::FORBIDDEN,
             Denial::UnknownHost(_) => StatusCode::MISDIRECTED_REQUEST,
         };
         Self::new(status, denial)
@@ -141,6 +144,17 @@ impl From<QueryError> for ApiError {
             QueryError::Crashed(_) => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Self::new(status, error)
+    }
+}
+
+impl From<ResultsError> for QueryError {
+    fn from(error: ResultsError) -> Self {
+        match error {
+            ResultsError::Storage(error) => error.into(),
+            ResultsError::TooLarge(_) | ResultsError::Memory(_) => {
+                Self::TooLarge(error.to_string())
+            }
+        }
     }
 }
 

@@ -1,12 +1,8 @@
 //! `GET /api/v1/flamegraph`
 
-use std::{
-    num::NonZeroUsize,
-    sync::{Arc, LazyLock},
-};
+use std::{num::NonZeroUsize, sync::LazyLock};
 
 use axum::{
-    extract::State,
     http::header,
     response::{IntoResponse, Response},
 };
@@ -58,7 +54,7 @@ static SVG_POLICY: LazyLock<String> = LazyLock::new(|| {
         ),
     )),
 )]
-pub async fn get(State(app): State<Arc<App>>, mut params: Params) -> Result<Response, ApiError> {
+pub async fn get(app: App, mut params: Params) -> Result<Response, ApiError> {
     let query = params.query(&app.limits, TypeSelection::OnCpu, Helpers::All)?;
     let group_by = params.group_by(&app.limits)?;
     let format: Format = params.parsed("format", str::parse)?.unwrap_or_default();

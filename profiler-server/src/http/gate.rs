@@ -13,13 +13,13 @@ use axum::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 
 use super::{
-    ApiError, QueryThreads, batches,
+    ApiError, QueryThreads, body,
     error::BEARER,
     memory, openapi,
     routes::{Audience, Route},
 };
 use crate::{
-    access::{Access, Caller},
+    access::{Access, Caller, Denial},
     connections::Turns,
     memory::Account,
     metrics::{Metrics, RouteMetrics},
@@ -53,8 +53,19 @@ impl Gate {
         }
     }
 
-    /// `routes` are those of the request's path. Gives the refusal, if there is one.
-    fn refusal(&self, request: &Request, routes: &[&Route]) -> Option<Response> {
+    fn count(&self, denial: &Denial) {
+        let [no_token, unknown_token, wrong_role, unknown_host] = &self.metrics.denials;
+        let counter = match denial {
+            Denial::NoToken(_) => no_token,
+            Denial::UnknownToken(_) => unknown_token,
+            Denial::WrongRole { .. } | Denial::Confined => wrong_role,
+            Denial::UnknownHost(_) => unknown_host,
+        };
+        counter.inc();
+    }
+
+    /// `routes` are those of the request's path. Gives the refusal, or else puts the caller's scope on the request.
+    fn refusal(&self, request: &mut Request, routes: &[&Route]) -> Option<Response> {
         let route = route_of(request, routes);
         let needed = match route.map(|route| route.audience) {
             Some(Audience::Anyone) => return None,
@@ -65,14 +76,18 @@ impl Gate {
             Some(route) => (route.refuse)(error),
             None => error.into_response(),
         };
-        let (token, path) = (token(request.headers()), request.uri().path());
+        let token = token(request.headers());
         let host = request.headers().get(header::HOST);
         let host = host.map(|host| String::from_utf8_lossy(host.as_bytes()));
         let caller = Caller { token: token.as_deref(), host: host.as_deref() };
-        if let Err(denial) = self.access.check(&caller, needed) {
-            self.metrics.count_denial(&denial);
-            return Some(without_prompt(refuse(denial.into()), request.headers()));
+        match self.access.check(&caller, needed) {
+            Ok(scope) => _ = request.extensions_mut().insert(scope),
+            Err(denial) => {
+                self.count(&denial);
+                return Some(without_prompt(refuse(denial.into()), request.headers()));
+            }
         }
+        let path = request.uri().path();
         if route.is_some() {
             return None;
         }
@@ -106,7 +121,7 @@ pub async fn pass(
     turns.serve(answer(&gate, request, next)).await
 }
 
-async fn answer(gate: &Gate, request: Request, next: Next) -> Response {
+async fn answer(gate: &Gate, mut request: Request, next: Next) -> Response {
     let started = Instant::now();
     let path = request.extensions().get::<MatchedPath>().map(MatchedPath::as_str);
     let (routes, series): (Vec<_>, Vec<_>) = (gate.routes.iter())
@@ -114,9 +129,9 @@ async fn answer(gate: &Gate, request: Request, next: Next) -> Response {
         .map(|(route, series)| (route, series))
         .unzip();
     let route = route_of(&request, &routes);
-    let mut response = if let Some(refusal) = gate.refusal(&request, &routes) {
+    let mut response = if let Some(refusal) = gate.refusal(&mut request, &routes) {
         let (head, body) = request.into_parts();
-        tokio::spawn(batches::discard(head.headers, body.into_data_stream()));
+        tokio::spawn(body::discard(head.headers, body.into_data_stream()));
         refusal
     } else if let Some((route, class)) = route.zip(route.and_then(memory::class)) {
         let account = Account::open(&gate.metrics.budget, class);

@@ -9,7 +9,7 @@ use axum::{extract::State, http::header, response::IntoResponse};
 use profiler_service::metrics::CONTENT_TYPE;
 use tokio::{sync::Mutex, time::timeout};
 
-use super::{ApiError, App};
+use super::{ApiError, Shared};
 use crate::storage::{Storage, StorageError};
 
 const PING_TIMEOUT: Duration = Duration::from_secs(5);
@@ -27,7 +27,8 @@ impl Pings {
             return is_answered;
         }
         let began = Instant::now();
-        let is_answered = matches!(timeout(PING_TIMEOUT, storage.ping()).await, Ok(Ok(())));
+        let is_answered =
+            matches!(timeout(PING_TIMEOUT, storage.postgres().ping()).await, Ok(Ok(())));
         latest.insert((began, is_answered)).1
     }
 }
@@ -48,7 +49,7 @@ pub async fn alive() -> &'static str {
     get, path = "/readyz", operation_id = "ready", tag = "Server",
     responses((status = 200, description = "It does", body = String)),
 )]
-pub async fn ready(State(app): State<Arc<App>>) -> Result<&'static str, ApiError> {
+pub async fn ready(State(app): State<Arc<Shared>>) -> Result<&'static str, ApiError> {
     if app.pings.is_answered(&app.storage).await {
         return Ok("ok\n");
     }
@@ -63,6 +64,6 @@ pub async fn ready(State(app): State<Arc<App>>) -> Result<&'static str, ApiError
     get, path = "/metrics", operation_id = "metrics", tag = "Server",
     responses((status = 200, description = "OpenMetrics text", body = String, content_type = "application/openmetrics-text")),
 )]
-pub async fn metrics(State(app): State<Arc<App>>) -> impl IntoResponse {
+pub async fn metrics(State(app): State<Arc<Shared>>) -> impl IntoResponse {
     ([(header::CONTENT_TYPE, CONTENT_TYPE)], app.metrics.encode())
 }

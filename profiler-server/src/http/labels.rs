@@ -1,10 +1,10 @@
 //! What exists: `GET /api/v1/labels`, `/api/v1/labels/{name}/values` and `/api/v1/types`
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
 
 use axum::{
     Json,
-    extract::{Path, State, rejection::PathRejection},
+    extract::{Path, rejection::PathRejection},
 };
 use profiler_model::TypeSelection;
 use serde::Serialize;
@@ -46,7 +46,7 @@ struct StoredType {
     params(QueryParams),
     responses((status = 200, description = "The names", body = Values)),
 )]
-pub async fn names(State(app): State<Arc<App>>, params: Params) -> Result<Json<Values>, ApiError> {
+pub async fn names(app: App, params: Params) -> Result<Json<Values>, ApiError> {
     Ok(Json(series(&app, params, Wanted::Names).await?.label_names().into()))
 }
 
@@ -57,7 +57,7 @@ pub async fn names(State(app): State<Arc<App>>, params: Params) -> Result<Json<V
     responses((status = 200, description = "The values", body = Values)),
 )]
 pub async fn values(
-    State(app): State<Arc<App>>,
+    app: App,
     name: Result<Path<String>, PathRejection>,
     params: Params,
 ) -> Result<Json<Values>, ApiError> {
@@ -73,7 +73,7 @@ pub async fn values(
     params(QueryParams),
     responses((status = 200, description = "The types, agents' first", body = Types)),
 )]
-pub async fn types(State(app): State<Arc<App>>, params: Params) -> Result<Json<Types>, ApiError> {
+pub async fn types(app: App, params: Params) -> Result<Json<Types>, ApiError> {
     let found = series(&app, params, Wanted::Only(&[])).await?;
     let types: BTreeSet<_> = found.series.iter().map(|it| &it.series.profile_type).collect();
     let mut types = Vec::from_iter(types);

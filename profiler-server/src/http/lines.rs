@@ -1,10 +1,7 @@
 //! `GET /api/v1/lines`
 
-use std::sync::Arc;
-
 use axum::{
     Json,
-    extract::State,
     response::{IntoResponse, Response},
 };
 use profiler_model::{
@@ -58,7 +55,7 @@ struct Line<'a> {
     params(("function" = String, Query, description = "Its name, as `top` gives it"), QueryParams, Build),
     responses((status = 200, description = "The lines that have time", body = Answer)),
 )]
-pub async fn get(State(app): State<Arc<App>>, mut params: Params) -> Result<Response, ApiError> {
+pub async fn get(app: App, mut params: Params) -> Result<Response, ApiError> {
     let query = params.query(&app.limits, TypeSelection::OnCpu, Helpers::All)?;
     let (function, build) = (params.string("function")?, params.string("build")?);
     params.finish()?;

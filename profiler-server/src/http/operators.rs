@@ -1,10 +1,7 @@
 //! `GET /api/v1/operators`
 
-use std::sync::Arc;
-
 use axum::{
     Json,
-    extract::State,
     response::{IntoResponse, Response},
 };
 use profiler_model::{CoverageFields, TypeSelection};
@@ -38,7 +35,7 @@ struct Answer {
     params(QueryParams),
     responses((status = 200, description = "The jobs, busiest first", body = Answer)),
 )]
-pub async fn get(State(app): State<Arc<App>>, mut params: Params) -> Result<Response, ApiError> {
+pub async fn get(app: App, mut params: Params) -> Result<Response, ApiError> {
     let query = params.query(&app.limits, TypeSelection::Full, Helpers::Active)?;
     require_thread_time(&query)?;
     params.finish()?;

@@ -17,7 +17,7 @@ use profiler_model::{
 use super::{ApiError, time};
 use crate::{
     clock::{self, NANOS_PER_MILLI, NANOS_PER_SECOND},
-    config::Limits,
+    limits::Limits,
     memory::{self, costs},
     query::{Helpers, Query, Shape},
 };

@@ -11,7 +11,7 @@ use axum::{
 use profiler_model::{batch, fleet};
 
 use super::{
-    ApiError, App, agents, batches, bottleneck, captures, connect, deadlocks, deletion, diff,
+    ApiError, Shared, agents, batches, bottleneck, captures, connect, deadlocks, deletion, diff,
     flame_graph, flink, grafana, health, import, labels, lines, openapi, operators, page, timeline,
     top, waits,
 };
@@ -38,7 +38,7 @@ pub struct Route {
     pub(super) is_query: bool,
     /// Writes a refusal in the shape that the route's clients expect.
     pub(super) refuse: fn(ApiError) -> Response,
-    pub(super) handler: MethodRouter<Arc<App>>,
+    pub(super) handler: MethodRouter<Arc<Shared>>,
 }
 
 const INGEST: Audience = Audience::Only(Role::Ingest);
@@ -89,7 +89,7 @@ pub fn routes() -> Vec<Route> {
 
 fn grafana_routes() -> impl Iterator<Item = Route> {
     use grafana::{lists, render, series, stacks};
-    fn call<T: 'static>(path: &'static str, handler: impl Handler<T, Arc<App>>) -> Route {
+    fn call<T: 'static>(path: &'static str, handler: impl Handler<T, Arc<Shared>>) -> Route {
         route(Method::POST, path, READ, handler)
     }
     let routes = [
@@ -115,7 +115,7 @@ fn route<T: 'static>(
     method: Method,
     path: &'static str,
     audience: Audience,
-    handler: impl Handler<T, Arc<App>>,
+    handler: impl Handler<T, Arc<Shared>>,
 ) -> Route {
     let filter = MethodFilter::try_from(method.clone()).expect("the table has standard methods");
     let is_query = audience == READ;

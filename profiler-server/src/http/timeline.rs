@@ -1,8 +1,8 @@
 //! `GET /api/v1/timeline`
 
-use std::{collections::BTreeMap, num::NonZeroUsize, sync::Arc};
+use std::{collections::BTreeMap, num::NonZeroUsize};
 
-use axum::{Json, extract::State};
+use axum::Json;
 use profiler_model::{CoverageFields, TimeRange, TypeSelection, parse_duration};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -65,10 +65,7 @@ struct Point {
     ),
     responses((status = 200, description = "A series for each group", body = Timeline)),
 )]
-pub async fn get(
-    State(app): State<Arc<App>>,
-    mut params: Params,
-) -> Result<Json<Timeline>, ApiError> {
+pub async fn get(app: App, mut params: Params) -> Result<Json<Timeline>, ApiError> {
     let query = params.query(&app.limits, TypeSelection::OnCpu, Helpers::All)?;
     let group_by = params.group_by(&app.limits)?;
     let steps = params

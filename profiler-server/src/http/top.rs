@@ -1,10 +1,9 @@
 //! `GET /api/v1/top`
 
-use std::{cmp::Reverse, num::NonZeroUsize, sync::Arc};
+use std::{cmp::Reverse, num::NonZeroUsize};
 
 use axum::{
     Json,
-    extract::State,
     response::{IntoResponse, Response},
 };
 use profiler_model::{
@@ -18,8 +17,10 @@ use super::{
     openapi::{Lines, QueryParams},
     params::{Params, parse_count},
 };
-use crate::memory::{self, costs};
-use crate::query::{Helpers, QueryError};
+use crate::{
+    memory::{self, costs},
+    query::{Helpers, QueryError},
+};
 
 pub const ROUTE: &str = "/api/v1/top";
 const DEFAULT_LIMIT: usize = 100;
@@ -63,7 +64,7 @@ struct Function<'a> {
     ),
     responses((status = 200, description = "The functions, largest first", body = Top)),
 )]
-pub async fn get(State(app): State<Arc<App>>, mut params: Params) -> Result<Response, ApiError> {
+pub async fn get(app: App, mut params: Params) -> Result<Response, ApiError> {
     let query = params.query(&app.limits, TypeSelection::OnCpu, Helpers::All)?;
     let by_total = params.choice("sort", [("self", false), ("total", true)])?.unwrap_or(false);
     let limit = params.parsed("limit", parse_count)?.map_or(DEFAULT_LIMIT, NonZeroUsize::get);

@@ -9,7 +9,7 @@ use profiler_service::metrics::Busy;
 use tokio::sync::SemaphorePermit;
 
 use super::{
-    ApiError, App, batches,
+    ApiError, App,
     body::{self, Unread},
 };
 use crate::memory::{self, Class};
@@ -78,7 +78,7 @@ impl Upload {
     }
 
     pub async fn discard(self) {
-        batches::discard(self.headers, self.body).await;
+        body::discard(self.headers, self.body).await;
     }
 }
 

@@ -1,10 +1,9 @@
 //! `GET /api/v1/waits`
 
-use std::{cmp::Reverse, collections::BTreeMap, num::NonZeroUsize, sync::Arc};
+use std::{cmp::Reverse, collections::BTreeMap, num::NonZeroUsize};
 
 use axum::{
     Json,
-    extract::State,
     response::{IntoResponse, Response},
 };
 use profiler_model::{
@@ -61,7 +60,7 @@ struct Group<'a> {
     ),
     responses((status = 200, description = "The figures of each group", body = Answer)),
 )]
-pub async fn get(State(app): State<Arc<App>>, mut params: Params) -> Result<Response, ApiError> {
+pub async fn get(app: App, mut params: Params) -> Result<Response, ApiError> {
     let query = params.query_for(&app.limits, TypeSelection::Imported(waits::DURATIONS.clone()))?;
     let group_by = params.group_by(&app.limits)?;
     let limit = params.parsed("limit", parse_count)?.map_or(usize::MAX, NonZeroUsize::get);

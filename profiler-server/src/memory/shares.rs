@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 
-use crate::config::Limits;
+use crate::limits::Limits;
 
 /// The program's code, and the stacks of its threads.
 const OUTSIDE_THE_HEAP: usize = 48 << 20;

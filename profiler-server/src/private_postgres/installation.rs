@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, bail};
 
 use super::account::Account;
-use crate::storage::OLDEST_POSTGRES;
+use crate::postgres::OLDEST_POSTGRES;
 
 /// A folder, and how the names of its Postgres subfolders start: Debian, the PGDG RPMs, SUSE, and source builds.
 const HOMES: [(&str, &str); 4] = [

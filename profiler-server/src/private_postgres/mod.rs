@@ -18,7 +18,7 @@ use self::{
     installation::Installation,
     postmaster::Postmaster,
 };
-use crate::storage::Database;
+use crate::postgres::Database;
 
 const USER: &str = "profiler";
 const DATABASE: &str = "postgres";

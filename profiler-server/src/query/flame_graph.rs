@@ -196,7 +196,7 @@ impl Engine {
                 }
             }
             stacks += sums.len() + averages.len() - before;
-            stacks <= self.max_stacks
+            stacks <= self.queries.max_stacks
         };
         let covered = counted.scan_samples(snapshot, add).await?;
         let mut rounding = Rounding::default();
@@ -208,10 +208,10 @@ impl Engine {
         let refuse = |reason: &str| {
             Err(QueryError::TooLarge(format!("{reason}; narrow the selector or the time range")))
         };
-        if stacks > self.max_stacks {
+        if stacks > self.queries.max_stacks {
             return refuse(&format!(
                 "the graph has more than {} distinct stacks (--max-query-stacks)",
-                self.max_stacks
+                self.queries.max_stacks
             ));
         }
         if i64::try_from(total).is_err() {

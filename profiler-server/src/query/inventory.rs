@@ -3,7 +3,12 @@
 use profiler_model::{ProfileType, Series, TimeRange, TypeSelection};
 
 use super::{Engine, Query, Result, SeriesTotals, counted::Counted};
-use crate::storage::{Snapshot, Wanted};
+use crate::{
+    scope::Acquaintances,
+    storage::{Search, Snapshot, Wanted},
+};
+use profiler_model::{Selector, labels::NODE};
+use std::collections::BTreeSet;
 
 impl Engine {
     /// The types that may have samples in the range, in order.
@@ -44,6 +49,26 @@ impl Engine {
     /// The starts of the oldest window that is kept, and of the newest.
     pub async fn first_and_last_window(&self) -> Result<Option<[i64; 2]>> {
         self.look(async |snapshot| Ok(snapshot.first_and_last_window().await?)).await
+    }
+
+    /// The nodes on which the scope has had series in about this range.
+    pub async fn nodes(&self, range: TimeRange) -> Result<BTreeSet<String>> {
+        let wanted = [NODE.to_owned()];
+        let search = Search::new(&TypeSelection::Full, range, Wanted::Only(&wanted));
+        let all = Selector::default();
+        let found =
+            self.look(async |snapshot| Ok(snapshot.select(&all, search, |_| true).await?)).await?;
+        Ok(found.series.iter().filter_map(|it| it.labels.get(NODE)).map(str::to_owned).collect())
+    }
+
+    /// The tasks that the series which match may name.
+    pub async fn acquaintances(
+        &self,
+        selector: &Selector,
+        range: TimeRange,
+    ) -> Result<Acquaintances> {
+        let search = Search::new(&TypeSelection::Any, range, Wanted::All);
+        self.look(async |snapshot| Ok(snapshot.acquaintances(selector, search).await?)).await
     }
 
     async fn look<T>(&self, read: impl AsyncFnOnce(&mut Snapshot) -> Result<T>) -> Result<T> {

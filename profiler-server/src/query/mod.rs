@@ -34,9 +34,10 @@ pub use timeline::{Plot, Point};
 pub use totals::SeriesTotals;
 
 use crate::{
-    config::Limits,
+    limits::Limits,
     memory::{self, Shortage},
     metrics::Metrics,
+    scope::Scope,
     storage::{Search, Selection, Snapshot, Storage, StorageError, Wanted},
 };
 
@@ -118,7 +119,14 @@ fn reserve_for_listing() -> Result<()> {
     Ok(memory::reserve(2 * memory::used())?)
 }
 
+/// Queries within one scope.
 pub struct Engine {
+    queries: Arc<Queries>,
+    scope: Scope,
+}
+
+/// The places and the limits that all queries share.
+pub struct Queries {
     storage: Arc<Storage>,
     slots: Arc<Semaphore>,
     line: Semaphore,
@@ -160,7 +168,7 @@ impl Slot {
     }
 }
 
-impl Engine {
+impl Queries {
     pub fn new(storage: Arc<Storage>, metrics: Arc<Metrics>, limits: &Limits) -> Self {
         let max_concurrent = limits.max_concurrent_queries;
         Self {
@@ -174,6 +182,12 @@ impl Engine {
         }
     }
 
+    pub fn within(self: &Arc<Self>, scope: Scope) -> Engine {
+        Engine { queries: Arc::clone(self), scope }
+    }
+}
+
+impl Engine {
     /// Holds other work to the limits of a query. `view` may take CPU.
     pub async fn within_limits<R: Send + 'static, T: Send + 'static>(
         &self,
@@ -190,28 +204,29 @@ impl Engine {
 
     /// A page of panels sends its queries at once, so a few may wait for a moment.
     async fn admit(&self) -> Result<Slot> {
-        let busy = || QueryError::Busy(self.max_concurrent);
-        let _in_line = self.line.try_acquire().map_err(|_| busy())?;
-        let permit = tokio::time::timeout(PATIENCE, Arc::clone(&self.slots).acquire_owned()).await;
+        let busy = || QueryError::Busy(self.queries.max_concurrent);
+        let _in_line = self.queries.line.try_acquire().map_err(|_| busy())?;
+        let permit =
+            tokio::time::timeout(PATIENCE, Arc::clone(&self.queries.slots).acquire_owned()).await;
         let permit = permit.ok().and_then(std::result::Result::ok).ok_or_else(busy)?;
         Ok(Slot(Arc::new(Running {
             since: Instant::now(),
-            time: self.metrics.query_time.clone(),
-            _busy: self.metrics.query_workers.start(),
+            time: self.queries.metrics.query_time.clone(),
+            _busy: self.queries.metrics.query_workers.start(),
             _permit: permit,
         })))
     }
 
     async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        match tokio::time::timeout(self.timeout, work).await {
+        match tokio::time::timeout(self.queries.timeout, work).await {
             Err(_) | Ok(Err(QueryError::Storage(StorageError::TimedOut))) => {
-                Err(QueryError::TimedOut(self.timeout))
+                Err(QueryError::TimedOut(self.queries.timeout))
             }
             Ok(answer) => answer,
         }
     }
 
     async fn snapshot(&self) -> Result<Snapshot> {
-        Ok(self.storage.snapshot(self.timeout).await?)
+        Ok(self.queries.storage.snapshot(self.queries.timeout, self.scope.clone()).await?)
     }
 }

@@ -21,7 +21,7 @@ impl Storage {
     pub(super) async fn attach_partitions(&self, tier: Tier, unix_nanos: i64) -> Result<()> {
         let from = round_down(unix_nanos, tier.partition_nanos());
         let until = from + tier.partition_nanos();
-        let mut transaction = self.begin_write().await?;
+        let mut transaction = self.postgres.begin_write().await?;
         let lock = sqlx::query("SELECT pg_advisory_xact_lock($1)").bind(locks::ATTACH);
         lock.execute(&mut *transaction).await?;
         for table in tables(tier) {

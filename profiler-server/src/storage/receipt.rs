@@ -2,7 +2,7 @@
 
 use profiler_model::{
     Batch, FlatProfile,
-    batch::{Dating, Piece},
+    batch::{Dating, Overlap, Piece},
 };
 use sqlx::{AssertSqlSafe, PgConnection};
 use uuid::Uuid;
@@ -37,8 +37,10 @@ pub(super) async fn insert(
     }
     let stored =
         lock_pieces(connection, batch.instance, batch.sequence, batch.start_unix_nanos).await?;
-    if let Some(overlap) = overlap(&stored, batch.piece) {
-        return Ok(Err(overlap));
+    match batch.piece.overlap(&stored) {
+        Overlap::All => return Ok(Err(Written::Duplicate)),
+        Overlap::Some => return Ok(Err(Written::PartlyStored)),
+        Overlap::None => {}
     }
     let append = format!("UPDATE batches SET pieces = pieces || $4 WHERE {KEY}");
     // Only the retention removes a receipt.
@@ -82,22 +84,12 @@ async fn lock_pieces(
     Ok(numbers.filter_map(|number| Piece::numbered(number.try_into().ok()?)).collect())
 }
 
-/// Why `piece` cannot be added to those that are stored, if it cannot.
-fn overlap(stored: &[Piece], piece: Piece) -> Option<Written> {
-    let within: i64 = stored.iter().filter(|it| piece.contains(**it)).map(|it| it.share()).sum();
-    if within == piece.share() || stored.iter().any(|it| it.contains(piece)) {
-        Some(Written::Duplicate)
-    } else {
-        (within > 0).then_some(Written::PartlyStored)
-    }
-}
-
 impl Storage {
     /// Whether any of the batch's samples are stored under the date that it has.
     pub async fn has_samples_of(&self, batch: &Dating) -> Result<bool> {
         let Dating { instance, sequence, piece, start_unix_nanos, .. } = *batch;
-        let mut connection = self.writers.acquire().await?;
+        let mut connection = self.postgres.writers.acquire().await?;
         let stored = lock_pieces(&mut connection, instance, sequence, start_unix_nanos).await?;
-        Ok(overlap(&stored, piece).is_some())
+        Ok(piece.overlap(&stored) != Overlap::None)
     }
 }

@@ -38,7 +38,7 @@ impl Storage {
         let mut too_large = None;
         // The lock belongs to the session, because detaching concurrently cannot run in a transaction. Taken
         // out of the pool, the connection closes on any way out of here, and that frees the lock.
-        let mut connection = self.writers.acquire().await?.detach();
+        let mut connection = self.postgres.writers.acquire().await?.detach();
         let lock =
             sqlx::query_scalar::<_, bool>("SELECT pg_try_advisory_lock($1)").bind(locks::RETENTION);
         if lock.fetch_one(&mut connection).await? {
@@ -60,7 +60,7 @@ impl Storage {
 
     /// The bytes that the database's files take, without its write-ahead log.
     pub async fn size(&self) -> Result<u64> {
-        size::on_disk(&mut *self.writers.acquire().await?).await
+        size::on_disk(&mut *self.postgres.writers.acquire().await?).await
     }
 
     async fn raise_cutoffs_by_age(&self, connection: &mut PgConnection, now: i64) -> Result<()> {

@@ -8,7 +8,6 @@ use profiler_model::{
     Batch, FlatProfile, Sample,
     import::{Cumulative, Increase},
 };
-use sqlx::{AssertSqlSafe, PgTransaction};
 use uuid::Uuid;
 
 use self::cumulative::Counters;
@@ -17,8 +16,7 @@ use super::{
     chunk::{ChunkBuilder, Sender, Span, snapshots},
     chunk_rows::ChunkRows,
     dictionary::{Digests, Interned},
-    fleet::{self, Part},
-    locks, receipt,
+    receipt,
     rollup::Stage,
     tier::Tier,
 };
@@ -38,8 +36,6 @@ pub struct PreparedBatch {
     digests: Digests,
     senders: Vec<Option<Sender>>,
     counters: Option<Counters>,
-    /// What it adds to its captures.
-    pub parts: Vec<Part>,
 }
 
 impl PreparedBatch {
@@ -47,7 +43,7 @@ impl PreparedBatch {
         let senders = snapshots::senders(&batch.profile, process);
         let digests = Digests::new(&batch.profile);
         let counters = cumulative.map(|it| Counters::new(it, &batch.profile, &digests));
-        Self { batch, digests, senders, counters, parts: Vec::new() }
+        Self { batch, digests, senders, counters }
     }
 
     pub fn batch(&self) -> &Batch<FlatProfile> {
@@ -90,28 +86,11 @@ impl Storage {
         }
     }
 
-    /// Interning relies on `READ COMMITTED` to see the rows that a rival committed. The idle limit frees the locks of
-    /// a replica that vanished. Planning would cost more than most statements, so plans are kept, and one that was made
-    /// while a table was small must not scan all of it.
-    pub(super) async fn begin_write(&self) -> Result<PgTransaction<'static>> {
-        let begin = format!(
-            "BEGIN ISOLATION LEVEL READ COMMITTED;
-                     SET LOCAL idle_in_transaction_session_timeout = '60s';
-                     SET LOCAL statement_timeout = '60s';
-                     SET LOCAL plan_cache_mode = force_generic_plan;
-                     SET LOCAL enable_seqscan = off;
-                     SET LOCAL jit = off;
-                     SELECT pg_advisory_xact_lock_shared({})",
-            locks::DICTIONARY
-        );
-        self.writers.begin_with(AssertSqlSafe(begin)).await
-    }
-
     async fn try_write(
         &self,
-        PreparedBatch { batch, digests, senders, counters, parts }: &PreparedBatch,
+        PreparedBatch { batch, digests, senders, counters }: &PreparedBatch,
     ) -> Result<Written> {
-        let mut transaction = self.begin_write().await?;
+        let mut transaction = self.postgres.begin_write().await?;
         let (write_id, used_at) = match receipt::insert(&mut transaction, batch).await? {
             Ok(receipt) => receipt,
             Err(outcome) => {
@@ -134,7 +113,6 @@ impl Storage {
         chunks(batch, &samples, senders, &interned)
             .enqueue(&mut transaction, write_id, Stage::Batches)
             .await?;
-        fleet::insert_parts(&mut transaction, batch.instance, parts).await?;
         transaction.commit().await?;
 
         self.dictionary.remember(used_at, &interned);

@@ -84,7 +84,7 @@ impl Rejection {
             | StatusCode::UNSUPPORTED_MEDIA_TYPE
             | StatusCode::UNPROCESSABLE_ENTITY => Failure::Refused(reason),
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
-                let Setting { flag, variable } = TOKEN;
+                let Setting { flag, variable, .. } = TOKEN;
                 let has_token = token.is_some() || url.password().is_some();
                 let cause = if has_token { "The token was refused" } else { "No token is given" };
                 Failure::Denied(format!(

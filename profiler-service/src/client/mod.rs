@@ -19,7 +19,8 @@ pub use self::answer::{Failure, Rejection};
 use crate::pem;
 use crate::token::{Setting, Token, TokenSource};
 
-const TOKEN: Setting = Setting { flag: "--token-file", variable: "PROFILER_TOKEN" };
+const TOKEN: Setting =
+    Setting { flag: "--token-file", variable: "PROFILER_TOKEN", takes_selectors: false };
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// How to reach the server.

@@ -1,4 +1,8 @@
-//! Reads a list of tokens: one a line, among blank lines and `#` comments.
+//! Reads a list of tokens: one a line, perhaps with a selector, among blank lines and `#` comments.
+
+use std::collections::HashMap;
+
+use profiler_model::Selector;
 
 use super::Token;
 
@@ -10,28 +14,77 @@ const MAX_TOKEN_BYTES: usize = 4096;
 #[error("line {line} {problem}")]
 pub struct ListError {
     line: usize,
-    problem: &'static str,
+    problem: String,
 }
 
-pub(super) fn parse(bytes: &[u8]) -> Result<Vec<Token>, ListError> {
+pub(super) fn parse(bytes: &[u8], takes_selectors: bool) -> Result<Vec<Token>, ListError> {
     // A byte order mark overrides the encoding.
     let (text, ..) = encoding_rs::UTF_8.decode(bytes);
     let text = text.replace("\r\n", "\n");
     let lines = (1..).zip(text.split(['\n', '\r']).map(str::trim));
-    lines
-        .filter(|(_, text)| !text.is_empty() && !text.starts_with('#'))
-        .map(|(line, text)| match problem(text) {
-            Some(problem) => Err(ListError { line, problem }),
-            None => Ok(Token(text.to_owned())),
-        })
-        .collect()
+    let (mut tokens, mut selectors) = (Vec::new(), HashMap::new());
+    for (line, text) in lines.filter(|(_, text)| !text.is_empty() && !text.starts_with('#')) {
+        let refuse = |problem: String| ListError { line, problem };
+        let token = parse_line(text, takes_selectors).map_err(refuse)?;
+        let own = token.selector_text();
+        let (first, earlier) = selectors.entry(token.secret.clone()).or_insert((line, own.clone()));
+        if *earlier != own {
+            return Err(refuse(format!(
+                "has the token of line {first} with another selector; give each selector a token of its own"
+            )));
+        }
+        tokens.push(token);
+    }
+    Ok(tokens)
+}
+
+fn parse_line(text: &str, takes_selectors: bool) -> Result<Token, String> {
+    if text.contains(['\0', char::REPLACEMENT_CHARACTER]) {
+        return Err(
+            "is not UTF-8 text; save it as UTF-8, and encode a random token in hex or base64"
+                .into(),
+        );
+    }
+    let (secret, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+    if let Some(problem) = problem(secret) {
+        return Err(problem.into());
+    }
+    let selector = match rest.trim_start() {
+        "" => None,
+        rest if !rest.starts_with('{') => {
+            return Err("has a space in it, and no selector after that; write one token a line, and start a \
+                        comment's line with #"
+                .into());
+        }
+        _ if !takes_selectors => {
+            return Err("has a selector, which only read and admin tokens take".into());
+        }
+        rest => Some(
+            rest.parse::<Selector>()
+                .map_err(|error| format!("has a malformed selector: {error}"))?,
+        ),
+    };
+    // A template with a missing value must not open everything.
+    if selector.as_ref().is_some_and(|it| it.matchers().is_empty()) {
+        return Err(
+            "has an empty selector; give it a condition, or leave it out to allow everything"
+                .into(),
+        );
+    }
+    Ok(Token { secret: secret.to_owned(), selector })
+}
+
+/// A selector that lost the space before it, or slipped to the next line, would leave a token that sees everything.
+fn has_selector(text: &str) -> bool {
+    text.split_once('{').is_some_and(|(before, after)| {
+        before.is_empty()
+            || (after.contains(['=', '~']) && (after.ends_with('}') || after.contains(['"', '\''])))
+    })
 }
 
 fn problem(text: &str) -> Option<&'static str> {
-    Some(if text.contains(['\0', char::REPLACEMENT_CHARACTER]) {
-        "is not UTF-8 text; save it as UTF-8, and encode a random token in hex or base64"
-    } else if text.contains(char::is_whitespace) {
-        "has a space in it; write one token a line and nothing else, and start a comment's line with #"
+    Some(if has_selector(text) {
+        "has a selector in place of a token, or within one; write the token, a space and the selector on one line"
     } else if !text.bytes().all(|byte| byte.is_ascii_graphic()) {
         "has a character that a header cannot carry; use ASCII letters, digits and punctuation"
     } else if text.starts_with(['"', '\'']) {
@@ -63,10 +116,20 @@ mod tests {
             utf16("\u{feff}new+/=\r\nold\r\n", u16::to_le_bytes),
             utf16("\u{feff}new+/=\nold", u16::to_be_bytes),
         ] {
-            let tokens = parse(&saved).unwrap();
+            let tokens = parse(&saved, true).unwrap();
             assert_eq!(tokens.iter().map(Token::expose).collect::<Vec<_>>(), ["new+/=", "old"]);
             assert_eq!(format!("{tokens:?}"), "[[token], [token]]");
         }
+    }
+
+    #[test]
+    fn a_selector_follows_its_token_where_selectors_are_taken() {
+        let saved = "a{b\nshop\t { namespace = \"sh\u{f6}p #1\", job!~'x|y' } \r\n".as_bytes();
+        let tokens = parse(saved, true).unwrap();
+        let found: Vec<_> = tokens.iter().map(|it| (it.expose(), it.selector_text())).collect();
+        let selector = "{job!~\"x|y\",namespace=\"sh\u{f6}p #1\"}".to_owned();
+        assert_eq!(found, [("a{b", None), ("shop", Some(selector))]);
+        assert!(parse(saved, false).unwrap_err().to_string().starts_with("line 2 has a selector"));
     }
 
     #[test]
@@ -78,8 +141,22 @@ mod tests {
             (b"s3cret\xff".to_vec(), "line 1 is not UTF-8"),
             (utf16("s3cret", u16::to_le_bytes), "line 1 is not UTF-8"),
             (b"s3cret".repeat(1000), "line 1 is longer"),
+            (br#"s3cret {team="a""#.to_vec(), "line 1 has a malformed selector: expected , or }"),
+            (br#"s3cret {team=a}"#.to_vec(), "line 1 has a malformed selector: expected a value"),
+            ("s3cret {team=\u{201c}a\u{201d}}".into(), "line 1 has a malformed selector"),
+            (br#"s3cret {team="a"} {job="b"}"#.to_vec(), "line 1 has a malformed selector"),
+            (b"s3cret { }".to_vec(), "line 1 has an empty selector"),
+            (br#"s3cret team="a""#.to_vec(), "line 1 has a space"),
+            (br#"s3cret # {team="a"}"#.to_vec(), "line 1 has a space"),
+            (br#"s3cret{team="a"}"#.to_vec(), "line 1 has a selector in place"),
+            (br"s3cret{team=a}".to_vec(), "line 1 has a selector in place"),
+            (b"s3cret\n  {team=\"a\"}".to_vec(), "line 2 has a selector in place"),
+            (
+                b"s3cret {team=\"a\"}\ns3cret".to_vec(),
+                "line 2 has the token of line 1 with another",
+            ),
         ] {
-            let error = parse(&saved).unwrap_err();
+            let error = parse(&saved, true).unwrap_err();
             assert!(error.to_string().starts_with(expected), "{error}");
             assert!(!format!("{error} {error:?}").contains("s3cret"));
         }

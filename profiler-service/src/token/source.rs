@@ -16,6 +16,8 @@ pub struct Setting {
     pub flag: &'static str,
     /// The environment variable that holds tokens.
     pub variable: &'static str,
+    /// Whether a selector may follow a token.
+    pub takes_selectors: bool,
 }
 
 /// Why the tokens that were asked for cannot be used.
@@ -51,6 +53,8 @@ pub struct TokenSource {
     tokens: Vec<Token>,
     /// Why the file could not be read again, once that has been logged.
     failure: Option<String>,
+    /// What the file held at the last look.
+    bytes: Vec<u8>,
 }
 
 impl TokenSource {
@@ -59,21 +63,19 @@ impl TokenSource {
     pub fn open(setting: Setting, file: Option<&Path>) -> Result<Option<Self>, SourceError> {
         let file = file.filter(|file| !file.as_os_str().is_empty());
         let value = std::env::var_os(setting.variable).filter(|value| !value.is_empty());
-        let (origin, tokens) = match (file, value) {
+        let (origin, bytes) = match (file, value) {
             (None, None) => return Ok(None),
             (Some(_), Some(_)) => return Err(SourceError::Both(setting)),
             (Some(file), None) => (describe(setting, file), read(setting, file)?),
-            (None, Some(value)) => {
-                let tokens = list::parse(value.as_encoded_bytes())
-                    .map_err(|error| SourceError::Malformed(setting.variable.to_owned(), error))?;
-                (setting.variable.to_owned(), tokens)
-            }
+            (None, Some(value)) => (setting.variable.to_owned(), value.into_encoded_bytes()),
         };
+        let tokens = list::parse(&bytes, setting.takes_selectors)
+            .map_err(|error| SourceError::Malformed(origin.clone(), error))?;
         if tokens.is_empty() {
             return Err(SourceError::Empty(origin));
         }
         let file = file.filter(|file| file.is_file()).map(Path::to_owned);
-        Ok(Some(Self { setting, file, tokens, failure: None }))
+        Ok(Some(Self { setting, file, tokens, failure: None, bytes }))
     }
 
     /// In the order of their lines. There are none once the file has been emptied.
@@ -89,12 +91,25 @@ impl TokenSource {
     /// Reads the file again, and logs a change. If it is missing or malformed, the tokens stay as they were.
     pub fn refresh(&mut self) {
         let Some(file) = &self.file else { return };
-        match read(self.setting, file) {
+        let origin = describe(self.setting, file);
+        let tokens = match read(self.setting, file) {
+            Ok(bytes) => {
+                let is_new = self.bytes != bytes;
+                self.bytes = bytes;
+                // A file that is being written may end between a token and its selector.
+                if is_new && self.setting.takes_selectors && !self.bytes.ends_with(b"\n") {
+                    return;
+                }
+                let tokens = list::parse(&self.bytes, self.setting.takes_selectors);
+                tokens.map_err(|error| SourceError::Malformed(origin.clone(), error))
+            }
+            Err(error) => Err(error),
+        };
+        match tokens {
             Ok(tokens) => {
-                let is_same =
-                    tokens.iter().map(Token::expose).eq(self.tokens.iter().map(Token::expose));
+                let line = |it: &Token| (it.secret.clone(), it.selector_text());
+                let is_same = tokens.iter().map(line).eq(self.tokens.iter().map(line));
                 if self.failure.take().is_some() || !is_same {
-                    let origin = describe(self.setting, file);
                     match tokens.len() {
                         0 => tracing::warn!("{origin} holds no token any more"),
                         count => tracing::info!("read {origin} again; tokens in it: {count}"),
@@ -117,7 +132,7 @@ fn describe(setting: Setting, file: &Path) -> String {
     format!("{} {}", setting.flag, file.display())
 }
 
-fn read(setting: Setting, file: &Path) -> Result<Vec<Token>, SourceError> {
+fn read(setting: Setting, file: &Path) -> Result<Vec<u8>, SourceError> {
     let mut bytes = Vec::new();
     let outcome = File::open(file)
         .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
@@ -131,7 +146,7 @@ fn read(setting: Setting, file: &Path) -> Result<Vec<Token>, SourceError> {
         let error = io::Error::other("it is larger than 1 MiB, so it is no list of tokens");
         return Err(SourceError::Unreadable(describe(setting, file), error));
     }
-    list::parse(&bytes).map_err(|error| SourceError::Malformed(describe(setting, file), error))
+    Ok(bytes)
 }
 
 #[cfg(test)]
@@ -140,7 +155,8 @@ mod tests {
 
     use super::*;
 
-    const SETTING: Setting = Setting { flag: "--token-file", variable: "NOBODY_SETS_THIS" };
+    const SETTING: Setting =
+        Setting { flag: "--token-file", variable: "NOBODY_SETS_THIS", takes_selectors: true };
 
     #[test]
     fn a_file_is_followed_and_only_a_readable_one_revokes() {
@@ -153,6 +169,9 @@ mod tests {
             let tokens: Vec<_> = source.tokens().iter().map(Token::expose).collect();
             (tokens.join(" "), source.is_stale())
         };
+        assert_eq!(after(fs::write(&file, "new\nold\n")), ("new old".to_owned(), false));
+        assert_eq!(after(fs::write(&file, "cut")), ("new old".to_owned(), false));
+        assert_eq!(after(Ok(())), ("cut".to_owned(), false));
         assert_eq!(after(fs::write(&file, "new\nold\n")), ("new old".to_owned(), false));
         assert_eq!(after(fs::write(&file, "two words\n")), ("new old".to_owned(), true));
         assert_eq!(after(fs::remove_file(&file)), ("new old".to_owned(), true));

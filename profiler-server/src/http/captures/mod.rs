@@ -3,12 +3,9 @@
 pub mod results;
 mod spec;
 
-use std::sync::Arc;
-
 use axum::{
     Json,
     body::Body,
-    extract::State,
     http::{HeaderMap, StatusCode, header},
     response::{IntoResponse, Response},
 };
@@ -24,7 +21,7 @@ use super::{
 };
 use crate::fleet::{Capture, StartError};
 
-pub const ROUTE: &str = "/api/v1/captures";
+pub const ROUTE: &str = profiler_model::fleet::CAPTURES_ROUTE;
 pub const ONE: &str = "/api/v1/captures/{id}";
 pub const STOP: &str = "/api/v1/captures/{id}/stop";
 const DEFAULT_LIMIT: usize = 50;
@@ -54,15 +51,16 @@ pub struct NotStarted {
     ),
 )]
 pub async fn start(
-    State(app): State<Arc<App>>,
+    app: App,
     params: Params,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, ApiError> {
     params.finish()?;
     body::refuse_other_origins(&headers)?;
-    let spec = body::json::<CaptureRequest>(body, spec::EXAMPLE).await?.check(&app.limits)?;
-    let error = match app.fleet.start(spec).await {
+    let mut spec = body::json::<CaptureRequest>(body, spec::EXAMPLE).await?.check(&app.limits)?;
+    spec.selector = app.confine(spec.selector)?;
+    let error = match app.fleet.start(spec, &app.scope).await {
         Ok(capture) => {
             tracing::info!("started capture {} of {}", capture.id, capture.query);
             let location = [(header::LOCATION, format!("{ROUTE}/{}", capture.id))];
@@ -85,16 +83,13 @@ pub async fn start(
     params(("limit" = Option<u64>, Query, description = "How many, up to 1,000. Default: 50")),
     responses((status = 200, description = "The captures", body = Captures)),
 )]
-pub async fn list(
-    State(app): State<Arc<App>>,
-    mut params: Params,
-) -> Result<Json<Captures>, ApiError> {
+pub async fn list(app: App, mut params: Params) -> Result<Json<Captures>, ApiError> {
     let limit = params.parsed("limit", parse_count)?.map_or(DEFAULT_LIMIT, usize::from);
     params.finish()?;
-    let limit = i64::try_from(limit).ok().filter(|_| limit <= MAX_LIMIT);
-    let limit = limit
+    let limit = Some(limit)
+        .filter(|_| limit <= MAX_LIMIT)
         .ok_or_else(|| ApiError::parameter("limit", format_args!("it takes up to {MAX_LIMIT}")))?;
-    Ok(Json(Captures { captures: app.fleet.captures(limit).await? }))
+    Ok(Json(Captures { captures: app.fleet.captures(limit, &app.scope).await? }))
 }
 
 /// A capture's status, and each agent's progress.
@@ -103,14 +98,10 @@ pub async fn list(
     params(("id" = i64, Path)),
     responses((status = 200, description = "The capture", body = Capture)),
 )]
-pub async fn get(
-    State(app): State<Arc<App>>,
-    path: PathParam,
-    params: Params,
-) -> Result<Json<Capture>, ApiError> {
+pub async fn get(app: App, path: PathParam, params: Params) -> Result<Json<Capture>, ApiError> {
     params.finish()?;
     let id = id(&path)?;
-    Ok(Json(app.fleet.capture(id).await?.ok_or_else(|| unknown(id))?))
+    Ok(Json(app.fleet.capture(id, &app.scope).await?.ok_or_else(|| unknown(id))?))
 }
 
 /// Ends a capture early, and keeps what it has.
@@ -120,7 +111,7 @@ pub async fn get(
     responses((status = 200, description = "The capture. It runs until its agents have sent the rest", body = Capture)),
 )]
 pub async fn stop(
-    State(app): State<Arc<App>>,
+    app: App,
     path: PathParam,
     params: Params,
     headers: HeaderMap,
@@ -128,7 +119,7 @@ pub async fn stop(
     params.finish()?;
     body::refuse_other_origins(&headers)?;
     let id = id(&path)?;
-    Ok(Json(app.fleet.stop(id).await?.ok_or_else(|| unknown(id))?))
+    Ok(Json(app.fleet.stop(id, &app.scope).await?.ok_or_else(|| unknown(id))?))
 }
 
 fn id(path: &PathParam) -> Result<i64, ApiError> {

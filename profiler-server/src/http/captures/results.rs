@@ -1,9 +1,6 @@
 //! A capture's graphs and its archive. While it runs, they hold what has arrived.
 
-use std::sync::Arc;
-
 use axum::{
-    extract::State,
     http::header,
     response::{IntoResponse, Response},
 };
@@ -11,7 +8,8 @@ use profiler_model::{FlameGraph, Format, TypeSelection, format::JsonGraph};
 
 use super::{id, unknown};
 use crate::{
-    fleet::{self, Results},
+    fleet::{self, Capture, Results},
+    fleet_storage::CaptureRow,
     http::{
         ApiError, App, flame_graph,
         openapi::{File, GroupBy, MaxNodes},
@@ -43,11 +41,7 @@ pub const ARCHIVE: &str = "/api/v1/captures/{id}/archive";
         content((JsonGraph = "application/json"), (String = "text/plain"), (String = "image/svg+xml"), (File = "application/octet-stream")),
     )),
 )]
-pub async fn graph(
-    State(app): State<Arc<App>>,
-    path: PathParam,
-    mut params: Params,
-) -> Result<Response, ApiError> {
+pub async fn graph(app: App, path: PathParam, mut params: Params) -> Result<Response, ApiError> {
     let selector = params.parsed("query", |text| parse_selector(text, &app.limits))?;
     let types = params.parsed("type", str::parse)?.unwrap_or(TypeSelection::OnCpu);
     let group_by = params.group_by(&app.limits)?;
@@ -82,14 +76,10 @@ pub async fn graph(
     params(("id" = i64, Path)),
     responses((status = 200, description = "The archive", body = File, content_type = "application/gzip")),
 )]
-pub async fn archive(
-    State(app): State<Arc<App>>,
-    path: PathParam,
-    params: Params,
-) -> Result<Response, ApiError> {
+pub async fn archive(app: App, path: PathParam, params: Params) -> Result<Response, ApiError> {
     params.finish()?;
     let (id, max_bytes) = (id(&path)?, app.limits.max_graph_size);
-    let body = read(&app, id, move |results| fleet::pack(&results, max_bytes)).await?;
+    let body = read(&app, id, move |results| Ok(fleet::pack(&results, max_bytes)?)).await?;
     let file = format!("attachment; filename=\"capture-{id}.tar.gz\"");
     Ok(([(header::CONTENT_TYPE, "application/gzip"), (header::CONTENT_DISPOSITION, &file)], body)
         .into_response())
@@ -100,10 +90,19 @@ async fn read(
     id: i64,
     view: impl FnOnce(Results) -> Result<Vec<u8>, QueryError> + Send + 'static,
 ) -> Result<Vec<u8>, ApiError> {
-    let view =
-        |found: Option<_>| found.map(|(row, parts)| view(Results::merge(row, parts)?)).transpose();
-    app.engine
-        .within_limits(Box::pin(app.storage.capture_with_parts(id)), view)
-        .await?
-        .ok_or_else(|| unknown(id))
+    let (scope, mut known) = (app.scope.clone(), None);
+    if !scope.is_everything() {
+        let capture = app.fleet.capture(id, &scope).await?.ok_or_else(|| unknown(id))?;
+        let selector = capture.query.parse().map_err(|_| unknown(id))?;
+        known = Some(app.engine.acquaintances(&selector, capture.range()).await?);
+    }
+    let view = move |found: Option<(CaptureRow, _)>| {
+        let found = found.and_then(|(row, parts)| Some((Capture::within(row, &scope)?, parts)));
+        let Some((capture, parts)) = found else { return Ok(None) };
+        let mut results = Results::merge(capture, parts)?;
+        known.iter().try_for_each(|known| results.conceal(known))?;
+        view(results).map(Some)
+    };
+    let found = Box::pin(app.fleet.storage().capture_with_parts(id));
+    app.engine.within_limits(found, view).await?.ok_or_else(|| unknown(id))
 }

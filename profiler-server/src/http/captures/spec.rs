@@ -12,9 +12,9 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::{
-    config::Limits,
     fleet::CaptureSpec,
     http::{ApiError, params::parse_selector},
+    limits::Limits,
 };
 
 pub const EXAMPLE: &str =

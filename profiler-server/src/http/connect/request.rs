@@ -2,16 +2,13 @@
 
 use std::io::Read;
 
-use axum::{
-    extract::Request,
-    http::{HeaderMap, StatusCode, header},
-};
+use axum::{extract::Request, http::StatusCode};
 use flate2::read::MultiGzDecoder;
 use prost::Message;
 use serde::de::DeserializeOwned;
 
 use super::Encoding;
-use crate::http::{ApiError, batches, body};
+use crate::http::{ApiError, body};
 
 /// The most bytes of a body, as sent and unpacked, and the flag that sets it.
 pub type Limit = (usize, &'static str);
@@ -24,7 +21,8 @@ pub async fn receive<T: Message + Default + DeserializeOwned>(
     let (head, body) = request.into_parts();
     let mut body = body.into_data_stream();
     let received = async {
-        let (encoding, is_gzipped) = (Encoding::of(&head.headers)?, is_gzipped(&head.headers)?);
+        let (encoding, is_gzipped) =
+            (Encoding::of(&head.headers)?, body::is_gzipped(&head.headers)?);
         let bytes = body::read(&mut body, limit.0, body::SMALL_PATIENCE).await;
         let bytes = bytes.map_err(|it| it.into_error("body", || too_large("has", limit)))?;
         let bytes = if is_gzipped && !bytes.is_empty() { gunzip(&bytes, limit)? } else { bytes };
@@ -32,7 +30,7 @@ pub async fn receive<T: Message + Default + DeserializeOwned>(
     };
     let received = received.await;
     if received.is_err() {
-        batches::discard(head.headers, body).await;
+        body::discard(head.headers, body).await;
     }
     received
 }
@@ -51,18 +49,6 @@ fn decode<T: Message + Default + DeserializeOwned>(
         let content_type = encoding.content_type();
         malformed(format!("the body is not this method's message in {content_type}: {problem}"))
     })
-}
-
-fn is_gzipped(headers: &HeaderMap) -> Result<bool, ApiError> {
-    let Some(given) = headers.get(header::CONTENT_ENCODING) else { return Ok(false) };
-    match String::from_utf8_lossy(given.as_bytes()).trim().to_ascii_lowercase().as_str() {
-        "" | "identity" => Ok(false),
-        "gzip" => Ok(true),
-        other => Err(ApiError::new(
-            StatusCode::UNSUPPORTED_MEDIA_TYPE,
-            format_args!("the Content-Encoding is {other:?}; send the body as it is, or with gzip"),
-        )),
-    }
 }
 
 fn gunzip(packed: &[u8], limit: Limit) -> Result<Vec<u8>, ApiError> {

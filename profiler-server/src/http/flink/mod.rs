@@ -2,10 +2,8 @@
 
 mod tree;
 
-use std::sync::Arc;
-
 use axum::{
-    extract::{Path, State, rejection::PathRejection},
+    extract::{Path, rejection::PathRejection},
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
@@ -51,7 +49,7 @@ struct FlinkError {
         (status = "default", description = "A failure, with its cause and its remedy", body = FlinkError),
     ),
 )]
-pub async fn get(State(app): State<Arc<App>>, ids: Ids, params: Params) -> Response {
+pub async fn get(app: App, ids: Ids, params: Params) -> Response {
     match graph(&app, ids, params).await {
         Ok(body) => ([(header::CONTENT_TYPE, Format::Json.content_type())], body).into_response(),
         Err(error) => refuse(error),

@@ -1,12 +1,8 @@
 //! The methods that say what there is: types, labels, series, and whether anything is stored at all.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use axum::{
-    extract::State,
     http::{HeaderMap, header},
     response::Response,
 };
@@ -26,7 +22,7 @@ use crate::{
 
 /// It is also the data source's health check, which asks about 1970. So even then it goes to the database.
 pub async fn profile_types(
-    State(app): State<Arc<App>>,
+    app: App,
     Unary(encoding, request): Unary<requests::ProfileTypes>,
 ) -> Answer {
     let stored = app.engine.stored_types(subject::range(request.start, request.end)?).await?;
@@ -44,7 +40,7 @@ pub async fn profile_types(
 }
 
 pub async fn label_names(
-    State(app): State<Arc<App>>,
+    app: App,
     headers: HeaderMap,
     Unary(encoding, request): Unary<requests::LabelNames>,
 ) -> Answer {
@@ -57,7 +53,7 @@ pub async fn label_names(
 }
 
 pub async fn label_values(
-    State(app): State<Arc<App>>,
+    app: App,
     Unary(encoding, request): Unary<requests::LabelValues>,
 ) -> Answer {
     if request.name.is_empty() {
@@ -81,7 +77,7 @@ pub async fn label_values(
 }
 
 pub async fn series(
-    State(app): State<Arc<App>>,
+    app: App,
     headers: HeaderMap,
     Unary(encoding, request): Unary<requests::Series>,
 ) -> Answer {
@@ -113,7 +109,7 @@ pub async fn series(
     .await
 }
 
-pub async fn stats(State(app): State<Arc<App>>, Unary(encoding, _): Unary<Empty>) -> Answer {
+pub async fn stats(app: App, Unary(encoding, _): Unary<Empty>) -> Answer {
     let starts = app.engine.first_and_last_window().await?;
     let [oldest_profile_time, newest_profile_time] =
         starts.unwrap_or_default().map(|start| start / NANOS_PER_MILLI);

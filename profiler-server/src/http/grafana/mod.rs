@@ -22,7 +22,7 @@ use prost::Message;
 use serde::de::DeserializeOwned;
 
 use super::{
-    ApiError, App,
+    ApiError, Shared,
     connect::{self, Empty, Encoding},
 };
 
@@ -32,10 +32,10 @@ const SELECTORS_IN_A_REQUEST: usize = 128;
 /// A call's message, and the encoding to answer in.
 pub struct Unary<T>(Encoding, T);
 
-impl<T: Message + Default + DeserializeOwned> FromRequest<Arc<App>> for Unary<T> {
+impl<T: Message + Default + DeserializeOwned> FromRequest<Arc<Shared>> for Unary<T> {
     type Rejection = Refusal;
 
-    async fn from_request(request: Request, app: &Arc<App>) -> Result<Self, Refusal> {
+    async fn from_request(request: Request, app: &Arc<Shared>) -> Result<Self, Refusal> {
         let bytes = app.limits.max_selector_size.saturating_mul(SELECTORS_IN_A_REQUEST);
         let (encoding, message) = connect::receive(request, (bytes, "--max-selector-size")).await?;
         Ok(Self(encoding, message))

@@ -1,10 +1,7 @@
 //! `GET /pyroscope/render` and `GET /pyroscope/render-diff`: the same graphs, from parameters and with plain numbers.
 
-use std::sync::Arc;
-
 use axum::{
     Json,
-    extract::State,
     http::header,
     response::{IntoResponse, Response},
 };
@@ -18,14 +15,14 @@ use super::{
 };
 use crate::{
     clock::NANOS_PER_SECOND,
-    config::Limits,
     http::{ApiError, App, params::Params, time},
+    limits::Limits,
     query::Shape,
 };
 
 const DEFAULT_SPAN_NANOS: i64 = 15 * 60 * NANOS_PER_SECOND;
 
-pub async fn single(State(app): State<Arc<App>>, mut params: Params) -> Answer {
+pub async fn single(app: App, mut params: Params) -> Answer {
     let Subject { query, type_id } = subject(&mut params, &app.limits, ["query", "from", "until"])?;
     let is_dot = choice(&mut params, "format", &["json", "dot"])? == "dot";
     choice(&mut params, "aggregation", &["sum"])?;
@@ -44,7 +41,7 @@ pub async fn single(State(app): State<Arc<App>>, mut params: Params) -> Answer {
     Ok(app.engine.flame_graph(&query, shape, view).await?)
 }
 
-pub async fn diff(State(app): State<Arc<App>>, mut params: Params) -> Answer {
+pub async fn diff(app: App, mut params: Params) -> Answer {
     let left = subject(&mut params, &app.limits, ["leftQuery", "leftFrom", "leftUntil"])?;
     let right = subject(&mut params, &app.limits, ["rightQuery", "rightFrom", "rightUntil"])?;
     choice(&mut params, "format", &["json"])?;

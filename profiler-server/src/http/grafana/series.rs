@@ -3,9 +3,8 @@
 //! Grafana divides by the step that it asked for, so a window is shared among steps by overlap, and every step is whole.
 //! A step in which more time passed, as the clock went back, is scaled down to its length.
 
-use std::{cmp::Reverse, collections::BTreeSet, sync::Arc, time::Duration};
+use std::{cmp::Reverse, collections::BTreeSet, time::Duration};
 
-use axum::extract::State;
 use profiler_model::{TimeRange, TypeSelection};
 
 use super::{
@@ -25,10 +24,7 @@ use crate::{
 const LONGEST_WINDOW_NANOS: i64 = 300 * NANOS_PER_SECOND;
 const LONGEST_STEP_NANOS: i64 = 3660 * NANOS_PER_DAY;
 
-pub async fn select(
-    State(app): State<Arc<App>>,
-    Unary(encoding, request): Unary<SelectSeries>,
-) -> Answer {
+pub async fn select(app: App, Unary(encoding, request): Unary<SelectSeries>) -> Answer {
     let asked = subject::range(request.start, request.end)?;
     let (steps, read) = lay_out(asked, request.step)?;
     let Subject { query, type_id } =

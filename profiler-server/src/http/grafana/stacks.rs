@@ -1,8 +1,8 @@
 //! The methods that merge stacks: `SelectMergeStacktraces`, `SelectMergeProfile` and `Diff`.
 
-use std::{num::NonZeroUsize, sync::Arc};
+use std::num::NonZeroUsize;
 
-use axum::{extract::State, response::Response};
+use axum::response::Response;
 use profiler_model::{
     Coverage, Detail, FlameGraph, Format, Labels, Profile, ProfileType, StackId, TypeId,
     TypeSelection, format::PprofMessage,
@@ -15,14 +15,14 @@ use super::{
     unimplemented,
 };
 use crate::{
-    config::Limits,
     http::{ApiError, App, diff::check_size, flame_graph},
+    limits::Limits,
     memory::{self, costs},
     query::{QueryError, Shape},
 };
 
 pub async fn select_merge_stacktraces(
-    State(app): State<Arc<App>>,
+    app: App,
     Unary(encoding, request): Unary<SelectMergeStacktraces>,
 ) -> Answer {
     let (format, max_nodes) = (request.format, MaxNodes(request.max_nodes));
@@ -55,7 +55,7 @@ pub async fn select_merge_stacktraces(
 }
 
 pub async fn select_merge_profile(
-    State(app): State<Arc<App>>,
+    app: App,
     Unary(encoding, request): Unary<requests::SelectMergeProfile>,
 ) -> Answer {
     let request = SelectMergeStacktraces::from(request);
@@ -66,10 +66,7 @@ pub async fn select_merge_profile(
     merge(&app, request, max_nodes.of_pprof(), view).await
 }
 
-pub async fn diff(
-    State(app): State<Arc<App>>,
-    Unary(encoding, request): Unary<requests::Diff>,
-) -> Answer {
+pub async fn diff(app: App, Unary(encoding, request): Unary<requests::Diff>) -> Answer {
     let side = |name: &str, request: Option<SelectMergeStacktraces>| {
         let request = request.ok_or_else(|| invalid(name, "a diff needs both of its sides"))?;
         let max_nodes = MaxNodes(request.max_nodes);

@@ -8,8 +8,8 @@ use profiler_model::{
 use super::invalid;
 use crate::{
     clock::NANOS_PER_MILLI,
-    config::Limits,
     http::{ApiError, params::parse_selector},
+    limits::Limits,
     query::{Helpers, Query},
 };
 

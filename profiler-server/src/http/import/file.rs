@@ -13,7 +13,7 @@ use std::{
 use axum::{
     Json,
     body::Body,
-    extract::{RawQuery, State},
+    extract::RawQuery,
     http::{HeaderMap, header},
 };
 use profiler_model::{
@@ -67,7 +67,7 @@ const LIKELY_THREADS: u64 = 256;
     responses((status = 200, description = "The profile is committed", body = ImportReceipt)),
 )]
 pub async fn post(
-    State(app): State<Arc<App>>,
+    app: App,
     params: Params,
     RawQuery(query): RawQuery,
     headers: HeaderMap,

@@ -7,7 +7,6 @@ mod name;
 pub mod push;
 mod receipt;
 
-use axum::http::{StatusCode, header};
 use profiler_model::{
     Batch, Profile,
     import::{Budget, Cumulative, ImportError, magnitude},
@@ -38,7 +37,8 @@ where
 {
     let result = async {
         let read = read?;
-        check_headers(&upload)?;
+        body::refuse_other_origins(&upload.headers)?;
+        body::is_gzipped(&upload.headers)?;
         let (body, _place) = upload.receive(app).await?;
         let _turn = app.imports.acquire().await;
         let ingested = app.ingest.ingest(body, |body, limits| {
@@ -75,17 +75,6 @@ fn prepare(mut profiles: Vec<Imported>) -> Result<Vec<Decoded>, ImportError> {
         (batch.convert(), Origin { cumulative: origin.cumulative.map(share), ..origin })
     };
     Ok(profiles.into_iter().map(prepare).collect())
-}
-
-fn check_headers(upload: &Upload) -> Result<(), ApiError> {
-    body::refuse_other_origins(&upload.headers)?;
-    let encoding = upload.header(header::CONTENT_ENCODING).trim();
-    if !["", "identity", "gzip"].iter().any(|known| known.eq_ignore_ascii_case(encoding)) {
-        let message =
-            format!("the Content-Encoding is {encoding:?}; send the body as it is, or with gzip");
-        return Err(ApiError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
-    }
-    Ok(())
 }
 
 /// What an upload says of its time, in Unix nanoseconds.

@@ -1,8 +1,6 @@
 //! `POST /push.v1.PusherService/Push`: pprof profiles with their labels, over Connect.
 
-use std::sync::Arc;
-
-use axum::{body::Body, extract::State, http::HeaderMap, response::Response};
+use axum::{body::Body, http::HeaderMap, response::Response};
 use profiler_model::{
     Labels,
     import::{
@@ -66,7 +64,7 @@ struct Sample {
     id: String,
 }
 
-pub async fn post(State(app): State<Arc<App>>, headers: HeaderMap, body: Body) -> Response {
+pub async fn post(app: App, headers: HeaderMap, body: Body) -> Response {
     let encoding = Encoding::of(&headers);
     let reply = encoding.as_ref().map_or(Encoding::Protobuf, |encoding| *encoding);
     let read = encoding.map(|encoding| {

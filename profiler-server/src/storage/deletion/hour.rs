@@ -32,7 +32,7 @@ impl Storage {
         start: i64,
         deleted: &mut Deleted,
     ) -> Result<()> {
-        let mut transaction = self.begin_write().await?;
+        let mut transaction = self.postgres.begin_write().await?;
         sqlx::query(
             "SELECT pg_advisory_xact_lock($1, $2), set_config('plan_cache_mode', 'auto', true)",
         )

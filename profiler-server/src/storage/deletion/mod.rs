@@ -2,7 +2,6 @@
 //!
 //! Each hour is one transaction, so every tier agrees at all times, and a deletion that is cut short can be repeated.
 
-mod captures;
 mod hour;
 mod names;
 mod rows;
@@ -10,7 +9,7 @@ mod series;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use profiler_model::{ProfileType, Selector, TimeRange, TypeSelection};
+use profiler_model::{Deletion, ProfileType, TimeRange};
 
 use self::series::Found;
 use super::{
@@ -21,16 +20,6 @@ use super::{
 };
 use crate::clock::NANOS_PER_HOUR;
 
-/// What is to be deleted.
-pub struct Deletion {
-    pub selector: Selector,
-    pub types: TypeSelection,
-    /// The windows that start in it go.
-    pub range: TimeRange,
-    /// Whether it is only counted.
-    pub is_dry_run: bool,
-}
-
 /// What went, or would go.
 #[derive(Default)]
 pub struct Deleted {
@@ -38,8 +27,6 @@ pub struct Deleted {
     pub range: TimeRange,
     pub totals: BTreeMap<ProfileType, u128>,
     series: BTreeSet<SeriesKey>,
-    /// The ids of the captures that lost samples.
-    pub captures: BTreeSet<i64>,
 }
 
 impl Deleted {
@@ -50,7 +37,7 @@ impl Deleted {
 
 impl Storage {
     pub async fn delete(&self, deletion: &Deletion) -> Result<Deleted> {
-        let mut connection = self.writers.acquire().await?;
+        let mut connection = self.postgres.writers.acquire().await?;
         let pieces =
             tier::cover(deletion.range, read_cutoffs(&mut connection).await?, Tier::Windows);
         let range = pieces.iter().map(|piece| piece.range).fold(deletion.range, TimeRange::hull);
@@ -73,7 +60,6 @@ impl Storage {
         for hour in hours {
             self.delete_hour(deletion, &doomed, hour, &mut deleted).await?;
         }
-        deleted.captures = self.delete_from_captures(deletion).await?;
         if !deletion.is_dry_run {
             self.delete_cumulative_profiles(&deletion.selector, &deletion.types, range).await?;
             self.forget_names(doomed).await?;

@@ -20,7 +20,7 @@ impl Storage {
         let since: i64 =
             sqlx::query_scalar("SELECT nextval('write_ids')").fetch_one(&mut *pause).await?;
         pause.commit().await?;
-        let mut connection = self.writers.acquire().await?;
+        let mut connection = self.postgres.writers.acquire().await?;
         let services = Services::of(&mut connection, unused.0.values().map(|it| &it.1)).await?;
         unused.0.extend(services.sums.0);
         strike_out_used(&mut connection, &mut unused, 0).await?;
@@ -52,7 +52,7 @@ impl Storage {
              SELECT pg_advisory_xact_lock({})",
             locks::DICTIONARY
         );
-        self.writers.begin_with(AssertSqlSafe(begin)).await
+        self.postgres.writers.begin_with(AssertSqlSafe(begin)).await
     }
 }
 

@@ -25,9 +25,7 @@ pub struct Services {
 
 impl Found {
     pub async fn matching(connection: &mut PgConnection, deletion: &Deletion) -> Result<Self> {
-        let keep = |it: &Series| {
-            deletion.types.includes(&it.profile_type) && deletion.selector.matches(&it.labels)
-        };
+        let keep = |it: &Series| deletion.takes(it);
         let mut found = Self::default();
         found.add(connection, &Keys::of(&deletion.selector), false, keep).await?;
         Ok(found)

@@ -21,7 +21,7 @@ impl Storage {
     ///
     /// It goes by what is stored and not by the retention, which may differ between replicas or be raised again.
     pub async fn unused_before(&self) -> Result<i32> {
-        let mut connection = self.writers.acquire().await?;
+        let mut connection = self.postgres.writers.acquire().await?;
         // The queue is read first, because chunks move from it to the partitions.
         let queued = sqlx::query_scalar("SELECT min(slot_ns) FROM rollup_work");
         let queued: Option<i64> = queued.fetch_one(&mut *connection).await?;
@@ -32,7 +32,7 @@ impl Storage {
     /// Sweeps the next stretch, and returns how many rows went. It gives nothing once each table has been swept for
     /// this day, or is being swept by another replica.
     pub async fn sweep(&self, horizon_day: i32) -> Result<Option<u64>> {
-        let mut transaction = self.begin_write().await?;
+        let mut transaction = self.postgres.begin_write().await?;
         let next: Option<(i32, Option<i64>)> = sqlx::query_as(
             "SELECT array_position($2, name), last_id FROM sweeps
              WHERE name = ANY($2) AND (last_id IS NOT NULL OR horizon_day <> $1) ORDER BY 1 LIMIT 1 FOR UPDATE SKIP LOCKED",

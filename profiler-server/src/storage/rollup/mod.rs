@@ -66,7 +66,7 @@ impl Storage {
     pub async fn roll_up(&self, task: &Task) -> Result<usize> {
         let (stage, slot) = (task.stage, task.slot_ns);
         // A cutoff that rises after this only leaves a partition for the next round of the retention.
-        let cutoffs = read_cutoffs(&mut *self.writers.acquire().await?).await?;
+        let cutoffs = read_cutoffs(&mut *self.postgres.writers.acquire().await?).await?;
         let keeps_windows = stage == Stage::Batches && slot >= cutoffs[Tier::Windows];
         let keeps_sums = slot >= cutoffs[stage.tier()];
         for (tier, is_kept) in [(Tier::Windows, keeps_windows), (stage.tier(), keeps_sums)] {
@@ -75,7 +75,7 @@ impl Storage {
             }
         }
 
-        let mut transaction = self.begin_write().await?;
+        let mut transaction = self.postgres.begin_write().await?;
         let claimed = claim::take(&mut transaction, task).await?;
         let count = claimed.len();
         // Past the last cutoff nothing is kept, and its series may be gone.

@@ -42,7 +42,7 @@ impl Storage {
     pub async fn rollups_due(&self, stage: Stage) -> Result<Vec<Task>> {
         let (delay, width) = (self.settings.rollup_delay, stage.slot_nanos());
         let last_slot = clock::now_unix_nanos() - clock::nanos(delay) - width;
-        let mut transaction = self.begin_write().await?;
+        let mut transaction = self.postgres.begin_write().await?;
         let work_keys: Vec<(i64, i64, i64, f64, f64)> = sqlx::query_as(
             "SELECT slot_ns, lot, sum(entries)::bigint,
                     extract(epoch FROM now() - min(queued))::float8, extract(epoch FROM now() - max(queued))::float8

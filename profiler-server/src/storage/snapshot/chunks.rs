@@ -4,11 +4,11 @@ use futures_util::TryStreamExt;
 use profiler_model::TimeRange;
 use sqlx::{AssertSqlSafe, Row, postgres::PgRow};
 
-use super::{Selection, Snapshot};
+use super::{Selection, Snapshot, selection::Member};
 use crate::{
     clock::{NANOS_PER_DAY, NANOS_PER_SECOND},
     storage::{
-        Result,
+        Result, StackKey,
         chunk::{self, Content, Entry, PayloadReader, Run},
         dictionary::end_of_use,
         rollup::Stage,
@@ -20,16 +20,19 @@ use crate::{
 const FIRST_SLICE_NANOS: i64 = 60 * NANOS_PER_SECOND;
 const LAST_SLICE_NANOS: i64 = NANOS_PER_DAY;
 
-/// A chunk, and for each of its runs the position of its series in the selection, if the run counts.
+/// A chunk, and for each of its runs its series in the selection, if the run counts.
 struct Found<'a> {
     row: &'a PgRow,
     runs: &'a [Run],
-    positions: &'a [Option<usize>],
+    members: &'a [Option<&'a Member>],
 }
 
 impl Found<'_> {
     fn counted(&self) -> impl Iterator<Item = (&Run, usize)> {
-        self.runs.iter().zip(self.positions).filter_map(|(run, position)| Some((run, (*position)?)))
+        self.runs
+            .iter()
+            .zip(self.members)
+            .filter_map(|(run, member)| Some((run, (*member)?.position)))
     }
 }
 
@@ -68,10 +71,15 @@ impl Snapshot {
     ) -> Result<bool> {
         let mut reader = PayloadReader::default();
         self.scan(selection, &selection.pieces, ", payload", |found| {
-            let (mut positions, mut goes_on) = (found.positions.iter(), true);
+            let (mut members, mut goes_on) = (found.members.iter(), true);
             reader.read(found.runs, found.row.try_get(3)?, |run, entries| {
-                if let Some(&Some(series)) = positions.next() {
-                    goes_on &= visit(series, run, entries);
+                if let Some(Some(member)) = members.next() {
+                    let hidden = [(StackKey::EMPTY, run.total)];
+                    goes_on &= visit(
+                        member.position,
+                        run,
+                        if member.hides_stacks { &hidden } else { entries },
+                    );
                 }
             })?;
             Ok(goes_on)
@@ -119,7 +127,7 @@ impl Snapshot {
                 self.read_from[piece.tier].min(piece.range.from_unix_nanos);
         }
         let owners = [false, selection.by_service].map(|of_services| selection.owners(of_services));
-        let (mut runs, mut positions) = (Vec::new(), Vec::new());
+        let (mut runs, mut members) = (Vec::new(), Vec::new());
         for Source { table, content, filter, owners, range } in sources(pieces, &owners) {
             let select = format!(
                 "SELECT start_ns, format, totals{more_columns} FROM {table}
@@ -138,15 +146,14 @@ impl Snapshot {
                     row.try_get(2)?,
                     &mut runs,
                 )?;
-                positions.clear();
+                members.clear();
                 for runs in runs.chunk_by(|one, next| one.series == next.series) {
-                    let position =
-                        selection.members.get(&runs[0].series).map(|member| member.position);
-                    positions.extend(runs.iter().map(|run| {
-                        position.filter(|_| range.contains(run.span.range.from_unix_nanos))
+                    let member = selection.members.get(&runs[0].series);
+                    members.extend(runs.iter().map(|run| {
+                        member.filter(|_| range.contains(run.span.range.from_unix_nanos))
                     }));
                 }
-                let found = Found { row: &row, runs: &runs, positions: &positions };
+                let found = Found { row: &row, runs: &runs, members: &members };
                 if found.counted().next().is_some() && !visit(&found)? {
                     return Ok(false);
                 }

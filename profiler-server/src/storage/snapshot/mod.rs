@@ -1,5 +1,6 @@
 //! Reads for one query, all from one snapshot, so that a batch is seen whole or not at all, and once.
 
+mod acquaintances;
 mod chunks;
 mod extent;
 mod present;
@@ -22,6 +23,7 @@ use super::{
     retention::{self, CUTOFFS},
     tier::{Cutoffs, PerTier, Tier},
 };
+use crate::scope::Scope;
 
 /// A read-only transaction.
 pub struct Snapshot {
@@ -29,6 +31,8 @@ pub struct Snapshot {
     connection: PoolConnection<Postgres>,
     oldest_kept_unix_nanos: i64,
     timeout: Duration,
+    /// No search finds a series outside of it.
+    scope: Scope,
     era: Era,
     cutoffs: Cutoffs,
     /// The earliest instant that was read of each tier.
@@ -39,17 +43,13 @@ pub struct Snapshot {
 impl Storage {
     /// Begins a snapshot. Postgres cancels any of its statements that runs longer than `timeout`, or whose connection
     /// is closed.
-    pub async fn snapshot(self: &Arc<Self>, timeout: Duration) -> Result<Snapshot> {
+    pub async fn snapshot(self: &Arc<Self>, timeout: Duration, scope: Scope) -> Result<Snapshot> {
         let mut snapshot = Snapshot {
             storage: Arc::clone(self),
-            connection: self.readers.acquire().await.map_err(|error| match error {
-                StorageError::Unavailable(cause) if self.reads_from_replica => {
-                    StorageError::Unavailable(format!("at --read-database-url, {cause}"))
-                }
-                other => other,
-            })?,
+            connection: self.postgres.reader().await?,
             oldest_kept_unix_nanos: self.oldest_kept_unix_nanos(),
             timeout,
+            scope,
             era: Era::default(),
             cutoffs: Cutoffs::default(),
             read_from: PerTier([i64::MAX; 3]),

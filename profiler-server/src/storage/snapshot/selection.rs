@@ -30,6 +30,8 @@ pub(super) struct Member {
     pub position: usize,
     pub owner: i64,
     pub is_service: bool,
+    /// Whether its stacks are of a task outside the scope, so that only its totals show.
+    pub hides_stacks: bool,
 }
 
 impl Selection {

@@ -9,17 +9,21 @@ use sqlx::Row;
 
 use super::{
     Snapshot,
+    acquaintances::split_off_other_tasks,
     selection::{Member, Selection},
 };
-use crate::clock;
-use crate::storage::{
-    Result, StorageError,
-    chunk::SeriesKey,
-    dictionary::{earliest_mark, label_key},
-    packing::unpack_series,
-    rollup::{LABELS_THAT_SERVICES_LACK, Stage},
-    tier::{self, Tier},
+use crate::{
+    clock,
+    storage::{
+        Result, StorageError,
+        chunk::SeriesKey,
+        dictionary::{earliest_mark, label_key},
+        packing::unpack_series,
+        rollup::{LABELS_THAT_SERVICES_LACK, Stage},
+        tier::{self, Tier},
+    },
 };
+use profiler_model::waits::BLOCKER;
 
 /// A selection may hold this many stored series for each that `--max-query-series` lets it tell apart.
 const MEMBERS_PER_SERIES: usize = 8;
@@ -109,29 +113,47 @@ fn services_have(label: &str) -> bool {
 }
 
 impl Snapshot {
-    /// The index narrows the search by the values that the selector lists. The selector itself decides, along with `keep`.
+    /// The series within the scope that the selector matches, and that `keep` also accepts. Both see them as the reader
+    /// will, so neither can be used to guess at a name that is concealed.
     pub async fn select(
         &mut self,
         selector: &Selector,
         search: Search<'_>,
         keep: impl Fn(&Labels) -> bool,
     ) -> Result<Selection> {
-        let by_service = selector.matchers().iter().all(|matcher| services_have(matcher.name()));
-        let keep = |labels: &Labels| selector.matches(labels) && keep(labels);
-        self.search(&Keys::of(selector), search, by_service, keep).await
+        let scope = self.scope.clone();
+        if scope.is_everything() {
+            return self.search(selector, search, |it| keep(&it.labels).then_some(false)).await;
+        }
+        let known = Box::pin(self.acquaintances(selector, search)).await?;
+        let (of_others, mut own) = split_off_other_tasks(selector);
+        own = scope.narrow(own);
+        // Holders are known by their place, which a service's sums lack.
+        let search = Search { by_owner: search.by_owner || !known.holders.is_empty(), ..search };
+        let admit = |Series { profile_type, labels }: &mut Series| {
+            let is_stranger = known.conceal(labels);
+            let hides_stacks = is_stranger && profile_type.id() == BLOCKER.as_str();
+            (of_others.matches(labels) && keep(labels)).then_some(hides_stacks)
+        };
+        self.search(&own, search, admit).await
     }
 
-    async fn search(
+    /// The index narrows the search by the values that the selector lists, and the selector itself decides. `admit` then
+    /// may change a series or leave it out, and says whether to hide its stacks.
+    pub(super) async fn search(
         &mut self,
-        keys: &Keys,
+        selector: &Selector,
         search: Search<'_>,
-        by_service: bool,
-        keep: impl Fn(&Labels) -> bool,
+        admit: impl Fn(&mut Series) -> Option<bool>,
     ) -> Result<Selection> {
         let from = search.range.from_unix_nanos.max(self.oldest_kept_unix_nanos);
         let range = TimeRange { from_unix_nanos: from, ..search.range };
         let pieces = tier::cover_finely(range, self.cutoffs, search.coarsest, search.finely);
-        let by_service = by_service && !search.by_owner && search.wanted.fits_services();
+        let by_service = selector.matchers().iter().all(|matcher| services_have(matcher.name()))
+            && !search.by_owner
+            && search.wanted.fits_services();
+        let keys = &Keys::of(selector);
+        let admit = |it: &mut Series| if selector.matches(&it.labels) { admit(it) } else { None };
         let mut selection = Selection { range, pieces, by_service, ..Selection::default() };
         let Some(span) = selection.span() else { return Ok(selection) };
         let span_of = |is_service: bool| {
@@ -153,7 +175,7 @@ impl Snapshot {
                     keys,
                     Search { range, ..search },
                     is_service,
-                    &keep,
+                    &admit,
                 )
                 .await?;
             }
@@ -176,7 +198,7 @@ impl Snapshot {
         keys: &Keys,
         search: Search<'_>,
         is_service: bool,
-        keep: impl Fn(&Labels) -> bool,
+        admit: impl Fn(&mut Series) -> Option<bool>,
     ) -> Result<()> {
         let is_unbounded = !is_service && keys.all_of.is_empty() && keys.one_of.is_empty();
         let owners = if is_unbounded { Some(self.present_owners(selection).await?) } else { None };
@@ -203,15 +225,16 @@ impl Snapshot {
 
         let most = self.storage.settings.max_query_series;
         while let Some(row) = rows.try_next().await? {
-            let Series { profile_type, labels } = unpack_series(row.try_get(3)?, row.try_get(4)?)?;
-            if keep(&labels) {
+            let mut series = unpack_series(row.try_get(3)?, row.try_get(4)?)?;
+            if let Some(hides_stacks) = admit(&mut series) {
+                let Series { profile_type, labels } = series;
                 let (position, _) = selection
                     .series
                     .insert_full(Series { profile_type, labels: search.wanted.of(labels) });
                 if position >= most || selection.members.len() / MEMBERS_PER_SERIES >= most {
                     return Err(StorageError::TooManySeries(most));
                 }
-                let member = Member { position, owner: row.try_get(1)?, is_service };
+                let member = Member { position, owner: row.try_get(1)?, is_service, hides_stacks };
                 selection.members.insert(SeriesKey(row.try_get(0)?), member);
                 selection.last_used_day = selection.last_used_day.max(row.try_get(2)?);
             }

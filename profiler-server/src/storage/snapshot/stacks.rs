@@ -48,12 +48,13 @@ impl Snapshot {
         let left = || portions.lock().unwrap_or_else(PoisonError::into_inner);
         let next = || left().pop();
         let (storage, era, timeout) = (Arc::clone(&self.storage), self.era, self.timeout);
+        let scope = self.scope.clone();
         // An id never changes its meaning, so a second connection can read while this one's rows are unpacked. What
         // it fails at is left to the first.
         let help = async {
             if missing.len() > 2 * PORTION
                 && let Ok(Ok(mut helper)) =
-                    tokio::time::timeout(HELPER_PATIENCE, storage.snapshot(timeout)).await
+                    tokio::time::timeout(HELPER_PATIENCE, storage.snapshot(timeout, scope)).await
                 && helper.era == era
             {
                 while let Some(portion) = next() {

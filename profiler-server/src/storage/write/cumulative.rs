@@ -173,7 +173,7 @@ impl Storage {
         )
         .bind(self.oldest_kept_unix_nanos())
         .bind(crate::clock::nanos(self.retention()))
-        .execute(&mut *self.writers.acquire().await?)
+        .execute(&mut *self.postgres.writers.acquire().await?)
         .await?;
         Ok(())
     }
@@ -186,7 +186,7 @@ impl Storage {
         types: &TypeSelection,
         range: TimeRange,
     ) -> Result<()> {
-        let mut connection = self.writers.acquire().await?;
+        let mut connection = self.postgres.writers.acquire().await?;
         let mut matching = Vec::new();
         let mut rows = sqlx::query_as::<_, (Uuid, String, Vec<u8>)>(
             "SELECT sender, profile_type, labels FROM cumulative_profiles

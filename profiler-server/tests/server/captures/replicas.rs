@@ -60,8 +60,8 @@ fn two_replicas_at_once_start_one_capture_and_take_a_part_once() {
     let mut outcomes = thread::scope(|scope| {
         session.hold("capture_parts");
         let sent = [&first, &second].map(|server| scope.spawn(|| server.send(&window)));
-        session.wait_for_blocked("WITH room");
-        session.wait_for_blocked("INSERT INTO batches");
+        session.wait_for_blocked("SELECT piece");
+        session.wait_for_blocked("SELECT FROM captures");
         session.release();
         sent.map(|it| it.join().unwrap())
     });

@@ -67,7 +67,7 @@ fn a_capture_that_outgrows_its_room_is_partial_and_keeps_what_fitted() {
 }
 
 #[test]
-fn a_batch_that_fails_at_its_part_stores_nothing_and_counts_once_when_it_comes_again() {
+fn a_batch_that_fails_at_its_part_counts_once_in_both_places_when_it_comes_again() {
     let server = Server::start(&[]);
     let (mut agent, mut session) = (Agent::registered(&server, "a"), server.session());
     let id = server.begin_capture("{}", "10s", &mut [&mut agent]);
@@ -75,13 +75,13 @@ fn a_batch_that_fails_at_its_part_stores_nothing_and_counts_once_when_it_comes_a
     thread::scope(|scope| {
         session.hold("capture_parts");
         let upload = scope.spawn(|| server.upload(&window));
-        let backend = session.wait_for_blocked("WITH room");
+        let backend = session.wait_for_blocked("SELECT piece");
         session.run(&format!("SELECT pg_terminate_backend({backend})"));
         upload.join().unwrap().assert_error(503, &["try again"]);
         session.release();
     });
-    assert_eq!((server.total(&[]), server.captured(id, &[])), (0, String::new()));
-    assert_eq!(server.send(&window), "stored");
+    assert_eq!((server.total(&[]), server.captured(id, &[])), (7, String::new()));
+    assert_eq!(server.send(&window), "duplicate");
     assert_eq!([server.folded(&[]), server.captured(id, &[])], ["main;work 7\n"; 2]);
 }
 

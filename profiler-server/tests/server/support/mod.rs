@@ -5,6 +5,7 @@ pub mod authority;
 pub mod import;
 #[path = "../../../../profiler-model/tests/import/builder.rs"]
 pub mod pprof;
+pub mod questions;
 mod server;
 mod session;
 

@@ -9,15 +9,11 @@ use sqlx::{
 };
 
 use super::{
-    Database, Settings, Storage, StorageError,
+    Database, Postgres, StorageError,
     database::describe,
-    dictionary::Dictionary,
-    fleet,
-    pool::{Pool, Purpose, READ_ONLY, is_read_only},
+    pool::{READ_ONLY, is_read_only},
     pooler::Pooling,
-    snapshot::StackCache,
 };
-use crate::metrics::Metrics;
 
 /// The first major version with `DETACH PARTITION CONCURRENTLY`.
 pub const OLDEST_POSTGRES: u32 = 14;
@@ -43,28 +39,7 @@ enum Failure {
     Lasting(anyhow::Error),
 }
 
-impl Storage {
-    /// Storage that counts as unavailable until it is [set up](Self::set_up). Queries go to `replica`, if there is one.
-    pub fn new(
-        database: &Database,
-        replica: Option<&Database>,
-        settings: Settings,
-        metrics: &Metrics,
-    ) -> Self {
-        let writing = |size, metrics| Pool::new(database, Purpose::Writing, size, metrics);
-        let (source, reading) =
-            replica.map_or((database, Purpose::Reading), |it| (it, Purpose::ReadingReplica));
-        Self {
-            writers: writing(settings.write_pool_size(), &metrics.write_pool),
-            readers: Pool::new(source, reading, settings.read_connections, &metrics.read_pool),
-            reads_from_replica: replica.is_some(),
-            fleet: writing(fleet::CONNECTIONS, &metrics.fleet_pool),
-            dictionary: Dictionary::new(settings.cache_entries),
-            stacks: StackCache::new(settings.query_cache_bytes),
-            settings,
-        }
-    }
-
+impl Postgres {
     /// Connects and migrates, and keeps trying for `wait`. Replicas may do so at the same time: the migrator
     /// holds an advisory lock.
     pub async fn set_up(&self, database: &Database, wait: Duration) -> anyhow::Result<()> {

@@ -2,22 +2,23 @@
 
 use std::collections::BTreeSet;
 
-use profiler_model::{Batch, BatchLimits, Profile};
+use profiler_model::{Batch, BatchLimits, Deletion, Profile};
 use uuid::Uuid;
 
-use super::Deletion;
-use crate::storage::{Result, Storage, StorageError};
+use super::FleetStorage;
+use crate::postgres::{Result, StorageError};
 
 const KEY: &str = "(capture_id, instance, part, piece) = ($1, $2, $3, $4)";
 
-impl Storage {
+impl FleetStorage {
     /// Gives the ids of the captures that had any of the samples.
-    pub(super) async fn delete_from_captures(&self, deletion: &Deletion) -> Result<BTreeSet<i64>> {
+    pub async fn delete(&self, deletion: &Deletion) -> Result<BTreeSet<i64>> {
         // A part has its agent's date, which the capture's own times do not bound.
-        let parts: Vec<(i64, Uuid, i64, i64)> =
-            sqlx::query_as("SELECT capture_id, instance, part, piece FROM capture_parts")
-                .fetch_all(&mut *self.writers.acquire().await?)
-                .await?;
+        let parts: Vec<(i64, Uuid, i64, i64)> = sqlx::query_as(
+            "SELECT capture_id, instance, part, piece FROM capture_parts WHERE length(body) > 0",
+        )
+        .fetch_all(&mut *self.postgres.writers.acquire().await?)
+        .await?;
         let mut changed = BTreeSet::new();
         for (id, instance, part, piece) in parts {
             let of_part = |statement: String| {
@@ -27,7 +28,7 @@ impl Storage {
                     .bind(part)
                     .bind(piece)
             };
-            let mut transaction = self.begin_write().await?;
+            let mut transaction = self.postgres.begin_write().await?;
             let select = of_part(format!("SELECT body FROM capture_parts WHERE {KEY} FOR UPDATE"));
             let row = select.fetch_optional(&mut *transaction).await?;
             let rest =
@@ -49,14 +50,8 @@ impl Storage {
 fn without(deletion: &Deletion, body: &[u8]) -> Result<Option<Vec<u8>>> {
     let batch =
         Batch::decode(body, &BatchLimits::NONE).map_err(|_| StorageError::damaged("a capture"))?;
-    let goes = batch
-        .profile
-        .all_series()
-        .map(|(_, series)| {
-            deletion.types.includes(&series.profile_type)
-                && deletion.selector.matches(&series.labels)
-        })
-        .collect::<Vec<_>>();
+    let goes =
+        batch.profile.all_series().map(|(_, series)| deletion.takes(series)).collect::<Vec<_>>();
     if !deletion.range.contains(batch.start_unix_nanos) || !goes.contains(&true) {
         return Ok(None);
     }

@@ -3,15 +3,16 @@
 use profiler_model::fleet::{Order, Progress};
 use uuid::Uuid;
 
+use super::FleetStorage;
 use crate::{
     clock::{NANOS_PER_MILLI, NANOS_PER_SECOND},
-    storage::{Result, Storage},
+    postgres::Result,
 };
 
 /// An agent that gets its order within this time runs for the whole duration. A later one ends with the others.
 pub const START_ALLOWANCE_NANOS: i64 = 5 * NANOS_PER_SECOND;
 
-impl Storage {
+impl FleetStorage {
     pub async fn note_progress(&self, instance: Uuid, captures: &[Progress]) -> Result<()> {
         for Progress { id, threads, .. } in captures.iter().filter(|it| it.threads.is_some()) {
             // Heartbeats can overtake each other, so nothing here ever goes back.
@@ -22,7 +23,7 @@ impl Storage {
             .bind(id.cast_signed())
             .bind(instance)
             .bind(threads.map(i64::from))
-            .execute(&mut *self.fleet.acquire().await?)
+            .execute(&mut *self.postgres.fleet.acquire().await?)
             .await?;
         }
         Ok(())
@@ -39,7 +40,7 @@ impl Storage {
         )
         .bind(instance)
         .bind(START_ALLOWANCE_NANOS)
-        .fetch_all(&mut *self.fleet.acquire().await?)
+        .fetch_all(&mut *self.postgres.fleet.acquire().await?)
         .await?;
         let orders =
             rows.into_iter().map(|(id, query, frequency, depth, left, is_stopped)| Order {
@@ -56,6 +57,6 @@ impl Storage {
     /// A value that changes whenever a capture is made or stopped. Stops can commit out of order, so they are counted.
     pub async fn captures_version(&self) -> Result<(Option<i64>, i64)> {
         let latest = sqlx::query_as("SELECT max(id), count(stopped_ns) FROM captures");
-        Ok(latest.fetch_one(&mut *self.fleet.acquire().await?).await?)
+        Ok(latest.fetch_one(&mut *self.postgres.fleet.acquire().await?).await?)
     }
 }

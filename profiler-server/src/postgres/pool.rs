@@ -42,7 +42,7 @@ pub(super) enum Purpose {
     ReadingReplica,
 }
 
-pub(super) struct Pool {
+pub struct Pool {
     database: Database,
     purpose: Purpose,
     size: u32,
@@ -55,7 +55,12 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    pub fn new(database: &Database, purpose: Purpose, size: u32, metrics: &PoolMetrics) -> Self {
+    pub(super) fn new(
+        database: &Database,
+        purpose: Purpose,
+        size: u32,
+        metrics: &PoolMetrics,
+    ) -> Self {
         metrics.max.set(size.into());
         Self {
             database: database.clone(),

@@ -1,27 +1,37 @@
-//! The rows of agents and captures. They have a pool of their own, so that heartbeats and ingest never wait for each other.
+//! The rows of agents and captures. No transaction touches both them and the samples.
 
 mod agents;
 mod captures;
+mod deletion;
 mod orders;
 mod parts;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-pub use agents::AgentRow;
-pub use captures::{CaptureRow, Member, NewCapture};
-pub use orders::START_ALLOWANCE_NANOS;
-pub use parts::Part;
-pub(super) use parts::insert_parts;
+pub use self::{
+    agents::AgentRow,
+    captures::{CaptureRow, Member, NewCapture},
+    orders::START_ALLOWANCE_NANOS,
+    parts::Part,
+};
+use crate::{
+    clock,
+    postgres::{Postgres, Result},
+};
 
-use super::{Result, Storage};
-use crate::clock;
+#[derive(Clone)]
+pub struct FleetStorage {
+    postgres: Arc<Postgres>,
+}
 
-pub(super) const CONNECTIONS: u32 = 4;
+impl FleetStorage {
+    pub fn new(postgres: Arc<Postgres>) -> Self {
+        Self { postgres }
+    }
 
-impl Storage {
     /// Forgets the agents that have long been silent, and the old captures.
     pub async fn tidy_fleet(&self, agents_for: Duration, captures_for: Duration) -> Result<()> {
-        let mut connection = self.writers.acquire().await?;
+        let mut connection = self.postgres.writers.acquire().await?;
         // Rows that another replica is removing are left to it.
         let statements = [
             ("DELETE FROM agents WHERE instance IN

@@ -4,7 +4,8 @@ use profiler_model::fleet::{Heartbeat, Report};
 use sqlx::Row;
 use uuid::Uuid;
 
-use crate::storage::{Result, Storage, StorageError};
+use super::FleetStorage;
+use crate::postgres::{Result, StorageError};
 
 pub struct AgentRow {
     pub instance: Uuid,
@@ -16,14 +17,14 @@ pub struct AgentRow {
     pub replaced_by: Option<Uuid>,
 }
 
-impl Storage {
+impl FleetStorage {
     /// Registers the agent, or renews it. Gives the database's time, and whether the agent may take captures.
     pub async fn note_heartbeat(
         &self,
         instance: Uuid,
         heartbeat: &Heartbeat,
     ) -> Result<(i64, bool)> {
-        let mut connection = self.fleet.acquire().await?;
+        let mut connection = self.postgres.fleet.acquire().await?;
         let node = heartbeat.report.node.as_bytes();
         // The next heartbeat repairs the loss of this one, so it does not wait for the disk.
         let (now, is_current, _): (i64, bool, String) = sqlx::query_as(
@@ -60,14 +61,14 @@ impl Storage {
         let stop = sqlx::query(
             "UPDATE agents SET is_stopped = true, contact_ns = now_ns() WHERE instance = $1",
         );
-        stop.bind(instance).execute(&mut *self.fleet.acquire().await?).await?;
+        stop.bind(instance).execute(&mut *self.postgres.fleet.acquire().await?).await?;
         Ok(())
     }
 
     /// By node, and then the latest contact first.
     pub async fn agents(&self) -> Result<Vec<AgentRow>> {
         let all = "SELECT *, now_ns() - contact_ns AS silent_ns FROM agents ORDER BY node, contact_ns DESC";
-        let rows = sqlx::query(all).fetch_all(&mut *self.fleet.acquire().await?).await?;
+        let rows = sqlx::query(all).fetch_all(&mut *self.postgres.fleet.acquire().await?).await?;
         let agents = rows.iter().map(|row| {
             Ok(AgentRow {
                 instance: row.try_get("instance")?,

@@ -75,7 +75,7 @@ impl StorageError {
         Self::Unreadable(format!("{what} is damaged; restore the database from a backup"))
     }
 
-    pub(super) fn newer(what: impl std::fmt::Display) -> Self {
+    pub fn newer(what: impl std::fmt::Display) -> Self {
         Self::Unreadable(format!("a newer server wrote {what}; upgrade this one"))
     }
 }

@@ -2,10 +2,11 @@
 
 use foldhash::HashMap;
 use profiler_model::batch::Piece;
-use sqlx::{AssertSqlSafe, PgConnection, Row};
+use sqlx::{AssertSqlSafe, Connection, PgConnection, Row};
 use uuid::Uuid;
 
-use crate::storage::{Result, Storage, locks};
+use super::FleetStorage;
+use crate::postgres::{Result, locks};
 
 /// What a user asked for.
 #[derive(Clone)]
@@ -46,7 +47,7 @@ pub struct Member {
     pub is_cut: bool,
 }
 
-impl Storage {
+impl FleetStorage {
     /// Gives the id, unless `admit` objects. That sees the captures which may be running, and no other is made meanwhile.
     pub async fn create_capture<E>(
         &self,
@@ -56,6 +57,7 @@ impl Storage {
         admit: impl FnOnce(Vec<CaptureRow>) -> std::result::Result<(), E>,
     ) -> Result<std::result::Result<i64, E>> {
         let mut transaction = self
+            .postgres
             .fleet
             .begin_with("BEGIN; SET LOCAL idle_in_transaction_session_timeout = '10s'")
             .await?;
@@ -65,8 +67,8 @@ impl Storage {
             .await?;
         let open = select(
             &mut transaction,
-            "WHERE now_ns() < created_ns + duration_ns + timeout_ns + $1",
-            0,
+            "WHERE now_ns() < created_ns + duration_ns + timeout_ns AND id <> ALL($1)",
+            &[],
         )
         .await?;
         if let Err(objection) = admit(open) {
@@ -97,21 +99,31 @@ impl Storage {
     }
 
     pub async fn capture(&self, id: i64) -> Result<Option<CaptureRow>> {
-        one(&mut *self.fleet.acquire().await?, id).await
+        one(&mut *self.postgres.fleet.acquire().await?, id).await
     }
 
-    /// The newest first.
-    pub async fn captures(&self, limit: i64) -> Result<Vec<CaptureRow>> {
-        select(&mut *self.fleet.acquire().await?, "ORDER BY id DESC LIMIT $1", limit).await
+    /// The newest of those whose selector is `wanted`, in that order.
+    pub async fn captures(
+        &self,
+        limit: usize,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<Vec<CaptureRow>> {
+        let mut connection = self.postgres.fleet.acquire().await?;
+        let all = sqlx::query_as("SELECT id, query FROM captures ORDER BY id DESC");
+        let all: Vec<(i64, String)> = all.fetch_all(&mut *connection).await?;
+        let ids: Vec<_> =
+            all.iter().filter(|it| wanted(&it.1)).map(|it| it.0).take(limit).collect();
+        select(&mut connection, "WHERE id = ANY($1) ORDER BY id DESC", &ids).await
     }
 
     /// The capture and the bodies of its parts, from one snapshot. It can take long, so it uses a query's connection.
     pub async fn capture_with_parts(&self, id: i64) -> Result<Option<(CaptureRow, Vec<Vec<u8>>)>> {
+        let mut connection = self.postgres.reader().await?;
         let mut transaction =
-            self.readers.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
+            connection.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
         let capture = one(&mut transaction, id).await?;
         let parts = sqlx::query_scalar(
-            "SELECT body FROM capture_parts WHERE capture_id = $1 ORDER BY instance, part, piece",
+            "SELECT body FROM capture_parts WHERE capture_id = $1 AND length(body) > 0 ORDER BY instance, part, piece",
         );
         let parts = parts.bind(id).fetch_all(&mut *transaction).await?;
         transaction.commit().await?;
@@ -121,24 +133,23 @@ impl Storage {
     pub async fn stop_capture(&self, id: i64) -> Result<()> {
         let stop = "UPDATE captures SET stopped_ns = now_ns()
                     WHERE id = $1 AND stopped_ns IS NULL AND now_ns() < created_ns + duration_ns";
-        sqlx::query(stop).bind(id).execute(&mut *self.fleet.acquire().await?).await?;
+        sqlx::query(stop).bind(id).execute(&mut *self.postgres.fleet.acquire().await?).await?;
         Ok(())
     }
 }
 
 async fn one(connection: &mut PgConnection, id: i64) -> Result<Option<CaptureRow>> {
-    Ok(select(connection, "WHERE id = $1", id).await?.pop())
+    Ok(select(connection, "WHERE id = ANY($1)", &[id]).await?.pop())
 }
 
 /// The members are read after the time, so a capture never looks late for a part that had come.
 async fn select(
     connection: &mut PgConnection,
     clause: &'static str,
-    number: i64,
+    ids: &[i64],
 ) -> Result<Vec<CaptureRow>> {
     let statement = format!("SELECT *, now_ns() FROM captures {clause}");
-    let rows =
-        sqlx::query(AssertSqlSafe(statement)).bind(number).fetch_all(&mut *connection).await?;
+    let rows = sqlx::query(AssertSqlSafe(statement)).bind(ids).fetch_all(&mut *connection).await?;
     let mut captures = Vec::new();
     for row in rows {
         captures.push(CaptureRow {
