@@ -1,6 +1,11 @@
 //! Two call trees laid over each other.
 
-use crate::{CallTree, FlameGraph, Frame, FrameKind, FrameView, Place, Profile, StackId};
+use foldhash::HashMap;
+
+use crate::{
+    FlameGraph, Frame, FrameView, Place,
+    layout::{Layout, narrow, synthetic},
+};
 
 /// What a whole side weighs when nodes are ranked. The weights of both, rounded up, fit 64 bits with room to spare.
 const SIDE_WEIGHT: u128 = 1 << 60;
@@ -43,44 +48,42 @@ impl Diff {
     ///
     /// Lines are matched by their numbers, unless one side has several builds of their function.
     pub fn new(base: &FlameGraph, current: &FlameGraph, max_nodes: Option<usize>) -> Self {
-        let mut tree = Profile::new();
-        let mut self_times = Vec::new();
+        let mut union = Union::new();
         let several = [base, current].map(FlameGraph::several_builds);
         for (side, graph) in [base, current].into_iter().enumerate() {
             let intern = |frame: &Frame| {
                 let is_apart = several.iter().any(|several| several.has(frame));
                 let place =
                     frame.place().map(|it| if is_apart { it } else { Place { build: "", ..it } });
-                tree.frame_of(FrameView { place, ..frame.view() })
+                union.layout.frame(FrameView { place, ..frame.view() }.into())
             };
             let frames: Vec<_> = graph.frames().iter().map(intern).collect();
-            let mut stacks: Vec<StackId> = Vec::with_capacity(graph.nodes().len());
+            let mut stacks: Vec<u32> = Vec::with_capacity(graph.nodes().len());
             for node in graph.nodes() {
-                let stack = node.parent.map_or(StackId::EMPTY, |parent| {
-                    tree.extend_stack(stacks[parent], frames[node.frame])
-                });
+                let stack =
+                    node.parent.map_or(0, |parent| union.call(stacks[parent], frames[node.frame]));
                 stacks.push(stack);
-                add(&mut self_times, stack, side, node.self_time);
+                union.add(stack, side, node.self_time);
             }
         }
-        let diff = Self::lay_out(&tree, &self_times, [base.total(), current.total()]);
+        let diff = Self::lay_out(union, [base.total(), current.total()]);
         match max_nodes {
             Some(max_nodes) if diff.nodes.len() > max_nodes => diff.pruned(max_nodes),
             _ => diff,
         }
     }
 
-    /// `self_times` has both sides' values for each stack of the tree.
-    fn lay_out(tree: &Profile, self_times: &[[u64; 2]], totals: [u64; 2]) -> Self {
+    fn lay_out(Union { mut layout, self_times, .. }: Union, totals: [u64; 2]) -> Self {
         let weight = |value: u64, total: u64| {
             let weight = (u128::from(value) * SIDE_WEIGHT).div_ceil(total.max(1).into());
             u64::try_from(weight).unwrap_or(u64::MAX)
         };
-        let weights: Vec<u64> = (self_times.iter())
-            .map(|&[base, current]| weight(base, totals[0]) + weight(current, totals[1]))
-            .collect();
+        for (call, &[base, current]) in self_times.iter().enumerate() {
+            layout
+                .set_self_time(narrow(call), weight(base, totals[0]) + weight(current, totals[1]));
+        }
         let mut stacks = Vec::new();
-        let union = CallTree::of_stacks(tree, &weights).lay_out(None, |stack| stacks.push(stack));
+        let union = layout.lay_out(None, |stack| stacks.push(stack));
         let nodes = union.nodes().iter().zip(stacks).map(|(node, stack)| {
             let [base, current] = self_times[stack].map(|self_time| Amount { total: 0, self_time });
             DiffNode { frame: node.frame, parent: node.parent, depth: node.depth, base, current }
@@ -92,29 +95,28 @@ impl Diff {
 
     fn pruned(&self, max_nodes: usize) -> Self {
         let kept = self.union.largest(max_nodes);
-        let mut tree = Profile::new();
-        let mut self_times = Vec::new();
+        let mut union = Union::new();
         // Where each node's values go: to itself, or to the `[other]` of its nearest ancestor that is kept.
-        let mut stacks: Vec<StackId> = Vec::with_capacity(self.nodes.len());
+        let mut stacks: Vec<u32> = Vec::with_capacity(self.nodes.len());
         for (index, node) in self.nodes.iter().enumerate() {
             let stack = match node.parent {
-                None => StackId::EMPTY,
+                None => 0,
                 Some(parent) if !kept[parent] => stacks[parent],
                 Some(parent) => {
-                    let frame = self.frame(node);
-                    let leaf = if kept[index] {
-                        tree.frame_of(frame.view())
+                    let frame = if kept[index] {
+                        self.frame(node).clone()
                     } else {
-                        tree.frame(Frame::OTHER, FrameKind::Synthetic)
+                        synthetic(Frame::OTHER)
                     };
-                    tree.extend_stack(stacks[parent], leaf)
+                    let leaf = union.layout.frame(frame);
+                    union.call(stacks[parent], leaf)
                 }
             };
             stacks.push(stack);
-            add(&mut self_times, stack, 0, node.base.self_time);
-            add(&mut self_times, stack, 1, node.current.self_time);
+            union.add(stack, 0, node.base.self_time);
+            union.add(stack, 1, node.current.self_time);
         }
-        Self::lay_out(&tree, &self_times, [self.nodes[0].base.total, self.nodes[0].current.total])
+        Self::lay_out(union, [self.nodes[0].base.total, self.nodes[0].current.total])
     }
 
     fn add_up(&mut self) {
@@ -167,9 +169,29 @@ impl Diff {
     }
 }
 
-/// Ids are dense, so the table grows by one entry at most.
-fn add(self_times: &mut Vec<[u64; 2]>, stack: StackId, side: usize, value: u64) {
-    self_times.resize(self_times.len().max(stack.index() + 1), [0; 2]);
-    let sum = &mut self_times[stack.index()][side];
-    *sum = sum.saturating_add(value);
+/// The nodes of a diff as they are found.
+struct Union {
+    layout: Layout,
+    /// By their parent and their frame.
+    calls: HashMap<(u32, u32), u32>,
+    /// Both sides', for each call.
+    self_times: Vec<[u64; 2]>,
+}
+
+impl Union {
+    fn new() -> Self {
+        Self { layout: Layout::new(0), calls: HashMap::default(), self_times: vec![[0; 2]] }
+    }
+
+    fn call(&mut self, parent: u32, frame: u32) -> u32 {
+        *self.calls.entry((parent, frame)).or_insert_with(|| {
+            self.self_times.push([0; 2]);
+            self.layout.call(parent, frame, 0)
+        })
+    }
+
+    fn add(&mut self, call: u32, side: usize, value: u64) {
+        let sum = &mut self.self_times[call as usize][side];
+        *sum = sum.saturating_add(value);
+    }
 }

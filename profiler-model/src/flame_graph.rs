@@ -4,9 +4,8 @@ use std::{cmp::Reverse, convert::Infallible};
 
 use crate::{
     Coverage, Detail, Format, Frame, Groups, Profile, SeveralBuilds, StackTable, TypeId,
-    TypeSelection,
-    call_tree::{narrow, synthetic},
-    format,
+    TypeSelection, format,
+    layout::{narrow, synthetic},
 };
 
 /// One box of a flame graph.
@@ -51,7 +50,7 @@ impl FlameGraph {
         graph
     }
 
-    /// The same, asking for memory as [`StackTable::draw_within`] does.
+    /// The same, asking for memory as [`StackTree::draw`](crate::StackTree::draw) does.
     pub fn within<E>(
         profile: &Profile,
         selection: &TypeSelection,
@@ -74,8 +73,7 @@ impl FlameGraph {
                     .extend(samples);
             }
         }
-        let tree = StackTable::of(profile, detail).draw_within(groups, None, keep_room)?;
-        Ok(tree.into_graph(selection.type_id()))
+        StackTable::of(profile, detail).tree().draw(groups, None, selection.type_id(), keep_room)
     }
 
     pub(crate) fn of_nodes(frames: Vec<Frame>, nodes: Vec<Node>, type_id: Option<TypeId>) -> Self {
@@ -138,7 +136,7 @@ impl FlameGraph {
         self.frames.push(synthetic(Frame::OTHER));
 
         let mut nodes: Vec<Node> = Vec::with_capacity(max_nodes);
-        // The kept ancestors of the current node: their new index, and the time of the children that they lost.
+        // The kept ancestors of the current node: their new index, and the time that is in no child that is kept.
         let mut path: Vec<(usize, u64)> = Vec::new();
         let close_to = |depth: usize, path: &mut Vec<(usize, u64)>, nodes: &mut Vec<Node>| {
             for (parent, lost) in path.drain(depth..).rev().filter(|&(_, lost)| lost > 0) {
@@ -152,16 +150,14 @@ impl FlameGraph {
                 });
             }
         };
-        for (index, node) in self.nodes.iter().enumerate() {
-            if kept[index] {
-                close_to(node.depth, &mut path, &mut nodes);
-                let parent = path.last().map(|&(parent, _)| parent);
-                path.push((nodes.len(), 0));
-                nodes.push(Node { parent, ..*node });
-            } else if node.parent.is_some_and(|parent| kept[parent]) {
-                let lost = &mut path[node.depth - 1].1;
-                *lost = lost.saturating_add(node.total);
-            }
+        for (node, _) in self.nodes.iter().zip(kept).filter(|(_, is_kept)| *is_kept) {
+            close_to(node.depth, &mut path, &mut nodes);
+            let parent = path.last_mut().map(|(parent, lost)| {
+                *lost = lost.saturating_sub(node.total);
+                *parent
+            });
+            path.push((nodes.len(), node.total - node.self_time));
+            nodes.push(Node { parent, ..*node });
         }
         close_to(0, &mut path, &mut nodes);
         self.nodes = nodes;
@@ -170,8 +166,13 @@ impl FlameGraph {
     /// Marks the largest nodes that fit in `max_nodes` together with the `[other]` children that they need.
     pub(crate) fn largest(&self, max_nodes: usize) -> Vec<bool> {
         let mut missing_children = vec![0_usize; self.nodes.len()];
-        for parent in self.nodes.iter().filter_map(|node| node.parent) {
+        let mut left_out: Vec<u64> = self.nodes.iter().map(|it| it.total - it.self_time).collect();
+        for (parent, node) in self.nodes.iter().filter_map(|node| Some((node.parent?, node))) {
             missing_children[parent] += 1;
+            left_out[parent] = left_out[parent].saturating_sub(node.total);
+        }
+        for (missing, left_out) in missing_children.iter_mut().zip(left_out) {
+            *missing += usize::from(left_out > 0);
         }
         // The sort is stable, so a parent comes before a child of the same size.
         let mut by_size: Vec<usize> = (0..self.nodes.len()).collect();

@@ -102,6 +102,11 @@ impl FlatProfile {
         labels.map(|[name, value]| (&self.text[name.clone()], &self.text[value.clone()]))
     }
 
+    /// The length of all names, files, builds and labels.
+    pub fn text_bytes(&self) -> usize {
+        self.text.len()
+    }
+
     /// The samples.
     pub fn samples(&self) -> &[Sample] {
         &self.samples

@@ -18,7 +18,6 @@
 
 pub mod batch;
 mod builds;
-mod call_tree;
 mod coverage;
 mod deletion;
 mod diff;
@@ -30,7 +29,9 @@ mod frame;
 pub mod import;
 mod job_fact;
 pub mod labels;
+mod layout;
 pub mod memory;
+mod paged;
 mod place;
 mod profile;
 mod profile_type;
@@ -43,7 +44,6 @@ pub mod waits;
 
 pub use batch::{Batch, BatchLimits, CaptureMark, DecodeError};
 pub use builds::{Build, SeveralBuilds};
-pub use call_tree::CallTree;
 pub use coverage::{Coverage, CoverageFields};
 pub use deletion::Deletion;
 pub use diff::{Amount, Diff, DiffNode};
@@ -57,7 +57,7 @@ pub use place::{Detail, Place};
 pub use profile::{FrameId, Profile, Sample, Series, SeriesId, StackId};
 pub use profile_type::{ProfileType, TypeSelection, UnknownType};
 pub use selector::Selector;
-pub use stack_table::{Groups, StackTable};
+pub use stack_table::{Groups, StackTable, StackTree};
 pub use time::{DurationError, TimeRange, parse_duration};
 pub use type_id::{MalformedTypeId, TypeId};
 pub use waits::DeadlockLink;

@@ -26,6 +26,7 @@ impl Place {
 
 impl<Text> Place<Text> {
     /// The same, with its texts in another form.
+    #[inline]
     pub fn map<'a, Other>(&'a self, mut text: impl FnMut(&'a Text) -> Other) -> Place<Other> {
         let Self { line, start_line, is_inlined, .. } = *self;
         Place { line, file: text(&self.file), build: text(&self.build), start_line, is_inlined }

@@ -55,12 +55,12 @@ impl ProfileType {
     /// CPU time is CPU time, whichever clock paced its samples, so the period does not count here.
     pub fn from_type_id(id: TypeId) -> Option<Self> {
         let measures =
-            |parts: [&str; 5]| [id.name(), id.sample_type(), id.sample_unit()] == parts[..3];
+            |parts: [&str; 5]| id.as_str().split(':').take(3).eq(parts.into_iter().take(3));
         if measures(ON_CPU) {
             Some(Self::OnCpu)
         } else if measures(OFF_CPU) {
             Some(Self::OffCpu)
-        } else if id == TypeId::new(FULL) {
+        } else if id.as_str().split(':').eq(FULL) {
             None
         } else {
             Some(Self::Imported(id))

@@ -1,35 +1,55 @@
-//! Stacks as a prefix tree whose edges are runs of frames, and the way from there to a [`CallTree`].
+//! Stacks as a prefix tree whose edges are runs of frames, and the way from there to a [`FlameGraph`].
 //!
 //! Edges may begin alike, so the tree is cheap to add to, and only drawing merges them. That goes from the root
 //! outward, largest first, so a graph that will be pruned never looks at most of the frames.
 
 use std::{
+    cmp::Reverse,
     collections::{BTreeMap, BinaryHeap},
-    convert::Infallible,
+    sync::Arc,
 };
 
 use foldhash::{HashMap, fast::RandomState};
-use indexmap::IndexSet;
+use indexmap::{Equivalent, IndexSet};
 
 use crate::{
-    CallTree, Detail, Frame, FrameView, Labels, Profile,
-    call_tree::{narrow, synthetic},
+    Detail, FlameGraph, Frame, FrameView, Labels, Profile, TypeId,
+    layout::{Layout, narrow, synthetic},
+    paged::Paged,
 };
 
 /// Stacks of a [`StackTable`] and their values, under the frames that [`StackTable::roots`] gives for each group.
 pub type Groups = BTreeMap<Vec<Frame>, Vec<(u32, u64)>>;
 
-/// Frames and stacks are numbered as they are added. Stack 0 is empty.
+/// Adds to a [`StackTree`]. Frames and stacks are numbered as they are added.
 pub struct StackTable {
-    frames: IndexSet<Frame, RandomState>,
+    frames: IndexSet<Arc<Frame>, RandomState>,
+    tree: StackTree,
+}
+
+/// Stack 0 is empty, and frame 0 stands for it. A clone is cheap, and does not see what is added later.
+#[derive(Clone)]
+pub struct StackTree {
+    frames: Paged<Arc<Frame>>,
     /// Each stack's prefix, and where its own frames end in `runs`. They begin where those of the stack before end.
-    stacks: Vec<(u32, u32)>,
-    runs: Vec<u32>,
+    stacks: Paged<(u32, u32)>,
+    runs: Paged<u32>,
+}
+
+impl Equivalent<Arc<Frame>> for FrameView<'_> {
+    fn equivalent(&self, frame: &Arc<Frame>) -> bool {
+        *self == frame.view()
+    }
 }
 
 impl Default for StackTable {
     fn default() -> Self {
-        Self { frames: IndexSet::default(), stacks: vec![(0, 0)], runs: Vec::new() }
+        let (frames, stacks, runs) = Default::default();
+        let mut table =
+            Self { frames: IndexSet::default(), tree: StackTree { frames, stacks, runs } };
+        table.push(0, &[]);
+        table.frame(synthetic(Frame::NO_STACK).view());
+        table
     }
 }
 
@@ -54,86 +74,131 @@ impl StackTable {
 
     /// Interns a frame.
     pub fn frame(&mut self, frame: FrameView) -> u32 {
-        let known = self.frames.get_index_of(&frame);
-        narrow(known.unwrap_or_else(|| self.frames.insert_full(frame.into()).0))
-    }
-
-    /// Gives a test of whether a stack holds a frame which is `wanted`.
-    pub fn holding(&self, wanted: impl Fn(&Frame) -> bool) -> impl Fn(u32) -> bool {
-        let wanted: Vec<bool> = self.frames.iter().map(wanted).collect();
-        move |stack| {
-            let path = std::iter::successors(Some(stack), |&it| Some(self.stacks[it as usize].0));
-            path.take_while(|&it| it != 0).map(|it| it as usize).any(|it| {
-                let run = &self.runs[self.stacks[it - 1].1 as usize..self.stacks[it].1 as usize];
-                run.iter().any(|&frame| wanted[frame as usize])
-            })
-        }
+        narrow(self.frames.get_index_of(&frame).unwrap_or_else(|| {
+            let frame = Arc::new(Frame::from(frame));
+            self.tree.frames.extend(std::slice::from_ref(&frame));
+            self.frames.insert_full(frame).0
+        }))
     }
 
     /// Adds the stack in which `prefix` calls these frames, root first.
     pub fn push(&mut self, prefix: u32, frames: &[u32]) -> u32 {
-        self.runs.extend(frames);
-        self.stacks.push((prefix, narrow(self.runs.len())));
-        narrow(self.stacks.len() - 1)
+        let StackTree { stacks, runs, .. } = &mut self.tree;
+        runs.extend(frames);
+        stacks.extend(&[(prefix, narrow(runs.len()))]);
+        narrow(stacks.len() - 1)
     }
 
     /// The memory that the stacks take, without the frames' names.
     pub fn stack_bytes(&self) -> usize {
-        size_of_val(&self.stacks[..]) + size_of_val(&self.runs[..])
+        8 * self.tree.stacks.len() + 4 * self.tree.runs.len()
     }
 
-    /// Leaves out what [`FlameGraph::prune`](crate::FlameGraph::prune) would drop with this limit or a lower one, and
-    /// leaves its result as it would be.
+    /// All that has been added.
+    pub fn tree(&self) -> &StackTree {
+        &self.tree
+    }
+}
+
+impl StackTree {
+    /// Gives a test of whether a stack holds a frame which is `wanted`.
+    pub fn holding(&self, wanted: impl Fn(&Frame) -> bool) -> impl Fn(u32) -> bool {
+        let wanted: Vec<bool> = self.frames.iter().map(|frame| wanted(frame)).collect();
+        move |stack| {
+            let path = std::iter::successors(Some(stack), |&it| Some(self.stacks[it as usize].0));
+            path.take_while(|&it| it != 0).map(|it| it as usize).any(|it| {
+                (self.stacks[it - 1].1..self.stacks[it].1)
+                    .any(|at| wanted[self.runs[at as usize] as usize])
+            })
+        }
+    }
+
+    /// Leaves out what [`FlameGraph::prune`] would drop with this limit or a lower one, and leaves its result as it
+    /// would be. As the graph grows it asks `keep_room` for the bytes that finishing it will take.
     ///
-    /// The largest calls are drawn, with all that tie with the least of them. Their other children stay leaves, which
-    /// pruning then sums as `[other]`.
-    pub fn draw(&self, groups: Groups, max_nodes: Option<usize>) -> CallTree {
-        let Ok(tree) = self.draw_within(groups, max_nodes, |_| Ok::<_, Infallible>(()));
-        tree
-    }
-
-    /// The same, but as the tree grows it asks `keep_room` for the bytes that finishing it and laying it out will take.
-    pub fn draw_within<E>(
+    /// The largest calls are drawn, with all that tie with the least of them. The others are only in their callers'
+    /// totals, until pruning shows them as `[other]`.
+    pub fn draw<E>(
         &self,
         groups: Groups,
         max_nodes: Option<usize>,
+        type_id: Option<TypeId>,
         keep_room: impl Fn(usize) -> Result<(), E>,
-    ) -> Result<CallTree, E> {
+    ) -> Result<FlameGraph, E> {
         let used = Used::new(self, groups, &keep_room)?;
-        let mut tree = CallTree::new(used.edges[0].total);
-        let mut frames = HashMap::default();
-        let (mut drawn, mut least) = (0, u64::MAX);
-        // Each call that is still a leaf, and the edges that run through it. The largest goes first, or without a limit the
-        // latest, which keeps them few.
+        let (mut tree, mut frames) = (Layout::new(0), HashMap::default());
+        let (mut drawn, mut least, mut bar) = (0, u64::MAX, Bar::new(max_nodes));
+        // Each call that waits: its caller, and the edges that run through it. The largest goes first, or without a limit
+        // the latest, which keeps them few.
         let (mut largest, mut latest) = (BinaryHeap::new(), vec![(least, 0, vec![used.cursor(0)])]);
-        while let Some((total, call, mut cursors)) = latest.pop().or_else(|| largest.pop()) {
+        while let Some((total, caller, mut cursors)) = latest.pop().or_else(|| largest.pop()) {
             if max_nodes.is_some_and(|most| drawn > most) && total < least {
+                tree.leave_out(caller, total);
                 break;
             }
+            let frame = cursors[0].frame;
+            let call = if drawn == 0 {
+                0
+            } else {
+                let frame =
+                    *frames.entry(frame).or_insert_with(|| tree.frame(used.frame(frame).clone()));
+                tree.call(caller, frame, 0)
+            };
             (drawn, least) = (drawn + 1, total);
             tree.set_self_time(call, used.step(&mut cursors));
             while let Some(&Cursor { frame, .. }) = cursors.last() {
-                let first = cursors.partition_point(|cursor| cursor.frame < frame);
+                let (count, total) = (cursors.iter().rev().take_while(|it| it.frame == frame))
+                    .fold((0, 0_u64), |(count, sum), it| (count + 1, sum.saturating_add(it.total)));
+                let first = cursors.len() - count;
+                if total == 0 || !bar.admits(total) {
+                    tree.leave_out(call, total);
+                    cursors.truncate(first);
+                    continue;
+                }
                 let below = if first == 0 {
                     std::mem::take(&mut cursors)
                 } else {
                     cursors.split_off(first)
                 };
-                let total =
-                    below.iter().fold(0, |sum: u64, cursor| sum.saturating_add(cursor.total));
-                let frame =
-                    *frames.entry(frame).or_insert_with(|| tree.frame(used.frame(frame).clone()));
-                let child = tree.call(call, frame, total);
-                if child.is_multiple_of(256) {
-                    keep_room(child as usize * 72)?;
-                }
                 match max_nodes {
-                    Some(_) => largest.push((total, child, below)),
-                    None => latest.push((total, child, below)),
+                    Some(_) => largest.push((total, call, below)),
+                    None => latest.push((total, call, below)),
                 }
             }
+            if drawn.is_multiple_of(256) {
+                keep_room((drawn + largest.len() + latest.len()) * 80)?;
+            }
         }
-        Ok(tree)
+        for (total, caller, _) in largest {
+            tree.leave_out(caller, total);
+        }
+        drop(used);
+        Ok(tree.lay_out(type_id, |_| ()))
+    }
+}
+
+/// Turns away the calls that are smaller than enough others.
+struct Bar {
+    most: Option<usize>,
+    largest: BinaryHeap<Reverse<u64>>,
+}
+
+impl Bar {
+    fn new(most: Option<usize>) -> Self {
+        Self { most, largest: BinaryHeap::new() }
+    }
+
+    fn admits(&mut self, total: u64) -> bool {
+        let Some(most) = self.most else { return true };
+        if self.largest.len() <= most {
+            self.largest.push(Reverse(total));
+        } else if let Some(mut least) = self.largest.peek_mut() {
+            if total < least.0 {
+                return false;
+            }
+            *least = Reverse(total);
+        }
+        true
     }
 }
 
@@ -161,7 +226,7 @@ struct Cursor {
 
 /// The part of a table that one graph uses, and the frames that it puts at the roots.
 struct Used<'a> {
-    table: &'a StackTable,
+    table: &'a StackTree,
     edges: Vec<Edge>,
     /// The start of each edge, beside those of its siblings. A list would take a read of memory for each.
     branches: Vec<Cursor>,
@@ -171,7 +236,7 @@ struct Used<'a> {
 
 impl<'a> Used<'a> {
     fn new<E>(
-        table: &'a StackTable,
+        table: &'a StackTree,
         groups: Groups,
         keep_room: impl Fn(usize) -> Result<(), E>,
     ) -> Result<Self, E> {
@@ -186,16 +251,16 @@ impl<'a> Used<'a> {
         let (mut copies, mut path) = (vec![0; table.stacks.len()], Vec::new());
         for (roots, mut samples) in groups {
             // Edges of earlier groups are below this, so the copies need no clearing.
-            let group = used.add_frames(0, roots);
+            let roots: Vec<_> = roots
+                .into_iter()
+                .map(|it| narrow(table.frames.len() + used.more_frames.insert_full(it).0))
+                .collect();
+            let group = used.add_frames(0, &roots);
             // In this order the table is read nearly front to back.
             samples.sort_unstable_by_key(|&(stack, _)| stack);
             for (stack, value) in samples {
                 let mut stack = stack as usize;
-                let base = if stack == 0 {
-                    used.add_frames(group, vec![synthetic(Frame::NO_STACK)])
-                } else {
-                    group
-                };
+                let base = if stack == 0 { used.add_frames(group, &[0]) } else { group };
                 while stack != 0 && copies[stack] < group {
                     path.push(stack);
                     stack = table.stacks[stack].0 as usize;
@@ -244,21 +309,15 @@ impl<'a> Used<'a> {
         narrow(self.edges.len() - 1)
     }
 
-    fn add_frames(&mut self, prefix: u32, frames: Vec<Frame>) -> u32 {
-        let (known, start) = (&self.table.frames, self.table.runs.len() + self.more_runs.len());
-        let end = start + frames.len();
-        for frame in frames {
-            let index = known
-                .get_index_of(&frame)
-                .unwrap_or_else(|| known.len() + self.more_frames.insert_full(frame).0);
-            self.more_runs.push(narrow(index));
-        }
-        self.add(prefix, [start, end].map(narrow))
+    fn add_frames(&mut self, prefix: u32, frames: &[u32]) -> u32 {
+        let start = self.table.runs.len() + self.more_runs.len();
+        self.more_runs.extend(frames);
+        self.add(prefix, [start, start + frames.len()].map(narrow))
     }
 
     fn frame(&self, index: u32) -> &Frame {
         let (index, known) = (index as usize, &self.table.frames);
-        known.get_index(index).unwrap_or_else(|| &self.more_frames[index - known.len()])
+        known.get(index).map_or_else(|| &self.more_frames[index - known.len()], |it| &**it)
     }
 
     fn cursor(&self, edge: u32) -> Cursor {
@@ -296,7 +355,7 @@ mod tests {
     use proptest::{prelude::*, test_runner::RngSeed};
 
     use super::*;
-    use crate::{FlameGraph, Format, FrameKind, TimeRange};
+    use crate::{Format, FrameKind, TimeRange};
 
     fn folded(graph: &FlameGraph) -> String {
         String::from_utf8(graph.render(Format::Folded, "", TimeRange::default())).unwrap()
@@ -325,11 +384,12 @@ mod tests {
                 groups.entry(vec![synthetic(&group.to_string())]).or_default().push((stack, value));
                 *sums.entry(format!("{group};{}", paths[stack as usize].join(";"))).or_insert(0) += value;
             }
-            let mut whole = table.draw(groups.clone(), None).into_graph(None);
+            let draw = |limit| table.tree().draw(groups.clone(), limit, None, |_| Ok::<_, ()>(())).unwrap();
+            let mut whole = draw(None);
             let lines: Vec<_> = sums.iter().map(|(stack, sum)| format!("{stack} {sum}\n")).collect();
             prop_assert_eq!(folded(&whole), lines.concat());
 
-            let mut limited = table.draw(groups, Some(max_nodes)).into_graph(None);
+            let mut limited = draw(Some(max_nodes));
             whole.prune(max_nodes);
             limited.prune(max_nodes);
             prop_assert_eq!(folded(&limited), folded(&whole));

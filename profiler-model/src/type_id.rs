@@ -85,9 +85,13 @@ impl FromStr for TypeId {
     type Err = MalformedTypeId;
 
     fn from_str(text: &str) -> Result<Self, MalformedTypeId> {
-        let parts: Vec<&str> = text.splitn(5, ':').collect();
-        let id = Self::new(parts.try_into().map_err(|_| MalformedTypeId)?);
-        if id.as_str() == text { Ok(id) } else { Err(MalformedTypeId) }
+        let is_sound = |(index, part): (usize, &str)| {
+            (index > 2 || !part.is_empty())
+                && part.len() <= MAX_PART_BYTES
+                && !part.contains(is_reserved)
+        };
+        let is_id = text.split(':').count() == 5 && text.split(':').enumerate().all(is_sound);
+        if is_id { Ok(Self(text.into())) } else { Err(MalformedTypeId) }
     }
 }
 

@@ -56,6 +56,10 @@ pub struct Config {
     #[arg(requires = "database_url", conflicts_with = "data_dir")]
     pub(crate) read_database_url: Option<String>,
 
+    /// How many shards the samples are spread over. It only grows [default: 1; on Citus 2 for each worker]
+    #[arg(long, env = "PROFILER_SHARDS", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
+    pub(crate) shards: Option<u16>,
+
     /// How long to keep trying --database-url at the start. Meanwhile the server is alive but not ready
     #[arg(long, env = "PROFILER_DATABASE_WAIT", value_name = "DURATION", default_value = "0s")]
     #[arg(value_parser = parse_wait)]

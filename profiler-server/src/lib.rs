@@ -27,6 +27,7 @@ mod priority;
 mod private_postgres;
 mod query;
 mod rollups;
+mod rounding;
 mod scope;
 mod stop;
 mod storage;

@@ -159,7 +159,7 @@ impl Server<'_> {
         }
         if wait.is_zero() {
             tokio::select! {
-                done = postgres.set_up(database, wait) => done?,
+                done = postgres.set_up(database, config.shards, wait) => done?,
                 () = stop.clone().requested() => return Ok(()),
             }
         }
@@ -170,7 +170,7 @@ impl Server<'_> {
         ));
         let background = async {
             if !wait.is_zero() {
-                postgres.set_up(database, wait).await?;
+                postgres.set_up(database, config.shards, wait).await?;
                 info!("connected to {database}");
             }
             let (upkeep, rollups) = (

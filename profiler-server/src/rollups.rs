@@ -3,6 +3,7 @@
 use std::{
     collections::VecDeque,
     convert::Infallible,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -11,6 +12,7 @@ use tracing::warn;
 
 use crate::{
     metrics::UpkeepMetrics,
+    postgres::Shard,
     storage::{Stage, Storage, StorageError},
 };
 
@@ -42,13 +44,36 @@ pub async fn run(storage: &Storage, metrics: &UpkeepMetrics) -> Infallible {
     }
 }
 
-/// Returns how many chunks were rolled up. A work key that fails does not keep the others waiting.
+/// Returns how many chunks were rolled up. A shard or a work key that fails does not keep the others waiting.
 async fn round(storage: &Storage, metrics: &UpkeepMetrics) -> Result<usize, StorageError> {
     let (mut chunks, mut lag, mut failure) = (0, Duration::ZERO, None);
+    for shard in StorageError::after(STEP_TIME, storage.postgres().shards()).await?.iter() {
+        match round_in(storage, &Arc::new(shard.clone()), metrics, &mut lag).await {
+            Ok(count) => chunks += count,
+            Err(error @ StorageError::Unavailable(_)) => {
+                // Its own lag is not known.
+                lag = lag.max(Duration::from_secs(metrics.rollup_lag.get().unsigned_abs()));
+                failure = Some(error);
+            }
+            Err(error) => failure = Some(error),
+        }
+    }
+    set(&metrics.rollup_lag, lag.as_secs());
+    failure.map_or(Ok(chunks), Err)
+}
+
+async fn round_in(
+    storage: &Storage,
+    shard: &Arc<Shard>,
+    metrics: &UpkeepMetrics,
+    lag: &mut Duration,
+) -> Result<usize, StorageError> {
+    let (mut chunks, mut failure) = (0, None);
     for stage in Stage::ALL {
-        let mut tasks =
-            VecDeque::from(StorageError::after(STEP_TIME, storage.rollups_due(stage)).await?);
-        lag = tasks.iter().map(|task| task.lag).fold(lag, Duration::max);
+        let mut tasks = VecDeque::from(
+            StorageError::after(STEP_TIME, storage.rollups_due(shard, stage)).await?,
+        );
+        *lag = tasks.iter().map(|task| task.lag).fold(*lag, Duration::max);
         set(&metrics.rollup_lag, lag.as_secs().max(metrics.rollup_lag.get().unsigned_abs()));
         while let Some(task) = tasks.pop_front() {
             let started = Instant::now();
@@ -66,6 +91,5 @@ async fn round(storage: &Storage, metrics: &UpkeepMetrics) -> Result<usize, Stor
             metrics.rollup_time.observe(started.elapsed());
         }
     }
-    set(&metrics.rollup_lag, lag.as_secs());
     failure.map_or(Ok(chunks), Err)
 }

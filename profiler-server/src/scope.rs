@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use profiler_model::{
     Labels, Selector,
-    labels::{HELD_BY, NAMESPACE, NODE, OTHER, POD, WOKEN_BY},
+    labels::{HELD_BY, NAMESPACE, NODE, OF_A_JOB, OTHER, POD, TASK, WOKEN_BY},
     selector::Matcher,
 };
 
@@ -50,6 +50,11 @@ impl Scope {
         self.0.matchers().iter().all(has)
     }
 
+    /// Whether it may see only some threads of a process.
+    pub fn divides_processes(&self) -> bool {
+        self.0.matchers().iter().any(|it| it.name() == TASK || OF_A_JOB.contains(&it.name()))
+    }
+
     /// Whether a lock's holder is within it whenever the waiter is.
     pub fn keeps_places_whole(&self) -> bool {
         self.0.matchers().iter().all(|it| PLACE.contains(&it.name()))
@@ -67,16 +72,16 @@ pub struct Acquaintances {
 }
 
 impl Acquaintances {
-    /// Makes all other tasks read `[other]`. Gives whether the series has such a holder, whose stacks must not be shown
-    /// either.
+    /// Makes all other tasks read `[other]`. Gives whether a holder's stacks in this series might be such a task's.
     pub fn conceal(&self, labels: &mut Labels) -> bool {
         if labels.get(WOKEN_BY).is_some_and(|name| !self.wakers.contains(name)) {
             labels.set(WOKEN_BY, OTHER);
         }
-        let holder = labels.get(HELD_BY).filter(|_| !self.knows_every_holder);
-        let is_stranger =
-            holder.is_some_and(|it| !self.holders.contains(&(labels.only(&PLACE), it.to_owned())));
-        if is_stranger {
+        let is_known = |name: &str| {
+            name != OTHER && self.holders.contains(&(labels.only(&PLACE), name.to_owned()))
+        };
+        let is_stranger = !self.knows_every_holder && !labels.get(HELD_BY).is_some_and(is_known);
+        if is_stranger && labels.get(HELD_BY).is_some() {
             labels.set(HELD_BY, OTHER);
         }
         is_stranger

@@ -11,6 +11,7 @@ use tracing::{info, warn};
 use crate::{
     fleet::Fleet,
     metrics::UpkeepMetrics,
+    postgres::Shard,
     storage::{Cause, Storage, StorageError},
 };
 
@@ -56,14 +57,29 @@ async fn round(
         );
     }
     fleet.tidy().await?;
-    storage.expire_cumulative_profiles().await?;
-    storage.prepare_partitions().await?;
 
-    let (started, horizon) = (Instant::now(), storage.unused_before().await?);
-    while started.elapsed() < SWEEP_TIME
-        && let Some(rows) = storage.sweep(horizon).await?
+    let (shards, mut outcome) = (storage.postgres().shards().await?, enforced.map(drop));
+    let sweep_time = SWEEP_TIME.div_f64(shards.len() as f64);
+    for shard in shards.iter() {
+        outcome = outcome.and(round_in(storage, shard, sweep_time, metrics).await);
+    }
+    outcome
+}
+
+async fn round_in(
+    storage: &Storage,
+    shard: &Shard,
+    sweep_time: Duration,
+    metrics: &UpkeepMetrics,
+) -> Result<(), StorageError> {
+    storage.expire_cumulative_profiles(shard).await?;
+    storage.prepare_partitions(shard).await?;
+
+    let (started, horizon) = (Instant::now(), storage.unused_before(shard).await?);
+    while started.elapsed() < sweep_time
+        && let Some(rows) = storage.sweep(shard, horizon).await?
     {
         metrics.removed_rows.inc_by(rows);
     }
-    enforced.map(drop)
+    Ok(())
 }

@@ -3,6 +3,7 @@
 mod arch;
 mod bench;
 mod cargo;
+mod citus;
 mod clients;
 mod command;
 mod demo;

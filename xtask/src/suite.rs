@@ -16,7 +16,7 @@ use crate::java::{self, Java};
 use crate::kubernetes;
 use crate::kubernetes::node::{self, Node};
 use crate::setup::{self, packages};
-use crate::{go, page, paths, python};
+use crate::{citus, go, page, paths, python};
 
 /// The end-to-end tests measure CPU time, so they would disturb each other.
 const ONE_AT_A_TIME: &str = "--test-threads=1";
@@ -25,6 +25,8 @@ const ONE_AT_A_TIME: &str = "--test-threads=1";
 pub enum Suite {
     /// Every crate's own tests, and the page's; needs no root
     Unit,
+    /// The server's tests on a Citus coordinator with two workers. Citus must be installed (only by name)
+    Citus,
     /// Stacks, names, time and scope, on this machine's kernel
     Capture,
     /// Programs on musl, without unwind tables or with moved code, and OpenSSL
@@ -99,6 +101,7 @@ pub enum Suite {
 
 enum Kind {
     Unit,
+    Citus,
     /// The end-to-end test of the suite's name, as root on this machine.
     Host,
     Guest(&'static Guest),
@@ -108,14 +111,17 @@ enum Kind {
 
 impl Suite {
     pub fn selection(only: Option<Self>, all: bool) -> Vec<Self> {
-        let selected = |suite: &Self| only.map_or(all || suite.is_default(), |only| only == *suite);
+        let selected = |suite: &Self| {
+            only.map_or((all && *suite != Self::Citus) || suite.is_default(), |only| only == *suite)
+        };
         Self::value_variants().iter().copied().filter(selected).collect()
     }
 
     fn is_default(self) -> bool {
         !matches!(
             self,
-            Self::Linux6_12
+            Self::Citus
+                | Self::Linux6_12
                 | Self::Linux6_1Arm64
                 | Self::Linux5_10
                 | Self::Scale
@@ -142,6 +148,7 @@ impl Suite {
     fn kind(self) -> Kind {
         match self {
             Self::Unit => Kind::Unit,
+            Self::Citus => Kind::Citus,
             Self::Capture
             | Self::Images
             | Self::Commands
@@ -226,6 +233,7 @@ impl Suite {
         self.prepare_tools()?;
         match self.kind() {
             Kind::Unit => run_unit_tests(build, filter),
+            Kind::Citus => citus::test(build, filter),
             Kind::Host => run_as_root(build.end_to_end_test(&self.name())?, &arguments),
             Kind::Cluster(node) => {
                 ensure!(filter.is_none(), "this suite is a single test, and takes no filter");
@@ -252,6 +260,7 @@ fn prepare_all_but_tools(suites: &[Suite]) -> Result<()> {
     let mut needed: Vec<_> = guests.iter().flat_map(|guest| guest.packages()).collect();
     let with_server = [
         Suite::Unit,
+        Suite::Citus,
         Suite::Pipeline,
         Suite::Fleet,
         Suite::Harm,
@@ -268,7 +277,7 @@ fn prepare_all_but_tools(suites: &[Suite]) -> Result<()> {
     if suites.iter().any(|suite| with_server.contains(suite)) {
         needed.push(packages::POSTGRES);
     }
-    if suites.contains(&Suite::Unit) {
+    if suites.contains(&Suite::Unit) || suites.contains(&Suite::Citus) {
         needed.extend(packages::SERVER_CLIENTS);
         needed.extend(packages::ORACLES);
     }
@@ -279,6 +288,9 @@ fn prepare_all_but_tools(suites: &[Suite]) -> Result<()> {
         needed.push(packages::BINDFS);
     }
     setup::ensure(&needed)?;
+    if suites.contains(&Suite::Citus) {
+        citus::require()?;
+    }
     suites.iter().filter_map(|suite| suite.java()).try_for_each(Java::prepare)?;
     guests
         .iter()

@@ -25,6 +25,10 @@ impl Session {
         Ok(self.runtime.block_on(query.fetch_one(&mut self.connection))?.try_into()?)
     }
 
+    pub fn texts(&mut self, sql: &'static str) -> Result<Vec<String>> {
+        Ok(self.runtime.block_on(sqlx::query_scalar(sql).fetch_all(&mut self.connection))?)
+    }
+
     /// With their indexes and partitions.
     pub fn bytes_of(&mut self, tables: &str) -> Result<u64> {
         self.number(&format!(

@@ -104,7 +104,7 @@ impl History<'_> {
             baseline.load(&Baseline::encode(&window))?;
             let mut sent = sent.lock().unwrap_or_else(PoisonError::into_inner);
             sent.entries += window.entries.len();
-            for entry in window.entries {
+            for entry in window.entries.into_iter().filter(|it| it.is_time) {
                 sent.totals[usize::try_from(number)?][entry.thread.min(OPERATORS.len())] +=
                     entry.value;
                 sent.series.insert(entry.series);
@@ -183,7 +183,7 @@ impl History<'_> {
                 times[0] * 1e3,
                 baseline / median
             ),
-            hours == 24 && median <= 0.5 && baseline >= 20.0 * median,
+            baseline >= if self.fleet.entries <= 2000 { 50.0 } else { 25.0 } * median,
         );
         Ok(())
     }

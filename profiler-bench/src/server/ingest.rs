@@ -1,4 +1,4 @@
-//! Many nodes for a few minutes: how fast batches go in, and a query over a million stacks.
+//! Many nodes for a few minutes: how fast batches go in.
 
 use std::{
     ops::Range,
@@ -17,9 +17,9 @@ use rustc_hash::FxHashSet;
 
 use crate::{
     baseline::Baseline,
-    fleet::{Fleet, WINDOW_SECONDS, service_name},
+    fleet::{Fleet, WINDOW_SECONDS},
     process::Server,
-    targets,
+    targets, wide,
 };
 
 /// The first window fills the dictionary. The next 30 are one slot of the rollups, and are sent as fast as they are
@@ -32,15 +32,13 @@ const TARGET_RATE: u32 = 100;
 /// The default.
 const DELAY: &str = "30s";
 const SENDERS: usize = 16;
-const MILLION: usize = 1_000_000;
 
 /// Made before anything is timed, so that the simulator takes no CPU from the server.
 struct Prepared {
     /// Window by window, and node by node.
     batches: Vec<Vec<u8>>,
     rows: Vec<Vec<u8>>,
-    /// Each service's stacks, and its total.
-    services: Vec<(FxHashSet<u64>, u64)>,
+    services: Vec<wide::Service>,
 }
 
 pub fn measure(program: &Path, folder: &Path, fleet: &Fleet, report: &mut Report) -> Result<()> {
@@ -87,15 +85,22 @@ pub fn measure(program: &Path, folder: &Path, fleet: &Fleet, report: &mut Report
     report.row(
         targets::INGEST,
         format!(
-            "{paced_rate:.0}/s while {rollup_rate:.0}/s were rolled up, p99 {:.2} s, {megabytes:.0} MB. Highest \
-             {unpaced_rate:.0}/s, or {highest:.0}/s with the rollups' CPU time; baseline {baseline_rate:.0}/s",
+            "{:.2} times: {highest:.0} batches/s against {baseline_rate:.0}",
+            highest / baseline_rate
+        ),
+        highest >= 1.2 * baseline_rate,
+    );
+    report.row(
+        targets::PACED,
+        format!(
+            "{paced_rate:.0}/s while {rollup_rate:.0}/s were rolled up; p99 {:.2} s; {megabytes:.0} MB",
             percentile(&waits, 99)
         ),
         highest >= TARGET_RATE.into() && paced_rate >= 0.99 * f64::from(TARGET_RATE) && megabytes < 1000.0,
     );
     report.note(format!(
         "Ingest: {} windows of {} nodes and {} services, {:.0} kB a batch, with {} series and {} distinct stacks. The \
-         first window, which creates the series, went in at {first_rate:.0}/s. A batch took {:.1} ms of CPU time, with its \
+         first window, which creates the series, went in at {first_rate:.0}/s, and the next at {unpaced_rate:.0}/s. A batch took {:.1} ms of CPU time, with its \
          rollups. The database ended at {:.1} GB",
         PACED.end,
         fleet.nodes,
@@ -108,25 +113,8 @@ pub fn measure(program: &Path, folder: &Path, fleet: &Fleet, report: &mut Report
     ));
     drop((batches, session));
 
-    let slots = origin / 300 * 300..(origin + PACED.end * WINDOW_SECONDS).next_multiple_of(300);
-    query_a_million(&mut server, &services, &slots, report)?;
-
-    // Ends that fit no slot take the pods' own windows.
-    let ragged = origin..origin + PACED.end * WINDOW_SECONDS;
-    let of_one = format!("{{service_name=\"{}\"}}", service_name(0));
-    let of_one: Vec<f64> = (0..5)
-        .map(|_| server.time_graph(&of_one, &ragged, services[0].1))
-        .collect::<Result<_>>()?;
-    let total = services.iter().map(|(_, total)| total).sum();
-    let [of_slots, of_windows] = [&slots, &ragged].map(|range| server.time_ranking(range, total));
-    report.note(format!(
-        "In that database, with ends that fit no slot, one service's graph took {:.0} ms. Ranking all services took \
-         {:.1} s, and {:.2} s for whole slots",
-        percentile(&of_one, 50) * 1e3,
-        of_windows?,
-        of_slots?
-    ));
-    Ok(())
+    let sent = origin..origin + PACED.end * WINDOW_SECONDS;
+    wide::measure(&mut server, &services, &sent, report)
 }
 
 /// Of the whole machine, so with the senders' own.
@@ -148,7 +136,7 @@ fn prepare(fleet: &Fleet, origin: u64) -> Result<Prepared> {
             let mut batch = window.batch.encode();
             batch.shrink_to_fit();
             let mut services = services.lock().unwrap_or_else(PoisonError::into_inner);
-            for entry in window.entries {
+            for entry in window.entries.into_iter().filter(|it| it.is_time) {
                 let (stacks, total) = &mut services[usize::try_from(entry.service)?];
                 stacks.insert(entry.stack);
                 *total += entry.value;
@@ -167,38 +155,4 @@ fn baseline_rate(server: &Server, rows: &[Vec<u8>]) -> Result<f64> {
     let load = |item| baseline.load(&rows[usize::try_from(item)?]);
     let (_, seconds) = timed(|| in_parallel(SENDERS / 2, rows.len() as u64, load))?;
     Ok(rows.len() as f64 / seconds)
-}
-
-/// Selects as many services as it takes. Their stacks lie scattered among the others'.
-fn query_a_million(
-    server: &mut Server,
-    services: &[(FxHashSet<u64>, u64)],
-    range: &Range<u64>,
-    report: &mut Report,
-) -> Result<()> {
-    let (mut names, mut stacks, mut total) = (Vec::new(), FxHashSet::default(), 0);
-    for (service, (own, time)) in (0..).zip(services) {
-        if stacks.len() < MILLION {
-            names.push(service_name(service));
-            stacks.extend(own.iter().copied());
-            total += time;
-        }
-    }
-    let selector = format!("{{service_name=~\"{}\"}}", names.join("|"));
-    server.restart_cold()?;
-    let cold = server.time_graph(&selector, range, total)?;
-    let warm: Vec<f64> =
-        (0..5).map(|_| server.time_graph(&selector, range, total)).collect::<Result<_>>()?;
-    let warm = percentile(&warm, 50);
-    report.row(
-        targets::MILLION_STACKS,
-        format!("{} stacks: {warm:.2} s warm, {cold:.1} s cold", stacks.len()),
-        stacks.len() >= MILLION && warm <= 1.0 && cold <= 5.0,
-    );
-    report.note(format!(
-        "A million stacks: {} of those services, for all of their windows. The server's peak was {:.0} MB",
-        names.len(),
-        server.peak_megabytes()?
-    ));
-    Ok(())
 }

@@ -1,12 +1,14 @@
 //! Measures a real server and a real Postgres under a simulated fleet. docs/scale.md gives the method.
 
 mod baseline;
+mod citus;
 mod database;
 mod fleet;
 mod history;
 mod ingest;
 mod process;
 mod targets;
+mod wide;
 
 use std::path::PathBuf;
 
@@ -36,6 +38,9 @@ struct Flags {
     /// Run only this half
     #[arg(long)]
     only: Option<Half>,
+    /// In place of all else, measure the CPU time of each node of Citus with these numbers of workers, such as 1,2,4
+    #[arg(long, value_delimiter = ',', value_parser = value_parser!(u8).range(1..))]
+    citus: Vec<u8>,
     /// The same seed gives the same samples
     #[arg(long, default_value = "1")]
     seed: u64,
@@ -51,6 +56,14 @@ enum Half {
 
 fn main() -> Result<()> {
     let flags = Flags::parse();
+    if !flags.citus.is_empty() {
+        let fleet = fleet::Fleet::of_many_services(
+            flags.seed,
+            flags.nodes.unwrap_or(200),
+            flags.entries[0],
+        );
+        return citus::measure(&flags.server, &flags.folder, &fleet, &flags.citus);
+    }
     for &entries in &flags.entries {
         let mut report = Report::default();
         if flags.only != Some(Half::History) {

@@ -20,7 +20,7 @@ use ureq::Agent;
 use crate::database::Session;
 
 /// What an operator would give a database of this size. The rest are Postgres's defaults, and commits are synced.
-const SETTINGS: [&str; 3] =
+pub const SETTINGS: [&str; 3] =
     ["shared_buffers = '2GB'", "max_wal_size = '2GB'", "random_page_cost = 1.1"];
 /// About as many as the page and Grafana draw.
 const MAX_NODES: &str = "16000";
@@ -89,7 +89,7 @@ impl Server {
         Ok(())
     }
 
-    fn postgres_folder(&self) -> PathBuf {
+    pub fn postgres_folder(&self) -> PathBuf {
         self.folder.path().join("data/postgres")
     }
 
@@ -161,16 +161,22 @@ impl Server {
     pub fn await_rollups(&self, until: u64) -> Result<()> {
         let mut session = self.session()?;
         let ends = "slot_ns / 1000000000 + CASE stage WHEN 2 THEN 3600 ELSE 300 END";
-        let is_pending = format!("EXISTS (SELECT FROM rollup_work WHERE {ends} <= {until})::int");
-        wait_until("the rollups are done", || Ok(session.number(&is_pending)? == 0))
+        for queue in session
+            .texts("SELECT oid::regclass::text FROM pg_class WHERE relname = 'rollup_work'")?
+        {
+            let is_pending = format!("EXISTS (SELECT FROM {queue} WHERE {ends} <= {until})::int");
+            wait_until("the rollups are done", || Ok(session.number(&is_pending)? == 0))?;
+        }
+        Ok(())
+    }
+
+    pub fn pid(&self) -> Result<u32> {
+        Ok(self.child.as_ref().context("it is stopped")?.id())
     }
 
     /// The most memory that the server has had resident.
     pub fn peak_megabytes(&self) -> Result<f64> {
-        let status = fs::read_to_string(format!(
-            "/proc/{}/status",
-            self.child.as_ref().context("it is stopped")?.id()
-        ))?;
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid()?))?;
         let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
         Ok(peak.context("/proc has no VmHWM")?.trim().parse::<f64>()? * 1024.0 / 1e6)
     }

@@ -12,6 +12,7 @@ use tracing::warn;
 
 use self::{hosts::Hosts, keyring::Keyring};
 use crate::scope::Scope;
+use profiler_model::Selector;
 
 /// What a token allows.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -165,9 +166,10 @@ impl Access {
                 let grants = keyring.grants_of(caller.token.ok_or(Denial::NoToken(needed))?);
                 let held = grants.first().ok_or(Denial::UnknownToken(needed))?.role;
                 let needed = needed.unwrap_or(held);
-                // Admin's come last, so the role's own file decides for a token that is in two.
-                match grants.into_iter().find(|grant| grant.includes(needed)) {
-                    Some(grant) => Ok(grant.scope),
+                // A token that is in two files is held to the selectors of both.
+                let both = |all, grant: &Grant| grant.scope.narrow(all);
+                match grants.iter().find(|grant| grant.includes(needed)) {
+                    Some(_) => Ok(Scope::of(grants.iter().fold(Selector::default(), both))),
                     None if held == Role::Admin => Err(Denial::Confined),
                     None => Err(Denial::WrongRole { needed, held }),
                 }

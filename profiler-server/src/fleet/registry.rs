@@ -13,7 +13,7 @@ use crate::{
     fleet_storage::AgentRow,
     scope::Scope,
 };
-use profiler_model::selector::Matcher;
+use profiler_model::{labels::NODE, selector::Matcher};
 use std::collections::BTreeSet;
 
 /// Three heartbeats.
@@ -146,6 +146,9 @@ pub fn confine(report: &mut Report, scope: &Scope, nodes: &BTreeSet<String>) -> 
         return true;
     }
     report.problems.clear();
+    let is_named =
+        |name: &str| name == NODE || scope.selector().matchers().iter().any(|it| it.name() == name);
+    report.labels.retain(|name, _| is_named(name));
     if report.scope != Report::WHOLE_MACHINE {
         "a part of the machine".clone_into(&mut report.scope);
     }

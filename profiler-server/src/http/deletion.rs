@@ -75,7 +75,10 @@ pub async fn delete(app: App, mut params: Params) -> Result<Json<Answer>, ApiErr
     }
     emptiness?;
     let deleted = memory::watch(app.storage.delete(&deletion)).await??;
-    let captures = memory::watch(app.fleet.storage().delete(&deletion)).await??;
+    let mut captures = BTreeSet::new();
+    for id in memory::watch(app.fleet.storage().delete(&deletion)).await?? {
+        captures.extend(app.fleet.capture(id, &app.scope).await?.map(|_| id));
+    }
     if !deletion.is_dry_run {
         tracing::warn!(
             "an admin has deleted samples of {} series that match {}, from {} until {}",

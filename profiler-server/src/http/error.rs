@@ -124,9 +124,10 @@ impl From<StorageError> for ApiError {
             StorageError::Unavailable(_)
             | StorageError::TimedOut
             | StorageError::NoPartition
+            | StorageError::IdTaken
             | StorageError::Expired => StatusCode::SERVICE_UNAVAILABLE,
             StorageError::TooManySeries(_) => StatusCode::UNPROCESSABLE_ENTITY,
-            StorageError::Unreadable(_) | StorageError::Refused(_) => {
+            StorageError::Unreadable(_) | StorageError::Unfit(_) | StorageError::Refused(_) => {
                 StatusCode::INTERNAL_SERVER_ERROR
             }
         };

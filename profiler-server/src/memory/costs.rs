@@ -44,9 +44,9 @@ fn unpacked_bytes(body: &[u8], allowed: usize) -> Result<usize, Shortage> {
 pub fn storing(profile: &FlatProfile) -> usize {
     let (nodes, samples) = (profile.stacks().len(), profile.samples().len());
     let rows_of_stacks = nodes.min(samples + nodes / 16);
-    let frames: usize = profile.frames().map(|frame| 320 + 3 * frame.bytes()).sum();
+    let frames = 320 * profile.frames().len() + 3 * profile.text_bytes();
     let labels = profile.types().flat_map(|(series, _)| profile.labels(series));
-    let labels: usize = labels.map(|(name, value)| 64 + 6 * (name.len() + value.len())).sum();
+    let labels: usize = labels.map(|(name, value)| 64 + 3 * (name.len() + value.len())).sum();
     64 * nodes + 448 * rows_of_stacks + 96 * samples + frames + 640 * profile.types().len() + labels
 }
 

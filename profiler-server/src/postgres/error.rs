@@ -1,5 +1,7 @@
 //! Sorts database failures by what the client should do about them.
 
+use super::citus;
+
 /// Why storage could not do its job.
 #[derive(Debug, thiserror::Error)]
 pub enum StorageError {
@@ -14,6 +16,9 @@ pub enum StorageError {
     /// A row's time has no partition.
     #[error("the partition for this time is being removed; try again")]
     NoPartition,
+    /// A sequence has gone back.
+    #[error("an id was handed out twice, as after a crash of a Citus coordinator; try again")]
+    IdTaken,
     /// The retention removed a part of what a query was reading.
     #[error("the oldest samples in the range expired while they were being read; try again")]
     Expired,
@@ -25,6 +30,9 @@ pub enum StorageError {
     /// What was read is not what this build writes.
     #[error("the stored data cannot be read: {0}")]
     Unreadable(String),
+    /// The server cannot work with this database at all.
+    #[error("{0}")]
+    Unfit(String),
     /// Anything else.
     #[error("the database refused a statement: {0}")]
     Refused(String),
@@ -50,6 +58,9 @@ impl From<sqlx::Error> for StorageError {
                     "57014" => Self::TimedOut,
                     // A check violation, and the schema's only checks are its partitions' bounds.
                     "23514" => Self::NoPartition,
+                    // Every other key is written with `ON CONFLICT`, or under a lock.
+                    "23505" => Self::IdTaken,
+                    "XX000" if citus::is_about_a_worker(&message) => Self::Unavailable(message),
                     _ if passing.iter().any(|class| code.starts_with(class)) => {
                         Self::Unavailable(message)
                     }

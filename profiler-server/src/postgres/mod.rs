@@ -1,17 +1,28 @@
 //! The way to Postgres: its connections, its schema and its failures.
 
+mod citus;
 mod database;
 mod error;
 pub mod locks;
 mod pool;
 mod pooler;
 mod set_up;
+mod shard;
+mod shard_schema;
 mod tunnel;
+
+use std::sync::OnceLock;
 
 use sqlx::{AssertSqlSafe, PgConnection, PgTransaction, pool::PoolConnection};
 
 use self::pool::{Pool, Purpose};
-pub use self::{database::Database, error::StorageError, set_up::OLDEST_POSTGRES};
+pub use self::{
+    citus::{Flavor, IN_THE_SHARD},
+    database::Database,
+    error::StorageError,
+    set_up::OLDEST_POSTGRES,
+    shard::{Shard, Shards},
+};
 use crate::metrics::Metrics;
 
 pub type Result<T> = std::result::Result<T, StorageError>;
@@ -40,6 +51,7 @@ pub struct Postgres {
     pub fleet: Pool,
     readers: Pool,
     reads_from_replica: bool,
+    flavor: OnceLock<Flavor>,
 }
 
 impl Postgres {
@@ -58,7 +70,27 @@ impl Postgres {
             fleet: writing(FLEET_CONNECTIONS, &metrics.fleet_pool),
             readers: Pool::new(source, reading, connections.for_queries, &metrics.read_pool),
             reads_from_replica: replica.is_some(),
+            flavor: OnceLock::new(),
         }
+    }
+
+    /// Until it is known, no pool hands out a connection.
+    pub fn flavor(&self) -> Flavor {
+        self.flavor.get().copied().unwrap_or(Flavor::Plain)
+    }
+
+    pub async fn shards(&self) -> Result<Shards> {
+        Shards::read(&mut *self.writers.acquire().await?).await
+    }
+
+    /// A transaction without limits or locks, in which the tables' names mean the shard's.
+    pub async fn begin_in(&self, shard: &Shard) -> Result<PgTransaction<'static>> {
+        shard.entered(self.writers.begin_with("BEGIN ISOLATION LEVEL READ COMMITTED").await?).await
+    }
+
+    /// A [write](Self::begin_write), in which the tables' names mean the shard's.
+    pub async fn begin_write_in(&self, shard: &Shard) -> Result<PgTransaction<'static>> {
+        shard.entered(self.begin_write().await?).await
     }
 
     /// A connection for a query.
@@ -75,14 +107,28 @@ impl Postgres {
     /// a replica that vanished. Planning would cost more than most statements, so plans are kept, and one that was made
     /// while a table was small must not scan all of it.
     pub async fn begin_write(&self) -> Result<PgTransaction<'static>> {
+        let flavor = self.flavor();
+        // Citus can only send on a plan that was made for the actual values.
+        let (plans, everywhere): (_, &[_]) = match flavor {
+            Flavor::Plain => ("force_generic_plan", &["enable_seqscan = off", "jit = off"]),
+            Flavor::Citus => (
+                "force_custom_plan",
+                &[
+                    "enable_seqscan = off",
+                    "jit = off",
+                    "synchronous_commit = on",
+                    "idle_in_transaction_session_timeout = 60000",
+                ],
+            ),
+        };
         let begin = format!(
             "BEGIN ISOLATION LEVEL READ COMMITTED;
-                     SET LOCAL idle_in_transaction_session_timeout = '60s';
-                     SET LOCAL statement_timeout = '60s';
-                     SET LOCAL plan_cache_mode = force_generic_plan;
-                     SET LOCAL enable_seqscan = off;
-                     SET LOCAL jit = off;
-                     SELECT pg_advisory_xact_lock_shared({})",
+             SET LOCAL idle_in_transaction_session_timeout = '60s';
+             SET LOCAL statement_timeout = '60s';
+             SET LOCAL plan_cache_mode = {plans};
+             {}
+             SELECT pg_advisory_xact_lock_shared({})",
+            flavor.set_everywhere(everywhere),
             locks::DICTIONARY
         );
         self.writers.begin_with(AssertSqlSafe(begin)).await

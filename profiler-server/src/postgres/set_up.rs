@@ -9,10 +9,11 @@ use sqlx::{
 };
 
 use super::{
-    Database, Postgres, StorageError,
+    Database, Flavor, Postgres, StorageError,
     database::describe,
     pool::{READ_ONLY, is_read_only},
     pooler::Pooling,
+    shard_schema,
 };
 
 /// The first major version with `DETACH PARTITION CONCURRENTLY`.
@@ -22,14 +23,10 @@ const FIRST_CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 /// The files of `migrations/`, in order. A released one is never edited: the database keeps its checksum.
-const MIGRATIONS: [(&str, &str); 4] = [
-    ("dictionary and chunks", include_str!("../../../migrations/0001_dictionary_and_chunks.sql")),
+const MIGRATIONS: [(&str, &str); 3] = [
+    ("dictionary and chunks", shard_schema::MIGRATIONS[0]),
     ("agents and captures", include_str!("../../../migrations/0002_agents_and_captures.sql")),
-    (
-        "pieces, imports and deletions",
-        include_str!("../../../migrations/0003_pieces_imports_and_deletions.sql"),
-    ),
-    ("lines", include_str!("../../../migrations/0004_lines.sql")),
+    ("shards and pieces", include_str!("../../../migrations/0003_shards_and_pieces.sql")),
 ];
 
 /// Why the database is not set up.
@@ -42,12 +39,17 @@ enum Failure {
 impl Postgres {
     /// Connects and migrates, and keeps trying for `wait`. Replicas may do so at the same time: the migrator
     /// holds an advisory lock.
-    pub async fn set_up(&self, database: &Database, wait: Duration) -> anyhow::Result<()> {
+    pub async fn set_up(
+        &self,
+        database: &Database,
+        shards: Option<u16>,
+        wait: Duration,
+    ) -> anyhow::Result<()> {
         let (started, mut logged) = (Instant::now(), String::new());
         let limit = humantime::format_duration(wait);
-        let pooling = loop {
-            let failure = match try_set_up(database).await {
-                Ok(pooling) => break pooling,
+        let (pooling, flavor) = loop {
+            let failure = match try_set_up(database, shards).await {
+                Ok(found) => break found,
                 Err(failure) => failure,
             };
             let error = match failure {
@@ -80,6 +82,7 @@ impl Postgres {
         } else {
             Some(pooling)
         };
+        _ = self.flavor.set(flavor);
         self.readers.open(of_readers)?;
         self.fleet.open(Some(pooling))?;
         self.writers.open(Some(pooling))?;
@@ -109,7 +112,10 @@ async fn reach(database: &Database) -> Result<(PgConnection, Pooling), Failure> 
     }
 }
 
-async fn try_set_up(database: &Database) -> Result<Pooling, Failure> {
+async fn try_set_up(
+    database: &Database,
+    shards: Option<u16>,
+) -> Result<(Pooling, Flavor), Failure> {
     let (mut connection, pooling) = reach(database).await?;
     if matches!(is_read_only(&mut connection).await, Ok(true)) {
         return Err(Failure::Passing(anyhow!("cannot use {database}: {READ_ONLY}")));
@@ -119,10 +125,20 @@ async fn try_set_up(database: &Database) -> Result<Pooling, Failure> {
         let error = anyhow!("{database} runs Postgres {major}; use {OLDEST_POSTGRES} or later");
         return Err(Failure::Lasting(error));
     }
+    let fail = |error: StorageError| {
+        let described = anyhow!("cannot set up the shards in {database}: {error}");
+        if let StorageError::Unavailable(_) = error {
+            Failure::Passing(described)
+        } else {
+            Failure::Lasting(described)
+        }
+    };
+    let flavor = Flavor::of(&mut connection).await.map_err(fail)?;
     migrate(&mut connection, database).await?;
+    shard_schema::set_up(&mut connection, flavor, shards).await.map_err(fail)?;
     // The schema is in place however the connection ends.
     let _ = connection.close().await;
-    Ok(pooling)
+    Ok((pooling, flavor))
 }
 
 async fn migrate(connection: &mut PgConnection, database: &Database) -> Result<(), Failure> {

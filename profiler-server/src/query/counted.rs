@@ -9,7 +9,10 @@ use super::{
     pace::Pace,
     sources::Rivals,
 };
-use crate::storage::{Entry, Run, Search, Selection, Snapshot, snapshots::Rounding};
+use crate::{
+    rounding::{Fraction, Rounding},
+    storage::{Entry, Run, Search, Selection, Snapshot},
+};
 
 /// Scans name a series by its position in [`series`](Self::series).
 pub(super) struct Counted {
@@ -39,7 +42,7 @@ pub(super) enum Weight<'a> {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Total {
     sum: u128,
-    average: f64,
+    average: Fraction,
 }
 
 impl Total {
@@ -47,7 +50,7 @@ impl Total {
         match weight {
             Weight::Whole => self.sum += u128::from(run.total),
             Weight::Rest(rest, _) => self.sum += u128::from(rest),
-            Weight::Held(hold) => self.average += run.total as f64 * hold.weight,
+            Weight::Held(hold) => self.average += Fraction::scaled(run.total, hold.weight),
         }
     }
 
@@ -108,6 +111,24 @@ impl Counted {
     pub async fn scan_totals(
         &self,
         snapshot: &mut Snapshot,
+        visit: impl FnMut(usize, &Run, Weight),
+    ) -> Result<Coverage> {
+        self.scan_runs(snapshot, false, visit).await
+    }
+
+    /// The same, for a reader that shares a run out over its span, and so must not see how sums are divided among shards.
+    pub async fn scan_joined_totals(
+        &self,
+        snapshot: &mut Snapshot,
+        visit: impl FnMut(usize, &Run, Weight),
+    ) -> Result<Coverage> {
+        self.scan_runs(snapshot, self.held().is_none(), visit).await
+    }
+
+    async fn scan_runs(
+        &self,
+        snapshot: &mut Snapshot,
+        mut joins: bool,
         mut visit: impl FnMut(usize, &Run, Weight),
     ) -> Result<Coverage> {
         let mut tally = Tally::default();
@@ -117,33 +138,36 @@ impl Counted {
                     visit(first + position, run, weight);
                 }
             };
-            snapshot.scan_totals(selection, each).await?;
+            // The rivals come second. Each of their runs has a weight of its own, and a service pushes to one shard.
+            if std::mem::take(&mut joins) {
+                snapshot.scan_joined_totals(selection, each).await?;
+            } else {
+                snapshot.scan_totals(selection, each).await?;
+            }
         }
         Ok(self.coverage(&tally))
     }
 
-    /// Calls `visit` with the entries that count of each run, and for snapshots with what they weigh in the average.
+    /// Calls `visit` with the entries that count of each run, and with how much of each does, unless all.
     ///
     /// Once `visit` returns false the scan ends early, and the snapshot is best dropped.
     pub async fn scan_samples(
         &self,
         snapshot: &mut Snapshot,
-        mut visit: impl FnMut(usize, &[Entry], Option<f64>) -> bool,
+        mut visit: impl FnMut(usize, &[Entry], Option<&dyn Fn(u64) -> Fraction>) -> bool,
     ) -> Result<Coverage> {
-        let (mut tally, mut rests) = (Tally::default(), Vec::new());
+        let mut tally = Tally::default();
         for (first, selection) in self.selections() {
             let each = |position, run: &Run, entries: &[Entry]| {
                 let position = first + position;
                 match self.weigh(position, run, &mut tally) {
                     None => true,
                     Some(Weight::Whole) => visit(position, entries, None),
-                    Some(Weight::Held(hold)) => visit(position, entries, Some(hold.weight)),
+                    Some(Weight::Held(hold)) => {
+                        visit(position, entries, Some(&|it| Fraction::scaled(it, hold.weight)))
+                    }
                     Some(Weight::Rest(rest, _)) => {
-                        let mut shares = Shares::new(rest, run.total);
-                        rests.clear();
-                        rests.extend(entries.iter().map(|&(stack, it)| (stack, shares.next(it))));
-                        rests.retain(|&(_, value)| value > 0);
-                        visit(position, &rests, None)
+                        visit(position, entries, Some(&|it| Fraction::share(it, rest, run.total)))
                     }
                 }
             };

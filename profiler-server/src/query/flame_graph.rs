@@ -1,16 +1,18 @@
 //! Merges samples on their ids, and looks the names up last.
 
-use std::{collections::BTreeMap, num::NonZeroUsize};
+use std::num::NonZeroUsize;
 
 use foldhash::HashMap;
 use profiler_model::{
-    Coverage, Detail, FlameGraph, Frame, StackTable, TimeRange, TypeId, TypeSelection, labels,
+    Coverage, Detail, FlameGraph, Groups, StackTable, StackTree, TimeRange, TypeId, TypeSelection,
+    labels,
 };
 
 use super::{Engine, Helpers, Query, QueryError, Result, Slot, counterparts::Renaming};
 use crate::{
     memory::{self, costs},
-    storage::{Search, SharedStacks, Snapshot, StackKey, Tier, Wanted, snapshots::Rounding},
+    rounding::{Fraction, Rounding},
+    storage::{Entry, Search, Snapshot, StackKey, Tier, Wanted},
 };
 
 /// What a view needs of a graph.
@@ -29,35 +31,49 @@ pub struct Shape {
 
 impl Shape {
     /// Drops the stacks that are not wanted.
-    async fn narrow(
-        &self,
-        snapshot: &mut Snapshot,
-        groups: &mut [HashMap<StackKey, u64>],
-    ) -> Result<()> {
+    async fn narrow(&self, snapshot: &mut Snapshot, groups: &mut [Vec<Entry>]) -> Result<()> {
         if self.build.is_none() && self.function.is_none() {
             return Ok(());
         }
         let detail = if self.detail == Detail::Functions { Detail::Lines } else { self.detail };
-        let stacks = snapshot.load_stacks(keys(groups), detail).await?;
-        let stacks = stacks.read().await;
-        let mut keep = |wanted: &dyn Fn(&Frame) -> bool| {
-            let holds = stacks.tree().holding(wanted);
-            for sums in &mut *groups {
-                sums.retain(|&key, _| holds(stacks.id(key)));
-            }
-        };
-        if let Some(build) = &self.build {
-            keep(&|frame| frame.place().is_some_and(|place| place.build == build));
-        }
-        if let Some(function) = &self.function {
-            keep(&|frame| frame.is_named(function));
+        let (tree, positions) = snapshot.load_stacks(&keys(groups), detail).await?;
+        let of_build = self.build.as_ref().map(|build| {
+            tree.holding(move |frame| frame.place().is_some_and(|place| place.build == build))
+        });
+        let of_function =
+            self.function.as_ref().map(|name| tree.holding(|frame| frame.is_named(name)));
+        let mut verdicts = positions.into_iter().map(|stack| {
+            of_build.as_ref().is_none_or(|holds| holds(stack))
+                && of_function.as_ref().is_none_or(|holds| holds(stack))
+        });
+        for sums in groups {
+            sums.retain(|_| verdicts.next() == Some(true));
         }
         Ok(())
     }
 }
 
-fn keys(groups: &[HashMap<StackKey, u64>]) -> std::vec::IntoIter<StackKey> {
-    groups.iter().flat_map(HashMap::keys).copied().collect::<Vec<_>>().into_iter()
+fn keys(groups: &[Vec<Entry>]) -> Vec<StackKey> {
+    groups.iter().flatten().map(|&(key, _)| key).collect()
+}
+
+/// Adds the values that are not whole to their groups. They are rounded in the order of the stacks' digests, so the outcome
+/// does not depend on ids or shards.
+async fn round(
+    snapshot: &mut Snapshot,
+    fractions: Vec<HashMap<StackKey, Fraction>>,
+    groups: &mut [Vec<Entry>],
+) -> Result<()> {
+    let broken = fractions.iter().flatten().filter(|(_, value)| !value.is_whole());
+    let digests = snapshot.digests(broken.map(|(&key, _)| key).collect()).await?;
+    let mut rounding = Rounding::default();
+    for (sums, fractions) in groups.iter_mut().zip(fractions) {
+        let mut fractions = Vec::from_iter(fractions);
+        fractions.sort_by_cached_key(|(key, _)| digests.get(key));
+        let rounded = fractions.into_iter().map(|(key, value)| (key, rounding.next(value)));
+        sums.extend(rounded.filter(|&(_, value)| value > 0));
+    }
+    Ok(())
 }
 
 /// Where in time a query's range lies.
@@ -180,31 +196,26 @@ impl Engine {
             .collect();
 
         let mut groups = vec![HashMap::<StackKey, u64>::default(); roots.len()];
-        let mut averages = vec![HashMap::<StackKey, f64>::default(); roots.len()];
-        let (mut stacks, mut total) = (0, 0_u64);
-        let add = |series: usize, entries: &[(StackKey, u64)], weight: Option<f64>| {
-            let (sums, averages) = (&mut groups[group_of[series]], &mut averages[group_of[series]]);
-            let before = sums.len() + averages.len();
-            if let Some(weight) = weight {
+        let mut fractions = vec![HashMap::<StackKey, Fraction>::default(); roots.len()];
+        let mut stacks = 0;
+        let add = |series: usize, entries: &[Entry], part: Option<&dyn Fn(u64) -> Fraction>| {
+            let (sums, fractions) =
+                (&mut groups[group_of[series]], &mut fractions[group_of[series]]);
+            let before = sums.len() + fractions.len();
+            if let Some(part) = part {
                 for &(stack, value) in entries {
-                    *averages.entry(stack).or_default() += value as f64 * weight;
+                    *fractions.entry(stack).or_default() += part(value);
                 }
             } else {
                 for &(stack, value) in entries {
                     let sum = sums.entry(stack).or_default();
-                    (*sum, total) = (sum.saturating_add(value), total.saturating_add(value));
+                    *sum = sum.saturating_add(value);
                 }
             }
-            stacks += sums.len() + averages.len() - before;
+            stacks += sums.len() + fractions.len() - before;
             stacks <= self.queries.max_stacks
         };
         let covered = counted.scan_samples(snapshot, add).await?;
-        let mut rounding = Rounding::default();
-        for (sums, averages) in groups.iter_mut().zip(averages) {
-            let entries = rounding.entries(averages);
-            total = entries.iter().fold(total, |total, entry| total.saturating_add(entry.1));
-            sums.extend(entries);
-        }
         let refuse = |reason: &str| {
             Err(QueryError::TooLarge(format!("{reason}; narrow the selector or the time range")))
         };
@@ -214,14 +225,25 @@ impl Engine {
                 self.queries.max_stacks
             ));
         }
-        if i64::try_from(total).is_err() {
+        let mut groups: Vec<Vec<Entry>> = groups.into_iter().map(Vec::from_iter).collect();
+        Box::pin(round(snapshot, fractions, &mut groups)).await?;
+        if i64::try_from(groups.iter().flatten().map(|it| u128::from(it.1)).sum::<u128>()).is_err()
+        {
             return refuse("the samples add up to more than 2^63");
         }
         Box::pin(shape.narrow(snapshot, &mut groups)).await?;
-        let stacks = snapshot.load_stacks(keys(&groups), shape.detail).await?;
+        for sums in &mut groups {
+            // The cache is looked up nearly front to back.
+            sums.sort_unstable_by_key(|&(key, _)| key);
+        }
+        let (tree, positions) = snapshot.load_stacks(&keys(&groups), shape.detail).await?;
+        let mut positions = positions.into_iter();
+        let place = |sums: Vec<Entry>| {
+            sums.into_iter().zip(&mut positions).map(|(it, at)| (at, it.1)).collect()
+        };
         Ok(Sums {
-            groups: roots.into_iter().zip(groups).collect(),
-            stacks,
+            groups: roots.into_iter().zip(groups.into_iter().map(place)).collect(),
+            tree,
             covered,
             type_id: query.types.type_id(),
         })
@@ -230,8 +252,8 @@ impl Engine {
 
 /// A graph on its ids.
 pub(super) struct Sums {
-    groups: BTreeMap<Vec<Frame>, HashMap<StackKey, u64>>,
-    stacks: SharedStacks,
+    groups: Groups,
+    tree: StackTree,
     covered: Coverage,
     type_id: Option<TypeId>,
 }
@@ -242,17 +264,8 @@ impl Sums {
         self,
         max_nodes: Option<NonZeroUsize>,
     ) -> Result<(FlameGraph, Coverage)> {
-        let stacks = self.stacks.blocking_read();
-        let groups = self.groups.into_iter().map(|(roots, sums)| {
-            (roots, sums.into_iter().map(|(key, sum)| (stacks.id(key), sum)).collect())
-        });
-        let tree = stacks.tree().draw_within(
-            groups.collect(),
-            max_nodes.map(NonZeroUsize::get),
-            memory::keep_room,
-        )?;
-        drop(stacks);
-        let graph = tree.into_graph(self.type_id);
+        let max_nodes = max_nodes.map(NonZeroUsize::get);
+        let graph = self.tree.draw(self.groups, max_nodes, self.type_id, memory::keep_room)?;
         memory::reserve(costs::reading(&graph))?;
         Ok((graph, self.covered))
     }

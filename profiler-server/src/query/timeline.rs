@@ -12,7 +12,10 @@ use super::{
     intervals::Intervals,
     pace::Pace,
 };
-use crate::storage::{Run, Search, Snapshot, Tier, Wanted, snapshots::Rounding};
+use crate::{
+    rounding::{Fraction, Rounding},
+    storage::{Run, Search, Snapshot, Tier, Wanted},
+};
 
 /// The most points in an answer, over all its groups.
 const MAX_POINTS: usize = 1_000_000;
@@ -58,8 +61,8 @@ struct Sums {
 #[derive(Clone, Default)]
 struct Step {
     sum: u128,
-    /// Of snapshots: their values times the nanoseconds for which they hold.
-    area: f64,
+    /// Of snapshots: their values times the part of the step for which they hold.
+    area: Fraction,
     pace: Pace,
 }
 
@@ -84,8 +87,10 @@ impl Sums {
                     .overlaps(hold.range)
                     .take_while(|&(start, _)| start < until.max(run.span.range.until_unix_nanos))
                 {
-                    self.steps.entry(start).or_default().area +=
-                        run.total as f64 * hold.level * nanos as f64;
+                    self.steps.entry(start).or_default().area += Fraction::scaled(
+                        run.total,
+                        hold.level * nanos as f64 / steps.length_nanos() as f64,
+                    );
                 }
             }
         }
@@ -94,7 +99,7 @@ impl Sums {
     fn into_group(self, length: i64, held: Option<&Intervals>, rounding: &mut Rounding) -> Group {
         let points = self.steps.into_iter().map(|(start, Step { sum, area, pace })| {
             let nanos = held.map_or(0, |it| it.nanos_of(TimeRange::new(start, start + length)));
-            let average = Rounding::default().next(area / nanos.max(1) as f64);
+            let average = Rounding::default().next(area.times(length as f64 / nanos.max(1) as f64));
             Point {
                 start,
                 value: sum + u128::from(average),
@@ -171,7 +176,7 @@ impl Plot {
                 points += group.steps.len() - before;
             }
         };
-        let mut covered = counted.scan_totals(snapshot, add).await?;
+        let mut covered = counted.scan_joined_totals(snapshot, add).await?;
         covered.pushed_left_out = covered.pushed_left_out.max(left_out);
         if points > MAX_POINTS {
             return Err(QueryError::TooLarge(format!(

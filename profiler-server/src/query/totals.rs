@@ -8,7 +8,10 @@ use super::{
     Engine, Query, Result,
     counted::{Counted, Total},
 };
-use crate::storage::{Run, Snapshot, Wanted, snapshots::Rounding};
+use crate::{
+    rounding::Rounding,
+    storage::{Run, Snapshot, Wanted},
+};
 
 pub struct SeriesTotals {
     /// Each series that has samples, in no order.

@@ -7,7 +7,9 @@ use super::{
     chunk::{self, PackedChunk},
     rollup::Stage,
     tier::{Tier, round_down},
+    write::Writing,
 };
+use crate::postgres::IN_THE_SHARD;
 
 /// Chunks that start at one instant, column by column. Each has an owner of its own.
 pub struct ChunkRows {
@@ -45,7 +47,7 @@ impl ChunkRows {
     pub async fn enqueue(
         &self,
         connection: &mut PgConnection,
-        write_id: i64,
+        &Writing { id: write_id, used_at, .. }: &Writing,
         stage: Stage,
     ) -> Result<()> {
         let Some((first, others)) = self.owners.split_first() else { return Ok(()) };
@@ -57,14 +59,15 @@ impl ChunkRows {
             }
             Stage::Services | Stage::Hours => (&self.owners[..], self.entries.clone(), &[][..]),
         };
-        sqlx::query(
-            "INSERT INTO rollup_work (stage, slot_ns, write_id, other_owner_ids, lot, entries)
-             SELECT $1, $2, $3, $4, * FROM unnest($5::bigint[], $6::bigint[])",
-        )
+        sqlx::query(AssertSqlSafe(format!(
+            "INSERT INTO rollup_work (stage, slot_ns, write_id, other_owner_ids, queued, lot, entries)
+             SELECT $1, $2, $3, $4, to_timestamp($5), new.* FROM unnest($6::bigint[], $7::bigint[]) AS new (lot, entries), {IN_THE_SHARD}",
+        )))
         .bind(stage as i16)
         .bind(round_down(self.start_ns, stage.slot_nanos()))
         .bind(write_id)
         .bind(others)
+        .bind(used_at.unix_seconds())
         .bind(work_keys)
         .bind(entries)
         .execute(connection)
@@ -83,7 +86,8 @@ impl ChunkRows {
             stage.map(|stage| (", stage", format!(", {}", stage as i16))).unwrap_or_default();
         let insert = format!(
             "INSERT INTO {table} (start_ns, write_id, format, owner_id, totals, payload{column})
-             SELECT $1, $2, $3, *{value} FROM unnest($4::bigint[], $5::bytea[], $6::bytea[])"
+             SELECT $1, $2, $3, new.*{value}
+             FROM unnest($4::bigint[], $5::bytea[], $6::bytea[]) AS new (owner_id, totals, payload), {IN_THE_SHARD}"
         );
         sqlx::query(AssertSqlSafe(insert))
             .bind(self.start_ns)

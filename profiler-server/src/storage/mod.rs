@@ -20,7 +20,7 @@ pub use chunk::{Entry, Run, Sender, SeriesKey, Span, StackKey, snapshots};
 pub use deletion::Deleted;
 pub use retention::Cause;
 pub use rollup::Stage;
-pub use snapshot::{Search, Selection, SharedStacks, Snapshot, Wanted};
+pub use snapshot::{Search, Selection, Snapshot, Wanted};
 pub use tier::{PerTier, Tier};
 pub use write::{Origin, PreparedBatch, Written};
 

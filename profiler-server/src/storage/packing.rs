@@ -8,11 +8,14 @@ pub use prost::encoding::encode_varint as put_varint;
 
 #[inline]
 pub fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
-    if let [low @ ..0x80, rest @ ..] = *bytes {
-        *bytes = rest;
-        return Some((*low).into());
-    }
-    prost::encoding::decode_varint(bytes).ok()
+    // Nearly all take one byte or two.
+    let (value, rest) = match **bytes {
+        [low @ ..0x80, ref rest @ ..] => (low.into(), rest),
+        [low, high @ ..0x80, ref rest @ ..] => (u64::from(low - 0x80) | u64::from(high) << 7, rest),
+        _ => return prost::encoding::decode_varint(bytes).ok(),
+    };
+    *bytes = rest;
+    Some(value)
 }
 
 /// Each name and then its value, behind its length, in the order of the names. Equal sets give equal bytes.

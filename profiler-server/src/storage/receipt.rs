@@ -7,63 +7,45 @@ use profiler_model::{
 use sqlx::{AssertSqlSafe, PgConnection};
 use uuid::Uuid;
 
-use super::{
-    Result, Storage, Written,
-    dictionary::{ERA, Era, UseTime},
-    tier::Tier,
-};
+use super::{Result, Storage, Written};
 
 const KEY: &str = "instance = $1 AND sequence = $2 AND start_ns = $3";
 
-/// Gives the write's id, or why there is nothing to write. While a rival delivery is under way, this waits for its
-/// outcome.
+/// Gives why there is nothing to write, if there is not. While a rival delivery is under way, this waits for its outcome.
 pub(super) async fn insert(
     connection: &mut PgConnection,
     batch: &Batch<FlatProfile>,
-) -> Result<std::result::Result<(i64, UseTime), Written>> {
-    let cutoff = format!("(SELECT floor_ns FROM tiers WHERE tier = {})", Tier::Hours as i16);
-    let insert = format!(
-        "INSERT INTO batches (instance, sequence, start_ns, pieces) SELECT $1, $2, $3, $4 WHERE $3 >= {cutoff}
-         ON CONFLICT DO NOTHING"
-    );
-    if let Some(receipt) = record(connection, &insert, batch).await? {
-        return Ok(Ok(receipt));
-    }
-    let cutoff: i64 = sqlx::query_scalar(AssertSqlSafe(format!("SELECT {cutoff}")))
-        .fetch_one(&mut *connection)
-        .await?;
-    if batch.start_unix_nanos < cutoff {
-        return Ok(Err(Written::TooOld));
+) -> Result<Option<Written>> {
+    let insert = "INSERT INTO batches (instance, sequence, start_ns, pieces) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
+    if record(connection, insert, batch).await? {
+        return Ok(None);
     }
     let stored =
         lock_pieces(connection, batch.instance, batch.sequence, batch.start_unix_nanos).await?;
     match batch.piece.overlap(&stored) {
-        Overlap::All => return Ok(Err(Written::Duplicate)),
-        Overlap::Some => return Ok(Err(Written::PartlyStored)),
+        Overlap::All => return Ok(Some(Written::Duplicate)),
+        Overlap::Some => return Ok(Some(Written::PartlyStored)),
         Overlap::None => {}
     }
     let append = format!("UPDATE batches SET pieces = pieces || $4 WHERE {KEY}");
     // Only the retention removes a receipt.
-    Ok(record(connection, &append, batch).await?.ok_or(Written::TooOld))
+    Ok((!record(connection, &append, batch).await?).then_some(Written::TooOld))
 }
 
-/// Runs a statement that may write the batch's receipt.
+/// Runs a statement that may write the batch's receipt, and gives whether it did.
 async fn record(
     connection: &mut PgConnection,
     statement: &str,
     batch: &Batch<FlatProfile>,
-) -> Result<Option<(i64, UseTime)>> {
-    let statement = format!("{statement} RETURNING nextval('write_ids'), now_ns(), {ERA}");
-    let receipt = sqlx::query_as(AssertSqlSafe(statement))
+) -> Result<bool> {
+    let done = sqlx::query(AssertSqlSafe(statement))
         .bind(batch.instance)
         .bind(batch.sequence.cast_signed())
         .bind(batch.start_unix_nanos)
         .bind((batch.piece != Piece::WHOLE).then(|| vec![i64::from(batch.piece.number())]))
-        .fetch_optional(connection)
+        .execute(connection)
         .await?;
-    Ok(receipt.map(|(write_id, now, postgres_started, schema)| {
-        (write_id, UseTime::new(Era { postgres_started, schema }, now, batch.start_unix_nanos))
-    }))
+    Ok(done.rows_affected() > 0)
 }
 
 /// The pieces of a batch that are stored. No other is added until the transaction ends.
@@ -88,8 +70,11 @@ impl Storage {
     /// Whether any of the batch's samples are stored under the date that it has.
     pub async fn has_samples_of(&self, batch: &Dating) -> Result<bool> {
         let Dating { instance, sequence, piece, start_unix_nanos, .. } = *batch;
-        let mut connection = self.postgres.writers.acquire().await?;
+        let shards = self.postgres.shards().await?;
+        let mut connection =
+            self.postgres.begin_in(shards.of(instance.as_bytes(), start_unix_nanos)).await?;
         let stored = lock_pieces(&mut connection, instance, sequence, start_unix_nanos).await?;
+        connection.commit().await?;
         Ok(piece.overlap(&stored) != Overlap::None)
     }
 }

@@ -8,7 +8,7 @@ use super::{
     size,
     tier::{Cutoffs, PerTier, Tier, round_down},
 };
-use crate::clock;
+use crate::{clock, postgres::Shards};
 
 pub const CUTOFFS: &str = "ARRAY(SELECT floor_ns FROM tiers ORDER BY tier)";
 
@@ -50,7 +50,7 @@ impl Storage {
             let now = clocks[0].min(clocks[1]);
             lower_cutoffs_to(&mut connection, clocks[0].max(clocks[1])).await?;
             self.raise_cutoffs_by_age(&mut connection, now).await?;
-            remove_below_cutoffs(&mut connection, |name| removed(name, Cause::Age)).await?;
+            self.remove_below_cutoffs(&mut connection, |name| removed(name, Cause::Age)).await?;
             let for_size = |name: &str| removed(name, Cause::Size);
             too_large = self.remove_for_size(&mut connection, now, for_size).await?;
         }
@@ -60,11 +60,26 @@ impl Storage {
 
     /// The bytes that the database's files take, without its write-ahead log.
     pub async fn size(&self) -> Result<u64> {
-        size::on_disk(&mut *self.postgres.writers.acquire().await?).await
+        size::on_disk(&mut *self.postgres.writers.acquire().await?, self.postgres.flavor()).await
+    }
+
+    async fn remove_below_cutoffs(
+        &self,
+        connection: &mut PgConnection,
+        mut removed: impl FnMut(&str),
+    ) -> Result<()> {
+        let cutoffs = read_cutoffs(connection).await?;
+        for partition in list_partitions(connection).await? {
+            if partition.end_ns() <= cutoffs[partition.tier] {
+                partition.remove(connection, self.postgres.flavor()).await?;
+                removed(&partition.name);
+            }
+        }
+        Ok(())
     }
 
     async fn raise_cutoffs_by_age(&self, connection: &mut PgConnection, now: i64) -> Result<()> {
-        let partitions = Partition::list(connection).await?;
+        let partitions = list_partitions(connection).await?;
         for tier in Tier::ALL {
             let oldest = now.saturating_sub(clock::nanos(self.settings.retention[tier]));
             let cutoff = round_down(oldest.max(0), tier.partition_nanos());
@@ -87,16 +102,17 @@ impl Storage {
         mut removed: impl FnMut(&str),
     ) -> Result<Option<u64>> {
         let Some(most) = self.settings.max_bytes else { return Ok(None) };
-        if size::on_disk(connection).await? <= most {
+        let flavor = self.postgres.flavor();
+        if size::on_disk(connection, flavor).await? <= most {
             return Ok(None);
         }
         let share = |it: &&Partition| {
             (now - it.end_ns()) as f64 / self.settings.retention[it.tier].as_secs_f64()
         };
-        let mut partitions = Partition::list(connection).await?;
-        let rest = size::of_the_rest(connection, &partitions).await?;
+        let mut partitions = list_partitions(connection).await?;
+        let rest = size::of_the_rest(connection, flavor, &partitions).await?;
         loop {
-            let size = rest + size::of_history(connection, &partitions).await?;
+            let size = rest + size::of_history(connection, flavor, &partitions).await?;
             if size <= most {
                 return Ok(None);
             }
@@ -105,8 +121,8 @@ impl Storage {
                 return Ok(Some(size));
             };
             raise_cutoff(connection, oldest.tier, oldest.end_ns()).await?;
-            remove_below_cutoffs(connection, &mut removed).await?;
-            partitions = Partition::list(connection).await?;
+            self.remove_below_cutoffs(connection, &mut removed).await?;
+            partitions = list_partitions(connection).await?;
         }
     }
 }
@@ -130,16 +146,7 @@ async fn raise_cutoff(connection: &mut PgConnection, tier: Tier, cutoff: i64) ->
     Ok(())
 }
 
-async fn remove_below_cutoffs(
-    connection: &mut PgConnection,
-    mut removed: impl FnMut(&str),
-) -> Result<()> {
-    let cutoffs = read_cutoffs(connection).await?;
-    for partition in Partition::list(connection).await? {
-        if partition.end_ns() <= cutoffs[partition.tier] {
-            partition.remove(connection).await?;
-            removed(&partition.name);
-        }
-    }
-    Ok(())
+async fn list_partitions(connection: &mut PgConnection) -> Result<Vec<Partition>> {
+    let shards = Shards::read(connection).await?;
+    Partition::list(connection, &shards).await
 }

@@ -6,6 +6,7 @@
 use sqlx::{AssertSqlSafe, PgConnection};
 
 use super::{Result, partitions::Partition};
+use crate::postgres::{Flavor, Shards};
 
 /// Postgres's own tables.
 const EMPTY_DATABASE_BYTES: u64 = 8_000_000;
@@ -18,43 +19,65 @@ const SAMPLE_BYTES: f64 = 32e6;
 /// have limits of their own.
 const UNCOUNTED: [&str; 3] = ["chunks", "rollup_work", "capture_parts"];
 
-/// Of the database's files, without its write-ahead log.
-pub async fn on_disk(connection: &mut PgConnection) -> Result<u64> {
-    let select = sqlx::query_scalar::<_, i64>("SELECT pg_database_size(current_database())");
+/// Of the database's files, without its write-ahead log, and of its tables on the workers of Citus.
+pub async fn on_disk(connection: &mut PgConnection, flavor: Flavor) -> Result<u64> {
+    let select = format!(
+        "SELECT pg_database_size(current_database()) + coalesce(sum(bytes), 0)::bigint FROM ({}) AS remote",
+        flavor.remote_sizes()
+    );
+    let select = sqlx::query_scalar::<_, i64>(AssertSqlSafe(select));
     Ok(select.fetch_one(connection).await?.unsigned_abs())
 }
 
 /// Of the partitions. Rows are only added to them, but for deletions, which note the holes that they leave.
-pub async fn of_history(connection: &mut PgConnection, partitions: &[Partition]) -> Result<u64> {
+pub async fn of_history(
+    connection: &mut PgConnection,
+    flavor: Flavor,
+    partitions: &[Partition],
+) -> Result<u64> {
     let names: Vec<&str> = partitions.iter().map(|partition| &*partition.name).collect();
-    let select = sqlx::query_scalar::<_, i64>(
-        "SELECT coalesce(sum(greatest(0, pg_total_relation_size(to_regclass(name)) - coalesce(bytes, 0))), 0)::bigint
-         FROM unnest($1::text[]) AS name LEFT JOIN holes ON partition = to_regclass(name)::oid",
+    let select = format!(
+        "SELECT coalesce(sum(greatest(0, coalesce(remote.bytes, pg_total_relation_size(oid)) - coalesce(holes.bytes, 0))), 0)::bigint
+         FROM unnest($1::text[]) AS name CROSS JOIN to_regclass(name) AS oid
+             LEFT JOIN holes ON partition = oid LEFT JOIN ({}) AS remote ON relation = oid",
+        flavor.remote_sizes()
     );
+    let select = sqlx::query_scalar::<_, i64>(AssertSqlSafe(select));
     Ok(select.bind(names).fetch_one(connection).await?.unsigned_abs())
 }
 
 /// Of the live rows of all else that counts, which is mostly the dictionary.
-pub async fn of_the_rest(connection: &mut PgConnection, partitions: &[Partition]) -> Result<u64> {
-    let others: Vec<&str> = partitions.iter().map(|it| &*it.name).chain(UNCOUNTED).collect();
+pub async fn of_the_rest(
+    connection: &mut PgConnection,
+    flavor: Flavor,
+    partitions: &[Partition],
+) -> Result<u64> {
+    let shards = Shards::read(connection).await?;
     // `pg_column_size` of a column does not fetch a value that is stored apart, as that of a whole row would.
-    let tables: Vec<(String, String, i64, i64, i64, i64)> = sqlx::query_as(
+    let select = format!(
         "SELECT oid::regclass::text,
                 (SELECT string_agg(format('coalesce(pg_column_size(%I), 0)::bigint', attname), ' + ')
                  FROM pg_attribute WHERE attrelid = pg_class.oid AND attnum > 0 AND NOT attisdropped),
                 (SELECT count(*) FROM pg_index WHERE indrelid = pg_class.oid),
-                pg_total_relation_size(oid), pg_relation_size(oid), coalesce(pg_relation_size(reltoastrelid), 0)
-         FROM pg_class
-         WHERE (relnamespace, relowner) = (SELECT relnamespace, relowner FROM pg_class WHERE oid = 'tiers'::regclass)
-           AND relkind = 'r' AND relnatts > 0 AND NOT relispartition AND relname <> ALL($1)",
-    )
-    .bind(others)
-    .fetch_all(&mut *connection)
-    .await?;
+                coalesce(bytes, pg_total_relation_size(oid)), coalesce(bytes, pg_relation_size(oid)),
+                coalesce(pg_relation_size(reltoastrelid), 0)
+         FROM pg_class LEFT JOIN ({}) AS remote ON relation = oid
+             JOIN (SELECT relnamespace AS home, relowner FROM pg_class WHERE oid = 'tiers'::regclass) AS own USING (relowner)
+         WHERE (relnamespace = home OR relnamespace = ANY($1::text[]::regnamespace[]))
+           AND relkind = 'r' AND relnatts > 0 AND NOT relispartition AND relname <> ALL($2) AND oid::regclass::text <> ALL($3)",
+        flavor.remote_sizes()
+    );
+    let tables: Vec<(String, String, i64, i64, i64, i64)> = sqlx::query_as(AssertSqlSafe(select))
+        .bind(shards.iter().map(|it| &*it.schema).collect::<Vec<_>>())
+        .bind(UNCOUNTED)
+        .bind(partitions.iter().map(|it| &*it.name).collect::<Vec<_>>())
+        .fetch_all(&mut *connection)
+        .await?;
     let mut sum = EMPTY_DATABASE_BYTES;
     for (table, columns, indexes, files, heap, stored_apart) in tables {
         // Where a few rows hold most of the bytes, a sample would be far off.
-        let share = if stored_apart > heap { 1.0 } else { (SAMPLE_BYTES / heap as f64).min(1.0) };
+        let is_uneven = stored_apart > heap || table.ends_with("cumulative_profiles");
+        let share = if is_uneven { 1.0 } else { (SAMPLE_BYTES / heap as f64).min(1.0) };
         let live = format!(
             "SELECT coalesce(sum({columns} + {overhead}) / {share}, 0)::bigint
              FROM {table} TABLESAMPLE SYSTEM (100 * {share}) REPEATABLE (0)",

@@ -98,6 +98,21 @@ pub struct Piece {
     pub range: TimeRange,
 }
 
+impl Piece {
+    /// Into parts of this many slots, unless it is of windows.
+    pub fn cut(self, slots: i64) -> impl Iterator<Item = Self> {
+        let Self { tier, range } = self;
+        let length =
+            if tier == Tier::Windows { i64::MAX } else { slots.saturating_mul(tier.slot_nanos()) };
+        let starts =
+            std::iter::successors(Some(range.from_unix_nanos), move |it| it.checked_add(length));
+        starts.take_while(move |&from| from < range.until_unix_nanos).map(move |from| Self {
+            tier,
+            range: TimeRange::new(from, from.saturating_add(length).min(range.until_unix_nanos)),
+        })
+    }
+}
+
 /// Divides a range among the tiers up to `coarsest`, in as few slots as it can. Where those tiers have expired a
 /// coarser one serves, and only there the range grows to whole slots.
 pub fn cover(range: TimeRange, cutoffs: Cutoffs, coarsest: Tier) -> Vec<Piece> {

@@ -204,7 +204,7 @@ fn one_type_goes_alone_and_snapshots_keep_their_level() {
 
 #[test]
 fn what_a_deletion_or_a_dry_run_rewrites_costs_no_history_under_max_storage() {
-    let (server, mut random) = (Server::start(&[EAGER]), Rng::with_seed(4));
+    let (server, mut random) = (Server::plain(&[EAGER]), Rng::with_seed(4));
     for hours in 2..6 {
         let window = (0..8000).fold(Window::at(hour() - hours * HOUR), |window, n| {
             let frames = [n / 100, n % 100].map(|it: i32| it.to_string());

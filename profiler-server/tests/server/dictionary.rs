@@ -34,7 +34,7 @@ fn backdate(session: &mut Session, days_ago: i64) {
 
 #[test]
 fn under_redeploys_the_dictionary_levels_off() {
-    let host = Server::start(&["--rollup-delay=1h"]);
+    let host = Server::plain(&["--rollup-delay=1h"]);
     let (mut session, mut sizes) = (host.session(), Vec::new());
     for days_ago in [28, 23, 18, 13, 8, 3] {
         // Each has empty caches, as any server has for rows that were last used days ago.
@@ -61,8 +61,8 @@ fn under_redeploys_the_dictionary_levels_off() {
 }
 
 /// Leaves a release's rows without any chunk, last used long ago, and not yet swept.
-fn server_with_unused_rows() -> Server {
-    let host = Server::start(&[EAGER]);
+fn with_unused_rows(start: fn(&[&str]) -> Server) -> Server {
+    let host = start(&[EAGER]);
     let mut session = host.session();
     host.send(&release("old", 20));
     session.await_rollups();
@@ -85,7 +85,7 @@ fn assert_whole(host: &Server) {
 
 #[test]
 fn rows_that_are_swept_while_a_batch_is_using_them_come_back() {
-    let host = server_with_unused_rows();
+    let host = with_unused_rows(Server::plain);
     let (server, mut holder, mut session) = (host.replica(&[]), host.session(), host.session());
     thread::scope(|scope| {
         holder.hold("frames");
@@ -105,7 +105,7 @@ fn rows_that_are_swept_while_a_batch_is_using_them_come_back() {
 
 #[test]
 fn a_row_that_outlived_what_it_points_to_is_mended_by_its_next_use() {
-    let host = server_with_unused_rows();
+    let host = with_unused_rows(Server::unsharded);
     // A sweep that has come this far.
     host.session()
         .run("DELETE FROM stacks WHERE prefix_id = 0; DELETE FROM frames; DELETE FROM owners");

@@ -48,7 +48,7 @@ fn two_replicas_taking_one_batch_at_once_count_it_once() {
 
 #[test]
 fn a_stack_whose_prefix_a_rival_inserts_first_stays_whole() {
-    let server = Server::start(&[]);
+    let server = Server::unsharded(&[]);
     let (replica, mut session) = (server.replica(&[]), server.session());
     // Sixteen frames make a row.
     let window = |letters: &str, value| {
@@ -110,7 +110,7 @@ fn many_writers_of_the_same_new_rows_in_different_orders_all_succeed() {
 
 #[test]
 fn the_dictionary_holds_each_thing_once_under_dense_ids_and_marks_its_use() {
-    let server = Server::start(&[]);
+    let server = Server::unsharded(&[]);
     let mut session = server.session();
     let pod = |process| [("pod", "web-0"), ("container", "web"), ("process", process)];
     let window = |leaf| {
@@ -160,7 +160,7 @@ fn empty_batches_deep_stacks_and_split_windows_are_stored() {
 
 #[test]
 fn new_series_beyond_the_limit_lose_their_finest_labels_and_keep_their_time() {
-    let server = Server::start(&["--max-new-series", "2"]);
+    let server = Server::unsharded(&["--max-new-series", "2"]);
     let send = |process, series: &[(&str, &str, u64)]| {
         server.send(&series.iter().fold(Window::at(0), |window, &(job, task, value)| {
             window.with(ON, &[("process", process), ("job", job), ("task", task)], &["f"], value)
@@ -179,7 +179,7 @@ fn new_series_beyond_the_limit_lose_their_finest_labels_and_keep_their_time() {
     );
     assert_eq!(stored("quiet"), "job=j;task=z;f 1\n");
 
-    server.session().run("UPDATE series_quotas SET since = since - interval '61 minutes'");
+    server.session().run("UPDATE series_quotas SET since = now() - interval '61 minutes'");
     send("noisy", &[("n", "later", 256)]);
     assert_eq!(server.total(&[("task", "later")]), 256);
 }

@@ -17,7 +17,7 @@ const LAYERS: [&str; 10] = [
     "metrics",
     "memory",
     "limits scope",
-    "clock pace priority stop validity",
+    "clock pace priority rounding stop validity",
 ];
 
 fn files(path: &Path) -> Vec<PathBuf> {

@@ -70,7 +70,7 @@ fn wide_graph(mib: usize) -> Window {
 
 #[test]
 fn small_uploads_that_unpack_to_the_limit() {
-    let (_turn, server) = (turn(), Server::start(&[]));
+    let (_turn, server) = (turn(), Server::plain(&[]));
     // 249 MiB of names, all different.
     let mut window = Window::at(0);
     for n in 0..249 * 256 {
@@ -189,7 +189,7 @@ fn clients_that_stall_are_dropped() {
 
 #[test]
 fn imports_that_stall_or_wait_keep_no_agent_out() {
-    let server = Server::start(&["--client-timeout=10m", "--max-concurrent-uploads=4"]);
+    let server = Server::unsharded(&["--client-timeout=10m", "--max-concurrent-uploads=4"]);
     let stalled =
         (0..100).map(|_| begin_upload(&server, "/ingest?name=app", 100)).collect::<Vec<_>>();
     assert_eq!(server.send(&Window::simple(0, 1)), "stored");

@@ -26,11 +26,12 @@ fn a_query_ends_in_postgres_too_when_its_client_leaves() {
 
 #[test]
 fn queries_take_neither_the_connections_nor_the_priority_of_ingest() {
-    let server = Server::start(&["--query-timeout=10m", "--max-concurrent-queries=12"]);
+    let server = Server::unsharded(&["--query-timeout=10m", "--max-concurrent-queries=12"]);
     let mut session = server.session();
     server.send(&Window::simple(0, 1));
     thread::scope(|scope| {
-        session.hold("rollups_5m");
+        // Whatever the time of day and the state of the rollups, every query reads it, and this batch does not.
+        session.hold("series");
         for _ in 0..12 {
             scope.spawn(|| server.total(&[]));
         }

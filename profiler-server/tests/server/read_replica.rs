@@ -9,7 +9,7 @@ use crate::{
 
 #[test]
 fn queries_go_to_the_replica_and_ingest_does_without_it() {
-    let host = Server::start(&[EAGER]);
+    let host = Server::plain(&[EAGER]);
     let standby = Node::standby_of(&host);
     let server = host.replica(&["--read-database-url", &standby.url()]);
     let all = [("from", "now-1d")];

@@ -32,8 +32,8 @@ fn tables_older_than_three_days(session: &mut Session) -> i64 {
         .number(&format!("SELECT count(*) FROM pg_class WHERE {first_second} < {}", *T0 - 3 * DAY))
 }
 
-fn server_with_history() -> Server {
-    let server = Server::start(&[EAGER]);
+fn with_history(start: fn(&[&str]) -> Server) -> Server {
+    let server = start(&[EAGER]);
     for (days_ago, value) in [(20, 1), (10, 20), (1, 300), (0, 4000)] {
         server.send(&Window::simple(-days_ago * DAY, value));
     }
@@ -45,7 +45,7 @@ fn server_with_history() -> Server {
 
 #[test]
 fn partitions_past_the_retention_are_dropped() {
-    let server = server_with_history();
+    let server = with_history(Server::start);
     let mut session = server.session();
     let strict = server.replica(&["--retention", "2d"]);
     assert_eq!(strict.total(&ALL_TIME), 4300);
@@ -55,12 +55,12 @@ fn partitions_past_the_retention_are_dropped() {
 
 #[test]
 fn removal_blocks_no_ingest_and_is_finished_after_a_crash() {
-    let server = server_with_history();
+    let server = with_history(Server::plain);
     let (mut reader, mut session) = (server.session(), server.session());
     // Detaching has to wait for this long query.
     reader.run("BEGIN; SELECT count(*) FROM rollups_1h");
     let mut strict = server.replica(&["--retention", "2d"]);
-    let backend = session.wait_for_blocked("ALTER TABLE rollups_1h DETACH");
+    let backend = session.wait_for_blocked("ALTER TABLE %rollups_1h DETACH");
     thread::scope(|scope| {
         // The second needs a new partition.
         scope.spawn(|| {
@@ -120,7 +120,7 @@ fn a_query_never_answers_from_a_tier_that_was_removed_under_it() {
         let query = scope.spawn(|| server.graph(&range));
         session.wait_for_blocked("SELECT id, owner_id");
         let strict = server.replica(&["--window-retention=5h"]);
-        wait_until("the partition is gone", || strict.log().contains("removed partition windows"));
+        wait_until("the partition is gone", || strict.log().contains("windows_"));
         holder.release();
         query.join().unwrap().assert_error(503, &["expired", "try again"]);
     });
@@ -129,7 +129,7 @@ fn a_query_never_answers_from_a_tier_that_was_removed_under_it() {
 
 #[test]
 fn beyond_its_size_the_database_loses_what_is_oldest_for_its_tier() {
-    let server = Server::start(&[EAGER]);
+    let server = Server::plain(&[EAGER]);
     let mut random = fastrand::Rng::with_seed(1);
     // They have had 0.9, 0.4 and 0.1 of the retentions of their finest tiers.
     let windows =
@@ -173,8 +173,28 @@ fn beyond_its_size_the_database_loses_what_is_oldest_for_its_tier() {
 }
 
 #[test]
+fn the_limit_on_size_is_for_all_shards_together() {
+    let server = Server::start(&[EAGER]);
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut size_with = |days: std::ops::Range<i64>| {
+        days.for_each(|day| _ = server.send(&large_window(-day * DAY, &mut random)));
+        server.session().await_rollups();
+        after_a_round_with_limit(&server, 1 << 31).metric("database_bytes")
+    };
+    // Each has 8,000 values of 5 bytes.
+    let before = size_with(10..16);
+    assert!(size_with(16..22) > before + 6.0 * 40_000.0);
+    let strict = after_a_round_with_limit(&server, 10_000_000);
+    assert_mentions(&strict.log(), &["before its time"]);
+    assert_eq!(
+        (tables_older_than_three_days(&mut server.session()), server.total(&ALL_TIME)),
+        (0, 0)
+    );
+}
+
+#[test]
 fn what_a_long_transaction_keeps_postgres_from_reusing_costs_no_history() {
-    let server = server_with_history();
+    let server = with_history(Server::plain);
     let (mut dump, mut session) = (server.session(), server.session());
     let (mut random, mut total) = (fastrand::Rng::with_seed(1), 4321);
     let mut send = |session: &mut Session| {
@@ -224,7 +244,7 @@ fn a_size_without_its_unit_is_refused() {
 /// As seen from a server whose clock is a year ahead.
 #[test]
 fn a_wrong_clock_neither_removes_samples_nor_refuses_them() {
-    let server = server_with_history();
+    let server = with_history(Server::start);
     let mut session = server.session();
     let set_clock = |session: &mut Session, seconds: i64| {
         session.run(&format!(

@@ -114,7 +114,7 @@ fn a_crash_after_most_of_a_rollup_changes_no_total() {
 
 #[test]
 fn a_replica_skips_the_work_that_another_has_and_does_the_rest() {
-    let host = Server::start(&["--rollup-delay=1h"]);
+    let host = Server::unsharded(&["--rollup-delay=1h"]);
     host.send(&of_pod("a", 5, 10, 1));
     host.send(&of_pod("a", 3, 10, 20));
     let (mut holder, mut session) = (host.session(), host.session());

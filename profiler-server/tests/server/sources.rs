@@ -160,7 +160,7 @@ fn every_range_on_every_tier_has_what_agents_left_of_each_pushed_second() {
 
 #[test]
 fn hours_that_agents_covered_whole_are_settled_without_their_windows() {
-    let server = Server::start(&[EAGER]);
+    let server = Server::unsharded(&[EAGER]);
     for start in (0..HOUR).step_by(300) {
         agent(&server, "service_name=web,pod=a", &(start..start + 300), 5);
         push(&server, "web", &(start..start + 300), 900);

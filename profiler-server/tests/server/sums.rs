@@ -166,12 +166,15 @@ fn check(seed: u64) {
     wait_until("the floors are set", || {
         session.number("SELECT floor_ns FROM tiers WHERE tier = 1") == cutoffs[1]
     });
-    session.run(
-        "CREATE TABLE open_stages AS SELECT 0 AS count;
-         CREATE FUNCTION hold_back() RETURNS trigger LANGUAGE plpgsql AS
-             'BEGIN RETURN CASE WHEN OLD.stage < (SELECT count FROM open_stages) THEN OLD END; END';
-         CREATE TRIGGER hold_back BEFORE DELETE ON rollup_work FOR EACH ROW EXECUTE FUNCTION hold_back()",
-    );
+    let open = |stages: u8| {
+        format!(
+            "CREATE OR REPLACE FUNCTION hold_back() RETURNS trigger LANGUAGE plpgsql AS
+                 'BEGIN RETURN CASE WHEN OLD.stage < {stages} THEN OLD END; END'"
+        )
+    };
+    session.run(&open(0));
+    session.run("SET citus.enable_unsafe_triggers = on");
+    session.run("CREATE TRIGGER hold_back BEFORE DELETE ON rollup_work FOR EACH ROW EXECUTE FUNCTION hold_back()");
 
     let landmarks =
         [minutes_cutoff - 2 * DAY, minutes_cutoff, windows_cutoff, windows_cutoff + 2 * HOUR, *T0];
@@ -180,7 +183,7 @@ fn check(seed: u64) {
     let (mut delivered, mut with_samples) = (BTreeMap::new(), 0);
     for stages in [0, 1, 2, 3, 1, 3] {
         let mut replica = server.replica(&flags);
-        session.run(&format!("UPDATE open_stages SET count = {stages}"));
+        session.run(&open(stages));
         for _ in 0..30 {
             let index = world.random.usize(..batches.len());
             let is_repeated = delivered.insert(index, &batches[index]).is_some();

@@ -168,6 +168,7 @@ fn a_team_sees_the_agents_of_its_nodes_without_their_own_words() {
         agent.heartbeat["report"]["scope"] = json!("the cgroup secret.slice");
         agent.heartbeat["report"]["problems"] =
             json!(["pod secret/secret-0 has a JVM that cannot be read"]);
+        agent.heartbeat["report"]["labels"]["team"] = json!("secret");
         agent.orders(&open);
     }
     open.send(&work_of(Window::at(0), "shop", "x").spent("node=b,namespace=secret", &["main"], 1));
@@ -281,4 +282,20 @@ fn a_malformed_selector_stops_the_start_or_keeps_the_earlier_tokens() {
     assert_eq!(seen(), json!(["shop"]));
     save(r#"{namespace="secret"}"#);
     wait_until("the new selector holds", || seen() == json!(["secret"]));
+}
+
+#[test]
+fn a_token_that_is_in_two_files_is_held_to_the_selector_of_either() {
+    let open = Server::start(&[]);
+    open.send(&work_of(work_of(Window::at(0), "shop", "x"), "secret", "x"));
+    let guarded =
+        open.beside(command().args(["--database-url", &open.database_url("postgres")]).envs([
+            ("PROFILER_READ_TOKEN", format!("{SHOP} {{namespace='shop'}}")),
+            ("PROFILER_ADMIN_TOKEN", SHOP.to_owned()),
+        ]));
+    ask(&guarded, SHOP, "DELETE", "/api/v1/profiles?query={}&from=0", "").ok();
+    assert_eq!(
+        open.get("/api/v1/labels/namespace/values", &[]).json()["values"],
+        json!(["secret"])
+    );
 }

@@ -19,8 +19,9 @@ pub use self::answer::{Failure, Rejection};
 use crate::pem;
 use crate::token::{Setting, Token, TokenSource};
 
+/// It may be given the server's own file, and then sends the first token.
 const TOKEN: Setting =
-    Setting { flag: "--token-file", variable: "PROFILER_TOKEN", takes_selectors: false };
+    Setting { flag: "--token-file", variable: "PROFILER_TOKEN", takes_selectors: true };
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// How to reach the server.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use profiler_model::Selector;
+use profiler_model::{Selector, selector::Matcher};
 
 use super::Token;
 
@@ -17,15 +17,24 @@ pub struct ListError {
     problem: String,
 }
 
-pub(super) fn parse(bytes: &[u8], takes_selectors: bool) -> Result<Vec<Token>, ListError> {
+/// `had_selectors` says whether the list that it replaces has any.
+pub(super) fn parse(
+    bytes: &[u8],
+    takes_selectors: bool,
+    had_selectors: bool,
+) -> Result<Vec<Token>, ListError> {
     // A byte order mark overrides the encoding.
     let (text, ..) = encoding_rs::UTF_8.decode(bytes);
     let text = text.replace("\r\n", "\n");
-    let lines = (1..).zip(text.split(['\n', '\r']).map(str::trim));
-    let (mut tokens, mut selectors) = (Vec::new(), HashMap::new());
+    let lines = (1..).zip(text.split_inclusive(['\n', '\r']).map(str::trim_start));
+    let (mut tokens, mut selectors, mut doubt) = (Vec::new(), HashMap::new(), None);
     for (line, text) in lines.filter(|(_, text)| !text.is_empty() && !text.starts_with('#')) {
         let refuse = |problem: String| ListError { line, problem };
-        let token = parse_line(text, takes_selectors).map_err(refuse)?;
+        let token = parse_line(text.trim_end(), takes_selectors).map_err(refuse)?;
+        // Its selector may have been cut off, or have been an empty variable.
+        if token.selector.is_none() && !text[token.secret.len()..].starts_with(['\n', '\r']) {
+            doubt = doubt.or(Some(line));
+        }
         let own = token.selector_text();
         let (first, earlier) = selectors.entry(token.secret.clone()).or_insert((line, own.clone()));
         if *earlier != own {
@@ -35,7 +44,13 @@ pub(super) fn parse(bytes: &[u8], takes_selectors: bool) -> Result<Vec<Token>, L
         }
         tokens.push(token);
     }
-    Ok(tokens)
+    match doubt {
+        Some(line) if had_selectors || tokens.iter().any(|it| it.selector.is_some()) => Err(ListError {
+            line,
+            problem: "may have lost its selector; if the token is to allow everything, put a line break right after it".into(),
+        }),
+        _ => Ok(tokens),
+    }
 }
 
 fn parse_line(text: &str, takes_selectors: bool) -> Result<Token, String> {
@@ -71,15 +86,27 @@ fn parse_line(text: &str, takes_selectors: bool) -> Result<Token, String> {
                 .into(),
         );
     }
+    let is_unset = |it: &Matcher| it.value().is_empty() && it.accepts("");
+    if selector.as_ref().is_some_and(|it| it.matchers().iter().any(is_unset)) {
+        return Err(
+            r#"has a selector with an empty value; for series without a label, write NAME!~".+""#
+                .into(),
+        );
+    }
     Ok(Token { secret: secret.to_owned(), selector })
 }
 
 /// A selector that lost the space before it, or slipped to the next line, would leave a token that sees everything.
 fn has_selector(text: &str) -> bool {
-    text.split_once('{').is_some_and(|(before, after)| {
-        before.is_empty()
-            || (after.contains(['=', '~']) && (after.ends_with('}') || after.contains(['"', '\''])))
-    })
+    let is_condition = |quote| {
+        text.ends_with(quote) && ['=', '~'].iter().any(|it| text.contains(&format!("{it}{quote}")))
+    };
+    ['"', '\''].into_iter().any(is_condition)
+        || text.split_once('{').is_some_and(|(before, after)| {
+            before.is_empty()
+                || (after.contains(['=', '~'])
+                    && (after.ends_with('}') || after.contains(['"', '\''])))
+        })
 }
 
 fn problem(text: &str) -> Option<&'static str> {
@@ -116,7 +143,7 @@ mod tests {
             utf16("\u{feff}new+/=\r\nold\r\n", u16::to_le_bytes),
             utf16("\u{feff}new+/=\nold", u16::to_be_bytes),
         ] {
-            let tokens = parse(&saved, true).unwrap();
+            let tokens = parse(&saved, true, false).unwrap();
             assert_eq!(tokens.iter().map(Token::expose).collect::<Vec<_>>(), ["new+/=", "old"]);
             assert_eq!(format!("{tokens:?}"), "[[token], [token]]");
         }
@@ -125,11 +152,16 @@ mod tests {
     #[test]
     fn a_selector_follows_its_token_where_selectors_are_taken() {
         let saved = "a{b\nshop\t { namespace = \"sh\u{f6}p #1\", job!~'x|y' } \r\n".as_bytes();
-        let tokens = parse(saved, true).unwrap();
+        let tokens = parse(saved, true, false).unwrap();
         let found: Vec<_> = tokens.iter().map(|it| (it.expose(), it.selector_text())).collect();
         let selector = "{job!~\"x|y\",namespace=\"sh\u{f6}p #1\"}".to_owned();
         assert_eq!(found, [("a{b", None), ("shop", Some(selector))]);
-        assert!(parse(saved, false).unwrap_err().to_string().starts_with("line 2 has a selector"));
+        assert!(
+            parse(saved, false, false)
+                .unwrap_err()
+                .to_string()
+                .starts_with("line 2 has a selector")
+        );
     }
 
     #[test]
@@ -146,6 +178,10 @@ mod tests {
             ("s3cret {team=\u{201c}a\u{201d}}".into(), "line 1 has a malformed selector"),
             (br#"s3cret {team="a"} {job="b"}"#.to_vec(), "line 1 has a malformed selector"),
             (b"s3cret { }".to_vec(), "line 1 has an empty selector"),
+            (br#"s3cret {team=""}"#.to_vec(), "line 1 has a selector with an empty value"),
+            (b"s3cret\nteam=\"a\"\n".to_vec(), "line 2 has a selector in place"),
+            (b"a {team=\"a\"}\ns3cret".to_vec(), "line 2 may have lost its selector"),
+            (b"s3cret \r\na {team=\"a\"}\r\n".to_vec(), "line 1 may have lost its selector"),
             (br#"s3cret team="a""#.to_vec(), "line 1 has a space"),
             (br#"s3cret # {team="a"}"#.to_vec(), "line 1 has a space"),
             (br#"s3cret{team="a"}"#.to_vec(), "line 1 has a selector in place"),
@@ -156,7 +192,7 @@ mod tests {
                 "line 2 has the token of line 1 with another",
             ),
         ] {
-            let error = parse(&saved, true).unwrap_err();
+            let error = parse(&saved, true, false).unwrap_err();
             assert!(error.to_string().starts_with(expected), "{error}");
             assert!(!format!("{error} {error:?}").contains("s3cret"));
         }

@@ -53,8 +53,6 @@ pub struct TokenSource {
     tokens: Vec<Token>,
     /// Why the file could not be read again, once that has been logged.
     failure: Option<String>,
-    /// What the file held at the last look.
-    bytes: Vec<u8>,
 }
 
 impl TokenSource {
@@ -69,13 +67,13 @@ impl TokenSource {
             (Some(file), None) => (describe(setting, file), read(setting, file)?),
             (None, Some(value)) => (setting.variable.to_owned(), value.into_encoded_bytes()),
         };
-        let tokens = list::parse(&bytes, setting.takes_selectors)
+        let tokens = list::parse(&bytes, setting.takes_selectors, false)
             .map_err(|error| SourceError::Malformed(origin.clone(), error))?;
         if tokens.is_empty() {
             return Err(SourceError::Empty(origin));
         }
         let file = file.filter(|file| file.is_file()).map(Path::to_owned);
-        Ok(Some(Self { setting, file, tokens, failure: None, bytes }))
+        Ok(Some(Self { setting, file, tokens, failure: None }))
     }
 
     /// In the order of their lines. There are none once the file has been emptied.
@@ -92,19 +90,11 @@ impl TokenSource {
     pub fn refresh(&mut self) {
         let Some(file) = &self.file else { return };
         let origin = describe(self.setting, file);
-        let tokens = match read(self.setting, file) {
-            Ok(bytes) => {
-                let is_new = self.bytes != bytes;
-                self.bytes = bytes;
-                // A file that is being written may end between a token and its selector.
-                if is_new && self.setting.takes_selectors && !self.bytes.ends_with(b"\n") {
-                    return;
-                }
-                let tokens = list::parse(&self.bytes, self.setting.takes_selectors);
-                tokens.map_err(|error| SourceError::Malformed(origin.clone(), error))
-            }
-            Err(error) => Err(error),
-        };
+        let had_selectors = self.tokens.iter().any(|it| it.selector.is_some());
+        let tokens = read(self.setting, file).and_then(|bytes| {
+            let tokens = list::parse(&bytes, self.setting.takes_selectors, had_selectors);
+            tokens.map_err(|error| SourceError::Malformed(origin.clone(), error))
+        });
         match tokens {
             Ok(tokens) => {
                 let line = |it: &Token| (it.secret.clone(), it.selector_text());
@@ -170,8 +160,8 @@ mod tests {
             (tokens.join(" "), source.is_stale())
         };
         assert_eq!(after(fs::write(&file, "new\nold\n")), ("new old".to_owned(), false));
-        assert_eq!(after(fs::write(&file, "cut")), ("new old".to_owned(), false));
-        assert_eq!(after(Ok(())), ("cut".to_owned(), false));
+        assert_eq!(after(fs::write(&file, "shop {team='a'}")), ("shop".to_owned(), false));
+        assert_eq!(after(fs::write(&file, "sho")), ("shop".to_owned(), true));
         assert_eq!(after(fs::write(&file, "new\nold\n")), ("new old".to_owned(), false));
         assert_eq!(after(fs::write(&file, "two words\n")), ("new old".to_owned(), true));
         assert_eq!(after(fs::remove_file(&file)), ("new old".to_owned(), true));

@@ -2,8 +2,12 @@
 
 mod stacks;
 
+use std::sync::LazyLock;
+
 use fastrand::Rng;
-use profiler_model::{Batch, FlatProfile, Labels, ProfileType, Sample, StackId};
+use profiler_model::{
+    Batch, FlatProfile, Labels, ProfileType, Sample, StackId, TypeId, memory, waits,
+};
 
 use self::stacks::{Family, Stacks};
 
@@ -17,15 +21,18 @@ const POD_SECONDS: u64 = 6 * 3600;
 /// A sample at 49 Hz.
 const PERIOD_NANOS: u64 = 20_408_163;
 
-/// A state, a wait, and the series' weight among its container's entries.
-type State = (&'static str, &'static str, u64);
-const OF_OPERATORS: [State; 4] = [
-    ("running", "", 8),
-    ("runnable", "cpu", 2),
-    ("sleeping", "backpressure", 2),
-    ("sleeping", "lock", 2),
+/// A state, a wait, the series' weight among its container's entries, and its type unless that is a thread's time.
+type State = (&'static str, &'static str, u64, Option<&'static LazyLock<TypeId>>);
+static OF_OPERATORS: [State; 7] = [
+    ("running", "", 8, None),
+    ("runnable", "cpu", 2, None),
+    ("sleeping", "backpressure", 2, None),
+    ("sleeping", "lock", 2, None),
+    ("sleeping", "lock", 1, Some(&waits::COUNT)),
+    ("sleeping", "lock", 1, Some(&waits::BLOCKER)),
+    ("", "", 2, Some(&memory::ALLOC)),
 ];
-const OF_OTHER_THREADS: [State; 2] = [("running", "", 3), ("sleeping", "idle", 2)];
+static OF_OTHER_THREADS: [State; 2] = [("running", "", 3, None), ("sleeping", "idle", 2, None)];
 const OTHER_THREADS: [(&str, &str); 2] = [("GC Thread", "gc"), ("Flink Netty Server", "helper")];
 
 pub struct Fleet {
@@ -34,7 +41,7 @@ pub struct Fleet {
     containers: u64,
     pub services: u64,
     /// Of [`CONTAINERS`] containers in a window.
-    entries: u64,
+    pub entries: u64,
 }
 
 /// What a node sends, and the same as plain numbers.
@@ -50,6 +57,8 @@ pub struct Entry {
     pub service: u64,
     /// An index into [`OPERATORS`], or beyond them.
     pub thread: usize,
+    /// Whether it is on-CPU or off-CPU time, which is what the queries ask for.
+    pub is_time: bool,
     pub series: u64,
     pub stack: u64,
     pub value: u64,
@@ -111,12 +120,15 @@ impl Fleet {
             let threads: Vec<_> = (0..OPERATORS.len() + OTHER_THREADS.len())
                 .map(|thread| pod.labels(thread))
                 .collect();
-            for (index, &(thread, (state, wait, weight))) in (0..).zip(&series) {
+            for (index, &(thread, (state, wait, weight, other_type))) in (0..).zip(&series) {
                 let count = (weights + weight) * self.entries / all_weights
                     - weights * self.entries / all_weights;
                 weights += weight;
-                let profile_type =
-                    if state == "running" { ProfileType::OnCpu } else { ProfileType::OffCpu };
+                let profile_type = match other_type {
+                    Some(id) => ProfileType::Imported(TypeId::clone(id)),
+                    None if state == "running" => ProfileType::OnCpu,
+                    None => ProfileType::OffCpu,
+                };
                 let mut labels: Vec<_> =
                     threads[thread].iter().chain([("state", state), ("wait", wait)]).collect();
                 labels.sort_by_key(|&(name, _)| name);
@@ -137,6 +149,7 @@ impl Fleet {
                     entries.push(Entry {
                         service: pod.service,
                         thread,
+                        is_time: other_type.is_none(),
                         series,
                         stack: stacks.hash(stack),
                         value,

@@ -1,7 +1,7 @@
 //! Stacks like a Flink job's: about 100 frames, a trunk that all jobs share, and a tail of rare stacks without end.
 
 use fastrand::Rng;
-use profiler_model::{FlatProfile, FrameId, FrameKind, FrameView, StackId};
+use profiler_model::{FlatProfile, FrameId, FrameKind, FrameView, Place, StackId};
 use rustc_hash::FxHashMap;
 
 use super::mix;
@@ -16,6 +16,8 @@ const BRANCH_FRAMES: u64 = 12;
 /// Functions of the JDK, the framework and libraries, and those of each job. A job's are 3 in 10 beyond the trunk.
 const LIBRARY_FUNCTIONS: f64 = 20_000.0;
 const JOB_FUNCTIONS: u64 = 200;
+/// The lines of a function at which it is seen.
+const LINES: u64 = 2;
 const SLEEP: [&str; 5] =
     ["entry_SYSCALL_64", "do_syscall_64", "do_futex", "futex_wait", "schedule"];
 
@@ -54,7 +56,7 @@ struct Stack {
 #[derive(Default)]
 pub struct Stacks {
     pub profile: FlatProfile,
-    frames: FxHashMap<u64, FrameId>,
+    frames: FxHashMap<(u64, u32), FrameId>,
     ranks: FxHashMap<(Family, u64), Stack>,
     trunks: FxHashMap<u64, StackId>,
     /// Where the kernel takes a stack that sleeps.
@@ -132,16 +134,35 @@ impl Stacks {
     }
 
     fn call(&mut self, prefix: StackId, function: u64) -> StackId {
-        let frame = *self.frames.entry(function).or_insert_with(|| {
-            let kernel = usize::try_from(function).ok().and_then(|index| SLEEP.get(index));
-            match kernel {
-                Some(name) => self.profile.push_frame(FrameView::new(name, FrameKind::Kernel)),
-                None => self.profile.push_frame(FrameView::new(
-                    java_name(function, &mut self.name),
-                    FrameKind::Java,
-                )),
-            }
-        });
+        let kernel = usize::try_from(function).ok().and_then(|index| SLEEP.get(index));
+        // A function is at the same line wherever its callers are the same.
+        let line = (mix(&[self.hash(prefix), function]) % LINES) as u32;
+        let frame = *self
+            .frames
+            .entry((function, if kernel.is_some() { 0 } else { line }))
+            .or_insert_with(|| {
+                if let Some(name) = kernel {
+                    return self.profile.push_frame(FrameView::new(name, FrameKind::Kernel));
+                }
+                let name = java_name(function, &mut self.name);
+                let file = format!("{}.java", name.rsplit('.').nth(1).unwrap_or_default());
+                let (start_line, build) = (
+                    20 + (function % 900) as u32,
+                    format!("{:016x}", mix(&[function >> 32, function % 2048])),
+                );
+                let place = Place {
+                    line: start_line + 1 + line,
+                    file: &*file,
+                    build: &*build,
+                    start_line,
+                    is_inlined: function % 3 == 0,
+                };
+                self.profile.push_frame(FrameView {
+                    name,
+                    kind: FrameKind::Java,
+                    place: Some(place),
+                })
+            });
         self.hashes.push(mix(&[self.hash(prefix) ^ function]));
         self.profile.push_stack(prefix, frame)
     }

@@ -55,7 +55,11 @@ impl<'a> Sender<'a> {
         let Process { build_id, vdso } = &file.process;
         let process =
             identity(&[self.identity.as_bytes(), build_id.as_bytes(), &vdso.to_be_bytes()]);
-        Origin { process: Some(process), cumulative: self.cumulative(file, process, interval) }
+        Origin {
+            is_import: true,
+            process: Some(process),
+            cumulative: self.cumulative(file, process, interval),
+        }
     }
 
     fn cumulative(&self, file: &Pprof, sender: Uuid, interval: Interval) -> Option<Cumulative> {

@@ -72,7 +72,10 @@ fn prepare(mut profiles: Vec<Imported>) -> Result<Vec<Decoded>, ImportError> {
     let shares = profiles.iter().filter(|it| it.origin.cumulative.is_some()).count() as u64;
     let share = |it: Cumulative| Cumulative { max_increase: it.max_increase / shares, ..it };
     let prepare = |Imported { batch, origin }| {
-        (batch.convert(), Origin { cumulative: origin.cumulative.map(share), ..origin })
+        (
+            batch.convert(),
+            Origin { is_import: true, cumulative: origin.cumulative.map(share), ..origin },
+        )
     };
     Ok(profiles.into_iter().map(prepare).collect())
 }

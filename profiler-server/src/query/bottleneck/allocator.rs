@@ -59,6 +59,10 @@ pub async fn find(
     let totals =
         SeriesTotals::read(snapshot, &query, |it| places.contains(&it.only(&PLACE))).await?;
 
+    // Another team's job may allocate the most.
+    if snapshot.scope().divides_processes() {
+        return Ok(None);
+    }
     let mut bytes = BTreeMap::<Labels, u128>::new();
     for SeriesTotal { series, value, .. } in &totals.series {
         let names: &[&str] = if is_part_of_a_job(&series.labels) {

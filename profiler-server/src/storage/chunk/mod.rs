@@ -20,12 +20,26 @@ pub const FORMAT: i16 = 2;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct SeriesKey(pub(super) i64);
 
-/// A stack's id in the dictionary.
+/// A stack's id in its shard's dictionary. In a query, the shard's number stands above it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct StackKey(pub(super) i64);
 
 impl StackKey {
+    /// It is the same in all shards.
     pub(super) const EMPTY: Self = Self(0);
+    const ID_BITS: u32 = 48;
+
+    pub(super) fn in_shard(shard: u16, id: i64) -> Self {
+        Self(if id == 0 { 0 } else { id | i64::from(shard) << Self::ID_BITS })
+    }
+
+    pub(super) fn shard(self) -> u16 {
+        u16::try_from(self.0 >> Self::ID_BITS).unwrap_or_default()
+    }
+
+    pub(super) fn id(self) -> i64 {
+        self.0 & ((1 << Self::ID_BITS) - 1)
+    }
 }
 
 /// A stack and its value.

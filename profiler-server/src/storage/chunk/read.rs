@@ -87,9 +87,16 @@ pub struct PayloadReader {
     sections: Sections<Vec<u8>>,
     stacks: Vec<Entry>,
     entries: Vec<Entry>,
+    shard: u16,
 }
 
 impl PayloadReader {
+    /// Makes the keys that it gives say their shard.
+    pub fn of_shard(&mut self, shard: u16) -> &mut Self {
+        self.shard = shard;
+        self
+    }
+
     /// Calls `visit` with the entries of each of the chunk's runs.
     pub fn read(
         &mut self,
@@ -111,7 +118,8 @@ impl PayloadReader {
             let mut ids = Deltas::default();
             self.stacks.clear();
             for _ in 0..take_varint(&mut from.positions)? {
-                self.stacks.push((StackKey(ids.take(&mut from.stack_ids)?), 0));
+                self.stacks
+                    .push((StackKey::in_shard(self.shard, ids.take(&mut from.stack_ids)?), 0));
             }
             for run in runs {
                 let entries = if runs.len() == 1 {

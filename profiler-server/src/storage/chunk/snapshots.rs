@@ -10,7 +10,11 @@ use twox_hash::XxHash3_128;
 use uuid::Uuid;
 
 use super::{Entry, Span, StackKey, span::Sender};
-use crate::{clock::NANOS_PER_SECOND, storage::packing::pack_labels};
+use crate::{
+    clock::NANOS_PER_SECOND,
+    rounding::{Fraction, Rounding},
+    storage::packing::pack_labels,
+};
 
 /// A sender that is silent for no longer than this has not gone.
 pub const LONGEST_PAUSE_NANOS: i64 = 300 * NANOS_PER_SECOND;
@@ -99,43 +103,26 @@ impl Sums {
     }
 
     /// The rollups of one series' snapshots.
-    pub fn add_up(
+    pub fn add_up<'a>(
         &self,
-        snapshots: BTreeMap<Span, Vec<Entry>>,
+        snapshots: impl Iterator<Item = (Span, &'a [Entry])>,
     ) -> impl Iterator<Item = (Span, Vec<Entry>)> {
-        let mut sums = BTreeMap::<Span, HashMap<StackKey, f64>>::new();
+        let mut sums = BTreeMap::<Span, HashMap<StackKey, Fraction>>::new();
         for (span, entries) in snapshots {
             let (sum, factor) = self.0[&span];
             let values = sums.entry(sum).or_default();
-            for (stack, value) in entries {
-                *values.entry(stack).or_default() += value as f64 * factor;
+            for &(stack, value) in entries {
+                *values.entry(stack).or_default() += Fraction::scaled(value, factor);
             }
         }
-        sums.into_iter().map(|(span, values)| (span, Rounding::default().entries(values)))
-    }
-}
-
-/// Rounds a run of values so that their sum is rounded only once.
-#[derive(Default)]
-pub struct Rounding(f64);
-
-impl Rounding {
-    #[expect(
-        clippy::cast_possible_truncation,
-        clippy::cast_sign_loss,
-        reason = "it is whole, and the cast saturates"
-    )]
-    pub fn next(&mut self, value: f64) -> u64 {
-        let rounded = (value + self.0).round().max(0.0);
-        self.0 += value - rounded;
-        rounded as u64
-    }
-
-    /// In the order of the stacks, so that the outcome is always the same. Those that come to 0 are left out.
-    pub fn entries(&mut self, values: HashMap<StackKey, f64>) -> Vec<Entry> {
-        let mut values: Vec<_> = values.into_iter().collect();
-        values.sort_unstable_by_key(|&(stack, _)| stack);
-        let entries = values.into_iter().map(|(stack, value)| (stack, self.next(value)));
-        entries.filter(|&(_, value)| value > 0).collect()
+        sums.into_iter().map(|(span, values)| {
+            // Ids depend on what else a shard holds, so they only break ties.
+            let mut values: Vec<_> =
+                values.into_iter().map(|(stack, value)| (value, stack)).collect();
+            values.sort_unstable();
+            let mut rounding = Rounding::default();
+            let entries = values.into_iter().map(|(value, stack)| (stack, rounding.next(value)));
+            (span, entries.filter(|&(_, value)| value > 0).collect())
+        })
     }
 }

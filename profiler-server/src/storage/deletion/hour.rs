@@ -12,13 +12,15 @@ use super::{
 };
 use crate::{
     clock::{self, NANOS_PER_HOUR},
+    postgres::Shard,
     storage::{
         Result, Storage, StorageError,
         chunk::{ChunkBuilder, Run, Span},
         locks,
         retention::read_cutoffs,
-        rollup::{Stage, begin_writing, pack_sums, services::service_of},
+        rollup::{Stage, pack_sums, services::service_of},
         tier::Tier,
+        write::Writing,
     },
 };
 
@@ -27,12 +29,13 @@ type Chunks = BTreeMap<i64, ChunkBuilder>;
 impl Storage {
     pub(super) async fn delete_hour(
         &self,
+        shard: &Shard,
         deletion: &Deletion,
         doomed: &Found,
         start: i64,
         deleted: &mut Deleted,
     ) -> Result<()> {
-        let mut transaction = self.postgres.begin_write().await?;
+        let mut transaction = self.postgres.begin_write_in(shard).await?;
         sqlx::query(
             "SELECT pg_advisory_xact_lock($1, $2), set_config('plan_cache_mode', 'auto', true)",
         )
@@ -65,7 +68,7 @@ impl Storage {
         }
         if !runs.is_empty() && !deletion.is_dry_run {
             let touched = runs.iter().map(|run| (run.series, doomed.0[&run.series].clone()));
-            sum_anew(&mut transaction, &Found(touched.collect()), finest, range).await?;
+            sum_anew(&mut transaction, shard, &Found(touched.collect()), finest, range).await?;
         }
         runs.extend(take(ChunkTable::Queue(Stage::Batches), &mut transaction).await?);
 
@@ -75,9 +78,11 @@ impl Storage {
         }
         transaction.commit().await?;
         for Run { series, total, .. } in runs {
-            let profile_type = doomed.0[&series].1.profile_type.clone();
-            *deleted.totals.entry(profile_type).or_default() += u128::from(total);
-            deleted.series.insert(series);
+            let series = &doomed.0[&series].1;
+            *deleted.totals.entry(series.profile_type.clone()).or_default() += u128::from(total);
+            if !deleted.series.contains(series) {
+                deleted.series.insert(series.clone());
+            }
         }
         Ok(())
     }
@@ -98,6 +103,7 @@ fn places_of(tier: Tier) -> impl Iterator<Item = ChunkTable> {
 /// `range` lies within one hour, and `finest` has lost samples of the `touched` series there.
 async fn sum_anew(
     connection: &mut PgConnection,
+    shard: &Shard,
     touched: &Found,
     finest: Tier,
     range: TimeRange,
@@ -106,7 +112,7 @@ async fn sum_anew(
     let services = Services::of(connection, touched.0.values().map(|(_, series)| series)).await?;
     let (hour, slots) = (Tier::Hours.whole_slots(range), finest.whole_slots(range));
     let of_services = finest.max(Tier::Minutes);
-    let (write_id, _) = begin_writing(connection, hour.from_unix_nanos).await?;
+    let write_id = Writing::begin(connection, shard, hour.from_unix_nanos).await?.id;
 
     let length = of_services.slot_nanos();
     let starts = std::iter::successors(Some(slots.from_unix_nanos), |start| Some(start + length));

@@ -1,6 +1,6 @@
 //! Deletes samples by selector and range, from wherever they are kept.
 //!
-//! Each hour is one transaction, so every tier agrees at all times, and a deletion that is cut short can be repeated.
+//! Each hour of a shard is one transaction, so every tier agrees at all times, and a deletion that is cut short can be repeated.
 
 mod hour;
 mod names;
@@ -9,16 +9,15 @@ mod series;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use profiler_model::{Deletion, ProfileType, TimeRange};
+use profiler_model::{Deletion, ProfileType, Series, TimeRange};
 
 use self::series::Found;
 use super::{
     Result, Storage,
-    chunk::SeriesKey,
     retention::read_cutoffs,
     tier::{self, Tier},
 };
-use crate::clock::NANOS_PER_HOUR;
+use crate::{clock::NANOS_PER_HOUR, postgres::Shard};
 
 /// What went, or would go.
 #[derive(Default)]
@@ -26,7 +25,7 @@ pub struct Deleted {
     /// The range as the tiers have it: where only sums are left, in whole slots.
     pub range: TimeRange,
     pub totals: BTreeMap<ProfileType, u128>,
-    series: BTreeSet<SeriesKey>,
+    series: BTreeSet<Series>,
 }
 
 impl Deleted {
@@ -37,10 +36,23 @@ impl Deleted {
 
 impl Storage {
     pub async fn delete(&self, deletion: &Deletion) -> Result<Deleted> {
-        let mut connection = self.postgres.writers.acquire().await?;
-        let pieces =
-            tier::cover(deletion.range, read_cutoffs(&mut connection).await?, Tier::Windows);
+        let cutoffs = read_cutoffs(&mut *self.postgres.writers.acquire().await?).await?;
+        let pieces = tier::cover(deletion.range, cutoffs, Tier::Windows);
         let range = pieces.iter().map(|piece| piece.range).fold(deletion.range, TimeRange::hull);
+        let mut deleted = Deleted { range, ..Deleted::default() };
+        for shard in self.postgres.shards().await?.iter() {
+            self.delete_in(shard, deletion, &mut deleted).await?;
+        }
+        Ok(deleted)
+    }
+
+    async fn delete_in(
+        &self,
+        shard: &Shard,
+        deletion: &Deletion,
+        deleted: &mut Deleted,
+    ) -> Result<()> {
+        let (mut connection, range) = (self.postgres.begin_in(shard).await?, deleted.range);
         let doomed = Found::matching(&mut connection, deletion).await?;
         let hours: Vec<i64> = sqlx::query_scalar(
             "SELECT start_ns FROM rollups_1h WHERE owner_id = ANY($1) AND start_ns >= $2 AND start_ns < $3
@@ -54,16 +66,16 @@ impl Storage {
         .bind(NANOS_PER_HOUR)
         .fetch_all(&mut *connection)
         .await?;
-        drop(connection);
+        connection.commit().await?;
 
-        let mut deleted = Deleted { range, ..Deleted::default() };
         for hour in hours {
-            self.delete_hour(deletion, &doomed, hour, &mut deleted).await?;
+            self.delete_hour(shard, deletion, &doomed, hour, deleted).await?;
         }
         if !deletion.is_dry_run {
-            self.delete_cumulative_profiles(&deletion.selector, &deletion.types, range).await?;
-            self.forget_names(doomed).await?;
+            self.delete_cumulative_profiles(shard, &deletion.selector, &deletion.types, range)
+                .await?;
+            self.forget_names(shard, doomed).await?;
         }
-        Ok(deleted)
+        Ok(())
     }
 }

@@ -4,14 +4,17 @@ use futures_util::TryStreamExt;
 use sqlx::{AssertSqlSafe, PgConnection, PgTransaction, Row};
 
 use super::series::{Found, Services};
-use crate::storage::{
-    Result, Storage,
-    chunk::{Content, read_totals},
-    locks,
+use crate::{
+    postgres::Shard,
+    storage::{
+        Result, Storage,
+        chunk::{Content, read_totals},
+        locks,
+    },
 };
 
 impl Storage {
-    pub(super) async fn forget_names(&self, mut unused: Found) -> Result<()> {
+    pub(super) async fn forget_names(&self, shard: &Shard, mut unused: Found) -> Result<()> {
         if unused.0.is_empty() {
             return Ok(());
         }
@@ -20,22 +23,24 @@ impl Storage {
         let since: i64 =
             sqlx::query_scalar("SELECT nextval('write_ids')").fetch_one(&mut *pause).await?;
         pause.commit().await?;
-        let mut connection = self.postgres.writers.acquire().await?;
+        let mut connection = self.postgres.begin_in(shard).await?;
         let services = Services::of(&mut connection, unused.0.values().map(|it| &it.1)).await?;
         unused.0.extend(services.sums.0);
         strike_out_used(&mut connection, &mut unused, 0).await?;
-        drop(connection);
+        connection.commit().await?;
         if unused.0.is_empty() {
             return Ok(());
         }
 
-        let mut pause = self.pause_writes().await?;
+        let mut pause = shard.entered(self.pause_writes().await?).await?;
         strike_out_used(&mut pause, &mut unused, since).await?;
         let ids: Vec<i64> = unused.0.keys().map(|key| key.0).collect();
         sqlx::query("DELETE FROM series WHERE id = ANY($1)").bind(ids).execute(&mut *pause).await?;
+        sqlx::query("UPDATE dictionary_purges SET purges = purges + 1")
+            .execute(&mut *pause)
+            .await?;
         sqlx::query(
-            "WITH counted AS (UPDATE dictionary_purges SET purges = purges + 1)
-             DELETE FROM owners WHERE id = ANY($1) AND NOT EXISTS (SELECT FROM series WHERE owner_id = owners.id)",
+            "DELETE FROM owners WHERE id = ANY($1) AND NOT EXISTS (SELECT FROM series WHERE owner_id = owners.id)",
         )
         .bind(unused.owners())
         .execute(&mut *pause)

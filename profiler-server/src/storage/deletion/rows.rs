@@ -9,6 +9,7 @@ use super::series::Found;
 use crate::storage::{
     Result,
     chunk::{self, ChunkBuilder, Content, PayloadReader, Run, read_totals},
+    partitions,
     rollup::Stage,
     tier::{Tier, round_down},
 };
@@ -123,7 +124,7 @@ impl ChunkTable {
     ) -> Result<Vec<PgRow>> {
         let (table, condition) = self.sql();
         let select = format!(
-            "SELECT tableoid::bigint, owner_id, start_ns, write_id, format, totals, payload FROM {table}
+            "SELECT owner_id, start_ns, write_id, format, totals, payload FROM {table}
              WHERE owner_id = ANY($1) AND start_ns >= $2 AND start_ns < $3 AND {condition}"
         );
         let select = sqlx::query(AssertSqlSafe(select))
@@ -166,14 +167,14 @@ impl ChunkTable {
             .bind(packed.payload)
             .execute(&mut *connection)
             .await?;
-        if let Self::Tier(_) = self {
+        if let Self::Tier(tier) = self {
             let freed = row.try_get::<&[u8], _>("totals")?.len()
                 + row.try_get::<&[u8], _>("payload")?.len();
             sqlx::query(
-                "INSERT INTO holes VALUES ($1::oid, $2)
+                "INSERT INTO holes VALUES ($1::regclass, $2)
                  ON CONFLICT (partition) DO UPDATE SET bytes = holes.bytes + excluded.bytes",
             )
-            .bind(row.try_get::<i64, _>("tableoid")?)
+            .bind(partitions::name(table, tier, start))
             .bind((freed as u64).cast_signed())
             .execute(connection)
             .await?;

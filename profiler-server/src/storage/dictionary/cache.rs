@@ -7,7 +7,7 @@ use std::{
 
 use foldhash::HashMap;
 
-use super::{digest::Digest, marks::Era};
+use super::{Era, digest::Digest};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Known {
@@ -23,7 +23,6 @@ pub struct Cache(Mutex<Entries>);
 
 #[derive(Default)]
 struct Entries {
-    era: Era,
     generation_size: usize,
     young: HashMap<Digest, Known>,
     old: HashMap<Digest, Known>,
@@ -39,28 +38,21 @@ impl Cache {
 
     pub fn get(&self, era: Era, digests: &[Digest]) -> Vec<Option<Known>> {
         let mut entries = self.lock();
-        if entries.era != era {
-            *entries =
-                Entries { era, generation_size: entries.generation_size, ..Entries::default() };
-        }
         let mut found: Vec<_> =
-            digests.iter().map(|digest| entries.young.get(digest).copied()).collect();
+            digests.iter().map(|digest| entries.young.get(&era.key(*digest)).copied()).collect();
         for (found, &digest) in found.iter_mut().zip(digests).filter(|(found, _)| found.is_none()) {
-            *found = entries.old.get(&digest).copied();
+            *found = entries.old.get(&era.key(digest)).copied();
             if let Some(known) = *found {
-                entries.put(digest, known);
+                entries.put(era.key(digest), known);
             }
         }
         found
     }
 
-    /// Ignores ids from an era that has ended meanwhile.
     pub fn put(&self, era: Era, ids: impl IntoIterator<Item = (Digest, Known)>) {
         let mut entries = self.lock();
-        if entries.era == era {
-            for (digest, known) in ids {
-                entries.put(digest, known);
-            }
+        for (digest, known) in ids {
+            entries.put(era.key(digest), known);
         }
     }
 
@@ -109,7 +101,7 @@ mod tests {
     #[test]
     fn nothing_learned_in_one_era_is_known_in_the_next() {
         let cache = Cache::new(NonZeroUsize::MAX);
-        let (before, after) = (Era::default(), Era { postgres_started: 1, ..Era::default() });
+        let (before, after) = (Era::default(), Era(1 << 100));
         cache.put(before, [(DIGESTS[0], known(1))]);
         assert_eq!(cache.get(after, &DIGESTS), [None; 3]);
         cache.put(before, [(DIGESTS[1], known(2))]);

@@ -1,6 +1,6 @@
 //! The content hashes by which dictionary rows are found. They are stored, so they can never change.
 
-use profiler_model::{FlatProfile, FrameView, ProfileType};
+use profiler_model::{FlatProfile, FrameId, FrameView, ProfileType, StackId};
 
 use crate::storage::packing::pack_labels;
 
@@ -39,14 +39,14 @@ fn of_frame(function: Digest, frame: FrameView) -> Digest {
 }
 
 /// Stacks far outnumber names, and their input is hashes already, so a fast hash serves.
-fn of_stack(prefix: Digest, leaf: Digest) -> Digest {
+pub(super) fn of_stack(prefix: Digest, leaf: Digest) -> Digest {
     Digest::from_u128(twox_hash::XxHash3_128::oneshot(
         [prefix.into_bytes(), leaf.into_bytes()].as_flattened(),
     ))
 }
 
-pub fn of_sample(series: Option<Digest>, stack: Option<Digest>) -> u64 {
-    of_stack(series.unwrap_or_default(), stack.unwrap_or_default()).as_u64_pair().0
+pub fn of_sample(series: Option<Digest>, stack: Digest) -> u64 {
+    of_stack(series.unwrap_or_default(), stack).as_u64_pair().0
 }
 
 /// Stands for `name="value"` in the index of series. A collision only makes a search read a row more.
@@ -54,28 +54,41 @@ pub fn label_key(name: &str, value: &str) -> i64 {
     of_names(&[&pack_labels([(name, value)])]).as_u64_pair().0.cast_signed()
 }
 
-/// The digests of a profile's frames and stacks, in the order in which the profile lists them.
+/// The digests of a profile's functions and stacks, each worked out when it is first needed.
 ///
 /// A stack's digest depends on no id, so a whole tree is looked up at once, and not level by level.
-pub struct StackDigests {
-    pub(super) functions: Vec<Digest>,
-    pub(super) stacks: Vec<Digest>,
+pub struct StackDigests<'a> {
+    profile: &'a FlatProfile,
+    functions: Vec<Option<Digest>>,
+    /// From the empty stack on.
+    stacks: Vec<Option<Digest>>,
 }
 
-impl StackDigests {
-    pub fn new(profile: &FlatProfile) -> Self {
-        let functions: Vec<_> = profile.frames().map(of_function).collect();
-        let frames: Vec<_> = functions
-            .iter()
-            .zip(profile.frames())
-            .map(|(&it, frame)| of_frame(it, frame))
-            .collect();
-        let mut stacks = Vec::with_capacity(profile.stacks().len());
-        for (prefix, leaf) in profile.stacks() {
-            let prefix = prefix.index().checked_sub(1).map_or(Digest::nil(), |index| stacks[index]);
-            stacks.push(of_stack(prefix, frames[leaf.index()]));
+impl<'a> StackDigests<'a> {
+    pub fn new(profile: &'a FlatProfile) -> Self {
+        let mut stacks = vec![None; profile.stacks().len() + 1];
+        stacks[0] = Some(Digest::nil());
+        Self { profile, functions: vec![None; profile.frames().len()], stacks }
+    }
+
+    pub(super) fn function(&mut self, frame: FrameId) -> Digest {
+        *self.functions[frame.index()].get_or_insert_with(|| of_function(self.profile.frame(frame)))
+    }
+
+    pub(super) fn stack(&mut self, mut stack: StackId) -> Digest {
+        let mut path = Vec::new();
+        let mut digest = loop {
+            if let Some(known) = self.stacks[stack.index()] {
+                break known;
+            }
+            let (prefix, leaf) = self.profile.stacks()[stack.index() - 1];
+            path.push((std::mem::replace(&mut stack, prefix), leaf));
+        };
+        while let Some((stack, leaf)) = path.pop() {
+            digest = of_stack(digest, of_frame(self.function(leaf), self.profile.frame(leaf)));
+            self.stacks[stack.index()] = Some(digest);
         }
-        Self { functions, stacks }
+        digest
     }
 }
 
@@ -91,19 +104,25 @@ mod tests {
         let mut profile = profiler_model::Profile::new();
         let frames =
             [profile.frame("main", FrameKind::Native), profile.frame("read", FrameKind::Kernel)];
-        profile.stack(frames);
-        let digests = StackDigests::new(&(&profile).into());
-        assert_eq!(digests.functions[1].simple().to_string(), "fac1c196a3bee083403f073a89553b13");
-        assert_eq!(digests.stacks[1].simple().to_string(), "b975df64bb3da192264003b49de74eae");
+        let (stack, profile) = (profile.stack(frames), (&profile).into());
+        let mut digests = StackDigests::new(&profile);
+        assert_eq!(
+            digests.function(frames[1]).simple().to_string(),
+            "fac1c196a3bee083403f073a89553b13"
+        );
+        assert_eq!(digests.stack(stack).simple().to_string(), "b975df64bb3da192264003b49de74eae");
         assert_eq!(format!("{:016x}", label_key("task", "a")), "709b4fb1fb5919c3");
 
         let mut profile = FlatProfile::default();
         let place = Place { line: 7, file: "F.java", build: "b1", start_line: 3, is_inlined: true };
         let frame =
             profile.push_frame(FrameView { name: "f", kind: FrameKind::Java, place: Some(place) });
-        profile.push_stack(profiler_model::StackId::EMPTY, frame);
-        let digests = StackDigests::new(&profile);
-        assert_eq!(digests.functions[0].simple().to_string(), "8ef78fb27b5185230154ff389aae3c1c");
-        assert_eq!(digests.stacks[0].simple().to_string(), "c2b13800ac8216ec4468088261b28d08");
+        let stack = profile.push_stack(StackId::EMPTY, frame);
+        let mut digests = StackDigests::new(&profile);
+        assert_eq!(
+            digests.function(frame).simple().to_string(),
+            "8ef78fb27b5185230154ff389aae3c1c"
+        );
+        assert_eq!(digests.stack(stack).simple().to_string(), "c2b13800ac8216ec4468088261b28d08");
     }
 }

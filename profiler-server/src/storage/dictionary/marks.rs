@@ -1,23 +1,10 @@
 //! When a row must be marked as used again, and what its mark says of the chunks that may hold its id.
 
-use super::digest::Digest;
+use super::{Era, digest::Digest};
 use crate::clock::{self, MAX_SKEW, NANOS_PER_DAY, NANOS_PER_HOUR};
 
 /// If every row's day began at midnight, the whole fleet would wait while all of them were marked at once.
 const STAGGER_NANOS: i64 = 12 * NANOS_PER_HOUR;
-
-/// The columns that make an [`Era`].
-pub const ERA: &str = "(extract(epoch FROM pg_postmaster_start_time()) * 1000000)::bigint, 
-                       'stacks'::regclass::oid::bigint + (SELECT purges::bigint << 32 FROM dictionary_purges)";
-
-/// The span in which a cached id can be trusted. After a restart, a failover or a restore, the database may have lost
-/// rows that it had committed, and may hand their ids out again.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Era {
-    pub postgres_started: i64,
-    /// The object id of one table, which a restore changes, and the count of deletions that have removed rows.
-    pub schema: i64,
-}
 
 /// When a transaction uses its rows.
 #[derive(Clone, Copy, Debug)]
@@ -41,6 +28,10 @@ impl UseTime {
     /// `now` is the database's time, which all servers share, and `start` that of the samples.
     pub fn new(era: Era, now: i64, start: i64) -> Self {
         Self { era, unix_nanos: now.max(start - clock::nanos(MAX_SKEW)), hour: clock::hour(start) }
+    }
+
+    pub fn unix_seconds(self) -> f64 {
+        self.unix_nanos as f64 / 1e9
     }
 
     pub(super) fn day(self) -> i32 {

@@ -6,6 +6,8 @@
 mod cache;
 mod coarsening;
 mod digest;
+mod era;
+mod fingerprint;
 mod marks;
 mod quota;
 mod series;
@@ -19,7 +21,8 @@ use profiler_model::{FlatProfile, Sample, SeriesId, StackId};
 use sqlx::PgConnection;
 
 pub use digest::label_key;
-pub use marks::{ERA, Era, UseTime, earliest_mark, end_of_use};
+pub use era::Era;
+pub use marks::{UseTime, earliest_mark, end_of_use};
 pub use series::{InternedSeries, PackedSeries};
 
 use self::{digest::StackDigests, stacks::InternedStacks, table::Table};
@@ -27,6 +30,7 @@ use super::{
     Result,
     chunk::{SeriesKey, StackKey},
 };
+use sqlx::AssertSqlSafe;
 
 pub struct Dictionary {
     owners: Table,
@@ -37,7 +41,8 @@ pub struct Dictionary {
 
 /// What can be worked out of a profile without a connection.
 pub struct Digests {
-    stacks: StackDigests,
+    /// By the ids of the stacks.
+    fingerprints: Vec<digest::Digest>,
     /// Those that have a sample.
     series: Vec<(SeriesId, PackedSeries)>,
 }
@@ -48,16 +53,34 @@ impl Digests {
         let used = profile.types().filter(|(id, _)| is_used[id.index()]);
         let series =
             used.map(|(id, kind)| (id, PackedSeries::new(kind.clone(), profile.labels(id), false)));
-        Self { stacks: StackDigests::new(profile), series: series.collect() }
+        Self { fingerprints: fingerprint::of_stacks(profile), series: series.collect() }
     }
 
-    /// A hash of the sample's type, labels and stack, which is the same in every profile. It is stored, so it can never
+    /// Gives a hash of a sample's type, labels and stack, which is the same in every profile. It is stored, so it can never
     /// change.
-    pub fn key(&self, sample: &Sample) -> u64 {
-        let series = self.series.binary_search_by_key(&sample.series, |it| it.0);
-        let stack = sample.stack.index().checked_sub(1).map(|index| self.stacks.stacks[index]);
-        digest::of_sample(series.ok().map(|index| self.series[index].1.digest), stack)
+    pub fn keys<'a>(&'a self, profile: &'a FlatProfile) -> impl FnMut(&Sample) -> u64 + 'a {
+        let mut stacks = StackDigests::new(profile);
+        move |sample| {
+            let series = self.series.binary_search_by_key(&sample.series, |it| it.0);
+            digest::of_sample(
+                series.ok().map(|index| self.series[index].1.digest),
+                stacks.stack(sample.stack),
+            )
+        }
     }
+}
+
+/// A Citus coordinator draws the ids, and may lose its last draws in a crash although a worker has committed their rows.
+pub async fn catch_up_sequences(connection: &mut PgConnection) -> Result<()> {
+    for table in sweep::TABLES {
+        let latest = sqlx::query_scalar(AssertSqlSafe(format!("SELECT max(id) FROM {table}")));
+        let latest: Option<i64> = latest.fetch_one(&mut *connection).await?;
+        let raise = format!(
+            "SELECT setval('{table}_id_seq', $1) FROM {table}_id_seq WHERE last_value <= $1"
+        );
+        sqlx::query(AssertSqlSafe(raise)).bind(latest).execute(&mut *connection).await?;
+    }
+    Ok(())
 }
 
 fn used_series(profile: &FlatProfile, samples: &[Sample]) -> Vec<bool> {
@@ -101,8 +124,9 @@ impl Dictionary {
         let series = digests.series.iter().filter(|(id, _)| is_used[id.index()]);
         let (used, series) = series.map(|(id, series)| (*id, series)).unzip();
         let series = self.intern_series(connection, used_at, series, new_series_per_hour).await?;
-        let stacks =
-            self.intern_stacks(connection, used_at, profile, samples, &digests.stacks).await?;
+        let stacks = self
+            .intern_stacks(connection, used_at, profile, samples, &digests.fingerprints)
+            .await?;
         Ok(Interned { used, series, stacks })
     }
 
@@ -120,7 +144,7 @@ impl Dictionary {
 }
 
 impl Interned {
-    /// Each series that has a sample, with its owner's id and its own.
+    /// Each series that has a sample, in order, with its owner's id and its own.
     pub fn series(&self) -> impl Iterator<Item = (SeriesId, i64, SeriesKey)> {
         self.used.iter().zip(&self.series.ids).map(|(&id, &(owner, key))| (id, owner, key))
     }

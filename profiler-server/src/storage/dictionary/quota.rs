@@ -8,14 +8,18 @@ use futures_util::TryStreamExt;
 use sqlx::PgConnection;
 
 use super::{
-    PackedSeries,
+    PackedSeries, UseTime,
     coarsening::{Coarsening, Survey},
     digest::Digest,
 };
-use crate::storage::{
-    Result, StorageError,
-    packing::{pack_labels, unpack_labels},
+use crate::{
+    postgres::IN_THE_SHARD,
+    storage::{
+        Result, StorageError,
+        packing::{pack_labels, unpack_labels},
+    },
 };
+use sqlx::AssertSqlSafe;
 
 /// Each time that the quota is used up, a label goes, and what is left of the series gets the quota anew. At this many
 /// times all labels go, and with them the need for a limit.
@@ -42,25 +46,36 @@ struct Quota {
 }
 
 impl Quotas {
-    pub async fn lock(connection: &mut PgConnection, owners: Vec<i64>, limit: u32) -> Result<Self> {
+    pub async fn lock(
+        connection: &mut PgConnection,
+        used_at: UseTime,
+        owners: Vec<i64>,
+        limit: u32,
+    ) -> Result<Self> {
         type Row = (i64, i64, i64, i16, Vec<u8>, Option<Vec<u8>>);
         let mut quotas =
             Self { limit: limit.into(), by_owner: BTreeMap::new(), granted: HashSet::default() };
         if owners.is_empty() {
             return Ok(quotas);
         }
-        let lock = "INSERT INTO series_quotas AS quota (owner_id, since, created, after_series_id)
-                    SELECT DISTINCT owner_id, now(), 0, (SELECT coalesce(max(id), 0) FROM series)
-                    FROM unnest($1::bigint[]) AS owner_id ORDER BY owner_id
-                    ON CONFLICT (owner_id) DO UPDATE SET (since, created, after_series_id, overflows, replaced, kept) = (
-                        SELECT quota.since, quota.created, quota.after_series_id, quota.overflows, quota.replaced, quota.kept
-                        WHERE quota.since > now() - interval '1 hour'
-                        UNION ALL
-                        SELECT now(), 0, excluded.after_series_id, 0, '', NULL
-                        WHERE quota.since <= now() - interval '1 hour'
-                    )
-                    RETURNING owner_id, after_series_id, created, overflows, replaced, kept";
-        let rows: Vec<Row> = sqlx::query_as(lock).bind(owners).fetch_all(connection).await?;
+        let latest = sqlx::query_scalar::<_, i64>("SELECT coalesce(max(id), 0) FROM series");
+        let latest = latest.fetch_one(&mut *connection).await?;
+        // Once its hour is over, a quota begins anew.
+        let renewals = ["since", "created", "after_series_id", "overflows", "replaced", "kept"].map(|it| {
+            format!("{it} = CASE WHEN excluded.since - quota.since < '1 hour' THEN quota.{it} ELSE excluded.{it} END")
+        });
+        let lock = format!(
+            "INSERT INTO series_quotas AS quota (owner_id, since, created, after_series_id)
+             SELECT DISTINCT owner_id, to_timestamp($3), 0, $2 FROM unnest($1::bigint[]) AS owner_id, {IN_THE_SHARD} ORDER BY owner_id
+             ON CONFLICT (owner_id) DO UPDATE SET {}
+             RETURNING owner_id, after_series_id, created, overflows, replaced, kept",
+            renewals.join(", ")
+        );
+        let lock = sqlx::query_as(AssertSqlSafe(lock))
+            .bind(owners)
+            .bind(latest)
+            .bind(used_at.unix_seconds());
+        let rows: Vec<Row> = lock.fetch_all(connection).await?;
         for (owner, after_series_id, created, overflows, replaced, kept) in rows {
             let unpack = |names: Vec<u8>| {
                 unpack_labels(&names).ok_or_else(|| StorageError::damaged("a quota"))

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use indexmap::{IndexMap, IndexSet};
 use profiler_model::{
     ProfileType,
-    import::is_pushed,
+    import::PUSH,
     labels::{CONTAINER, NAMESPACE, NODE, POD, PROCESS, SERVICE_NAME, SOURCE},
     memory, waits,
 };
@@ -57,7 +57,7 @@ impl PackedSeries {
     ) -> Self {
         let owner: &[&str] = if is_service {
             &[SOURCE, NAMESPACE, SERVICE_NAME]
-        } else if is_pushed(&labels.clone().filter(|(name, _)| *name == SOURCE).collect()) {
+        } else if labels.clone().any(|label| label == (SOURCE, PUSH)) {
             &[SOURCE, SERVICE_NAME]
         } else if labels.clone().any(|(name, _)| name == CONTAINER) {
             &[NODE, NAMESPACE, POD, CONTAINER]
@@ -93,12 +93,9 @@ impl PackedSeries {
         Ok((coarse != labels).then(pack))
     }
 
-    /// As the text of an array.
-    fn label_keys(&self) -> String {
+    fn add_label_keys(&self, keys: &mut Vec<i64>) {
         let labels = unpack_labels(&self.labels).unwrap_or_default();
-        let keys: Vec<_> =
-            labels.iter().map(|(name, value)| label_key(name, value).to_string()).collect();
-        format!("{{{}}}", keys.join(","))
+        keys.extend(labels.iter().map(|(name, value)| label_key(name, value)));
     }
 }
 
@@ -134,7 +131,7 @@ impl Dictionary {
         let (mut distinct, mut rows) = self.find_series(connection, used_at, &candidates).await?;
         let mut quotas = {
             let owners = rows.missing().map(|row| candidates[distinct.first(row)].owner_id);
-            Quotas::lock(connection, owners.collect(), new_series_per_hour).await?
+            Quotas::lock(connection, used_at, owners.collect(), new_series_per_hour).await?
         };
 
         // The rows that are new and have no place in their quota yet. Each turn tightens the quotas that refuse any,
@@ -225,13 +222,22 @@ impl Dictionary {
         ];
         let candidate = |row| &candidates[distinct.first(row)];
         if let Some(upsert) = self.series.upsert(used_at, rows, &columns) {
+            let (mut keys, mut firsts) = (Vec::new(), Vec::new());
+            let count = |keys: &[i64]| i32::try_from(keys.len()).unwrap_or(i32::MAX - 1);
+            let lasts = rows.column(|row| {
+                firsts.push(count(&keys) + 1);
+                candidate(row).series.add_label_keys(&mut keys);
+                count(&keys)
+            });
             let upsert = upsert
                 .bind(rows.column(|row| candidate(row).owner_id))
                 .bind(rows.column(|_| used_at.hour))
                 .bind(rows.column(|row| candidate(row).series.is_service))
                 .bind(rows.column(|row| candidate(row).series.profile_type.id()))
                 .bind(rows.column(|row| &candidate(row).series.labels[..]))
-                .bind(rows.column(|row| candidate(row).series.label_keys()));
+                .bind(keys)
+                .bind(firsts)
+                .bind(lasts);
             rows.write(connection, upsert).await?;
         }
         Ok(candidates

@@ -41,34 +41,41 @@ impl Dictionary {
         used_at: UseTime,
         profile: &FlatProfile,
         samples: &[Sample],
-        digests: &StackDigests,
+        fingerprints: &[Digest],
     ) -> Result<InternedStacks> {
-        // The empty stack has neither a digest nor a row.
-        let digest = |stack: &StackId| digests.stacks[stack.index() - 1];
+        let (key, mut digests) =
+            (|stack: &StackId| fingerprints[stack.index()], StackDigests::new(profile));
+        // The empty stack has no row.
         let leaves: Vec<StackId> =
             samples.iter().map(|it| it.stack).filter(|&it| it != StackId::EMPTY).collect();
         let cached = self.stacks.cached(
             used_at,
             Marking::Staggered,
-            &leaves.iter().map(digest).collect::<Vec<_>>(),
+            &leaves.iter().map(key).collect::<Vec<_>>(),
         );
 
-        // A batch may list a stack or a frame twice, so they are told apart by their digests.
+        // A batch may list a stack or a frame twice, so they are told apart by their hashes.
         let prefixes = prefixes(profile);
         let mut needed = IndexMap::<Digest, StackId, RandomState>::default();
         for (&(mut stack), _) in leaves.iter().zip(&cached).filter(|(_, id)| id.is_none()) {
-            while stack != StackId::EMPTY && needed.insert(digest(&stack), stack).is_none() {
+            while stack != StackId::EMPTY && needed.insert(key(&stack), stack).is_none() {
                 stack = prefixes[stack.index()];
             }
         }
         let mut rows = self
             .stacks
-            .find(connection, used_at, Marking::Today, needed.keys().copied().collect())
+            .find_by_keys(
+                connection,
+                used_at,
+                Marking::Today,
+                needed.keys().copied().collect(),
+                |row| digests.stack(needed[row]),
+            )
             .await?;
         let id = |rows: &Rows, stack: StackId| {
             let row = Some(&stack)
                 .filter(|&&it| it != StackId::EMPTY)
-                .map(digest)
+                .map(key)
                 .and_then(|it| needed.get_index_of(&it));
             row.map_or(StackKey::EMPTY.0, |row| rows.id(row))
         };
@@ -78,7 +85,7 @@ impl Dictionary {
             let prefix = prefixes[needed[row].index()];
             let frames = leaf_first(profile, needed[row], prefix).map(|frame| {
                 let line = profile.frame(frame).place.map_or(0, |it| it.line_code());
-                (used.insert_full(digests.functions[frame.index()], frame).0, line)
+                (used.insert_full(digests.function(frame), frame).0, line)
             });
             Edge { prefix, frames: frames.collect() }
         });

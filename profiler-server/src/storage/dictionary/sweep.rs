@@ -8,31 +8,34 @@ use sqlx::AssertSqlSafe;
 use super::earliest_mark;
 use crate::{
     clock,
+    postgres::Shard,
     storage::{Result, Storage, partitions::Partition},
 };
 
 /// The rows that one transaction looks at.
 const STRETCH_ROWS: i64 = 20_000;
 /// Rows go before those that they point to.
-const TABLES: [&str; 4] = ["stacks", "frames", "series", "owners"];
+pub(super) const TABLES: [&str; 4] = ["stacks", "frames", "series", "owners"];
 
 impl Storage {
     /// Rows last used before this day are in no chunk and in no server's cache, with a day to spare for their clocks.
     ///
     /// It goes by what is stored and not by the retention, which may differ between replicas or be raised again.
-    pub async fn unused_before(&self) -> Result<i32> {
-        let mut connection = self.postgres.writers.acquire().await?;
+    pub async fn unused_before(&self, shard: &Shard) -> Result<i32> {
+        let mut connection = self.postgres.begin_in(shard).await?;
         // The queue is read first, because chunks move from it to the partitions.
         let queued = sqlx::query_scalar("SELECT min(slot_ns) FROM rollup_work");
         let queued: Option<i64> = queued.fetch_one(&mut *connection).await?;
-        let stored = Partition::list(&mut connection).await?.into_iter().map(|it| it.start_ns);
+        let stored = Partition::list(&mut connection, std::slice::from_ref(shard)).await?;
+        connection.commit().await?;
+        let stored = stored.into_iter().map(|it| it.start_ns);
         Ok(earliest_mark(stored.chain(queued).fold(clock::now_unix_nanos(), i64::min)) - 1)
     }
 
     /// Sweeps the next stretch, and returns how many rows went. It gives nothing once each table has been swept for
     /// this day, or is being swept by another replica.
-    pub async fn sweep(&self, horizon_day: i32) -> Result<Option<u64>> {
-        let mut transaction = self.postgres.begin_write().await?;
+    pub async fn sweep(&self, shard: &Shard, horizon_day: i32) -> Result<Option<u64>> {
+        let mut transaction = self.postgres.begin_write_in(shard).await?;
         let next: Option<(i32, Option<i64>)> = sqlx::query_as(
             "SELECT array_position($2, name), last_id FROM sweeps
              WHERE name = ANY($2) AND (last_id IS NOT NULL OR horizon_day <> $1) ORDER BY 1 LIMIT 1 FOR UPDATE SKIP LOCKED",

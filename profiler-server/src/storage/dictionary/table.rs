@@ -10,7 +10,7 @@ use super::{
     digest::Digest,
     marks::{Marking, UseTime},
 };
-use crate::storage::Result;
+use crate::{postgres::IN_THE_SHARD, storage::Result};
 
 pub const FIRST_HOUR: &str = "first_hour";
 
@@ -32,6 +32,9 @@ enum State {
 
 /// The rows that one batch needs of one table, each once.
 pub struct Rows {
+    /// What the cache knows them by.
+    keys: Vec<Digest>,
+    /// Only of those that it lacks.
     digests: Vec<Digest>,
     ids: Vec<i64>,
     states: Vec<State>,
@@ -72,10 +75,29 @@ impl Table {
         marking: Marking,
         digests: Vec<Digest>,
     ) -> Result<Rows> {
-        let cached = self.cached(used_at, marking, &digests).into_iter();
-        let (ids, states) =
-            cached.map(|id| id.map_or((0, State::Missing), |id| (id, State::Cached))).unzip();
-        let mut rows = Rows { digests, ids, states };
+        self.find_by_keys(connection, used_at, marking, digests.clone(), |row| digests[row]).await
+    }
+
+    /// The same, for a table whose cache has other keys than the digests.
+    pub async fn find_by_keys(
+        &self,
+        connection: &mut PgConnection,
+        used_at: UseTime,
+        marking: Marking,
+        keys: Vec<Digest>,
+        mut digest: impl FnMut(usize) -> Digest,
+    ) -> Result<Rows> {
+        let cached = self.cached(used_at, marking, &keys);
+        let digests = cached
+            .iter()
+            .enumerate()
+            .map(|(row, id)| if id.is_some() { Digest::nil() } else { digest(row) });
+        let digests = digests.collect();
+        let (ids, states) = cached
+            .into_iter()
+            .map(|id| id.map_or((0, State::Missing), |id| (id, State::Cached)))
+            .unzip();
+        let mut rows = Rows { keys, digests, ids, states };
         let unknown = rows.positions(rows.missing());
         if !unknown.is_empty() {
             let (name, first_hour) = (self.name, if self.is_dated { FIRST_HOUR } else { "0" });
@@ -88,7 +110,7 @@ impl Table {
             for (digest, id, last_used_day, first_hour) in found {
                 let (row, known) = (unknown[&digest], Known { id, last_used_day, first_hour });
                 rows.ids[row] = id;
-                rows.states[row] = if known.serves(used_at, marking, digest) {
+                rows.states[row] = if known.serves(used_at, marking, rows.keys[row]) {
                     State::Fresh(known)
                 } else {
                     State::Stale
@@ -114,6 +136,7 @@ impl Table {
     }
 
     /// The upsert, if there is anything to write. Each of the table's own columns is given as its name and type.
+    /// Postgres has no arrays of arrays, so a column that is one takes three: all elements, and each row's first and last.
     ///
     /// Columns that hold ids are written to a stale row too. Clean-up may have removed what they pointed to, which
     /// then came back under another id.
@@ -126,14 +149,23 @@ impl Table {
         rows.unwritten().next()?;
         let table = self.name;
         let (mut names, mut arrays, mut values) = (Vec::new(), Vec::new(), Vec::new());
-        for (number, &(name, sql_type)) in (4..).zip(columns) {
-            // Postgres has no arrays of arrays, so a column that is an array travels as its text.
-            let sent_as = if sql_type.ends_with("[]") { "text" } else { sql_type };
+        let (mut sent, mut number) = (Vec::new(), 3);
+        for &(name, sql_type) in columns {
             names.push(name);
-            arrays.push(format!("${number}::{sent_as}[]"));
-            values.push(format!("{name}::{sql_type}"));
+            number += 1;
+            if sql_type.ends_with("[]") {
+                values.push(format!("(${number}::{sql_type})[{name}_first:{name}_last]"));
+                arrays.push(format!("${}::integer[], ${}::integer[]", number + 1, number + 2));
+                sent.push(format!("{name}_first, {name}_last"));
+                number += 2;
+            } else {
+                values.push(name.to_owned());
+                arrays.push(format!("${number}::{sql_type}[]"));
+                sent.push(name.to_owned());
+            }
         }
-        let (names, arrays, values) = (names.join(", "), arrays.join(", "), values.join(", "));
+        let (names, [arrays, values, sent]) =
+            (names.join(", "), [arrays, values, sent].map(|it| it.join(", ")));
         let links =
             columns.iter().filter(|(name, _)| name.ends_with("_id") || name.ends_with("_ids"));
         let links = links
@@ -142,12 +174,13 @@ impl Table {
             .concat();
         let first = format!(", {FIRST_HOUR} = least({table}.{FIRST_HOUR}, excluded.{FIRST_HOUR})");
         let first = if self.is_dated { &first } else { "" };
+        // Citus passes no parameter on to the `ON CONFLICT` clause.
         let statement = format!(
             "INSERT INTO {table} (last_used_day, id, digest, {names})
              SELECT $1, id, digest, {values}
-             FROM unnest($2::bigint[], $3::uuid[], {arrays}) AS new (id, digest, {names})
+             FROM unnest($2::bigint[], $3::uuid[], {arrays}) AS new (id, digest, {sent}), {IN_THE_SHARD}
              ORDER BY digest
-             ON CONFLICT (digest) DO UPDATE SET last_used_day = greatest({table}.last_used_day, $1){first}{links}
+             ON CONFLICT (digest) DO UPDATE SET last_used_day = greatest({table}.last_used_day, excluded.last_used_day){first}{links}
              RETURNING digest, id"
         );
         let upsert = sqlx::query_as(AssertSqlSafe(statement)).bind(used_at.day());
@@ -169,7 +202,7 @@ impl Table {
                     first_hour: if self.is_dated { used_at.hour } else { 0 },
                 },
             };
-            Some((rows.digests[index], known))
+            Some((rows.keys[index], known))
         });
         self.cache.put(used_at.era, learned);
     }

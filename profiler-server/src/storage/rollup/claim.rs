@@ -24,7 +24,7 @@ pub async fn take(connection: &mut PgConnection, task: &Task) -> Result<Claimed>
     )
     .bind(&task.work_keys)
     .bind(locks::ROLLUPS + task.stage as i32)
-    .bind(task.slot_ns)
+    .bind(task.slot_ns ^ (i64::from(task.shard.number) << 48))
     .bind(locks::HOUR)
     .bind(crate::clock::hour(task.slot_ns))
     .fetch_all(&mut *connection)

@@ -9,8 +9,6 @@ pub(super) mod services;
 
 use std::collections::BTreeMap;
 
-use sqlx::PgConnection;
-
 pub use schedule::Task;
 pub use services::LABELS_THAT_SERVICES_LACK;
 
@@ -19,9 +17,9 @@ use super::{
     Result, Storage, StorageError,
     chunk::{ChunkBuilder, Content},
     chunk_rows::ChunkRows,
-    dictionary::{ERA, Era, UseTime},
     retention::read_cutoffs,
     tier::Tier,
+    write::Writing,
 };
 
 /// What a queued chunk waits for. The numbers are stored.
@@ -64,25 +62,34 @@ struct Output {
 impl Storage {
     /// Does what no other replica has done or is doing of the task. Returns how many chunks that took off the queue.
     pub async fn roll_up(&self, task: &Task) -> Result<usize> {
-        let (stage, slot) = (task.stage, task.slot_ns);
+        let outcome = self.try_roll_up(task).await;
+        if let Err(StorageError::IdTaken) = outcome {
+            self.catch_up_sequences(&task.shard).await?;
+        }
+        outcome
+    }
+
+    async fn try_roll_up(&self, task: &Task) -> Result<usize> {
+        let (shard, stage, slot) = (&*task.shard, task.stage, task.slot_ns);
         // A cutoff that rises after this only leaves a partition for the next round of the retention.
         let cutoffs = read_cutoffs(&mut *self.postgres.writers.acquire().await?).await?;
         let keeps_windows = stage == Stage::Batches && slot >= cutoffs[Tier::Windows];
         let keeps_sums = slot >= cutoffs[stage.tier()];
         for (tier, is_kept) in [(Tier::Windows, keeps_windows), (stage.tier(), keeps_sums)] {
             if is_kept {
-                self.attach_partitions(tier, slot).await?;
+                self.attach_partitions(shard, tier, slot).await?;
             }
         }
 
-        let mut transaction = self.postgres.begin_write().await?;
+        let mut transaction = self.postgres.begin_write_in(shard).await?;
         let claimed = claim::take(&mut transaction, task).await?;
         let count = claimed.len();
         // Past the last cutoff nothing is kept, and its series may be gone.
         if count > 0 && slot >= cutoffs[Tier::Hours] {
             let Output { windows, sums, summed } =
                 compute(move || add_up(claimed, stage, slot, keeps_windows)).await??;
-            let (write_id, used_at) = begin_writing(&mut transaction, slot).await?;
+            let writing @ Writing { id: write_id, used_at, .. } =
+                Writing::begin(&mut transaction, shard, slot).await?;
             if keeps_windows {
                 windows.store(&mut transaction, write_id, Tier::Windows).await?;
             }
@@ -90,14 +97,14 @@ impl Storage {
                 sums.store(&mut transaction, write_id, stage.tier()).await?;
             }
             if stage != Stage::Hours {
-                sums.enqueue(&mut transaction, write_id, Stage::Hours).await?;
+                sums.enqueue(&mut transaction, &writing, Stage::Hours).await?;
             }
             if stage == Stage::Batches {
                 // It is last, because it may lock rows that other replicas want.
                 let (parts, series) =
                     services::sum(&mut transaction, &self.dictionary, used_at, summed, slot)
                         .await?;
-                parts.enqueue(&mut transaction, write_id, Stage::Services).await?;
+                parts.enqueue(&mut transaction, &writing, Stage::Services).await?;
                 transaction.commit().await?;
                 self.dictionary.remember_series(used_at, &series);
                 return Ok(count);
@@ -106,16 +113,6 @@ impl Storage {
         transaction.commit().await?;
         Ok(count)
     }
-}
-
-pub(super) async fn begin_writing(
-    connection: &mut PgConnection,
-    slot: i64,
-) -> Result<(i64, UseTime)> {
-    let select = sqlx::AssertSqlSafe(format!("SELECT nextval('write_ids'), now_ns(), {ERA}"));
-    let (write_id, now, postgres_started, schema) =
-        sqlx::query_as(select).fetch_one(connection).await?;
-    Ok((write_id, UseTime::new(Era { postgres_started, schema }, now, slot)))
 }
 
 fn add_up(claimed: Claimed, stage: Stage, slot: i64, keeps_windows: bool) -> Result<Output> {

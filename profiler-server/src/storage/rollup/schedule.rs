@@ -2,11 +2,12 @@
 //!
 //! Waiting only keeps the rows few and full. No total depends on when a chunk is rolled up.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use super::{Stage, claim::MAX_ENTRIES};
 use crate::{
     clock,
+    postgres::Shard,
     storage::{Result, Storage, tier::round_down},
 };
 
@@ -20,6 +21,7 @@ const MAX_WORK_KEYS_DUE: i64 = 100_000;
 /// Lots of one slot, which one transaction rolls up.
 #[derive(Debug)]
 pub struct Task {
+    pub(super) shard: Arc<Shard>,
     pub(super) stage: Stage,
     pub(super) slot_ns: i64,
     pub(super) work_keys: Vec<i64>,
@@ -32,17 +34,21 @@ impl Task {
     /// A task for each work key, or none if it has only one.
     pub fn split(&self) -> impl Iterator<Item = Self> {
         let work_keys = self.work_keys.iter().filter(|_| self.work_keys.len() > 1);
-        work_keys.map(|&work_key| Self { work_keys: vec![work_key], ..*self })
+        work_keys.map(|&work_key| Self {
+            shard: Arc::clone(&self.shard),
+            work_keys: vec![work_key],
+            ..*self
+        })
     }
 }
 
 impl Storage {
     /// A work key is due once its slot has been over for the delay, and no more is to be expected: for batches, none has
     /// come for the delay, and for the other stages, none of the slot is in an earlier one.
-    pub async fn rollups_due(&self, stage: Stage) -> Result<Vec<Task>> {
+    pub async fn rollups_due(&self, shard: &Arc<Shard>, stage: Stage) -> Result<Vec<Task>> {
         let (delay, width) = (self.settings.rollup_delay, stage.slot_nanos());
         let last_slot = clock::now_unix_nanos() - clock::nanos(delay) - width;
-        let mut transaction = self.postgres.begin_write().await?;
+        let mut transaction = self.postgres.begin_write_in(shard).await?;
         let work_keys: Vec<(i64, i64, i64, f64, f64)> = sqlx::query_as(
             "SELECT slot_ns, lot, sum(entries)::bigint,
                     extract(epoch FROM now() - min(queued))::float8, extract(epoch FROM now() - max(queued))::float8
@@ -85,7 +91,14 @@ impl Storage {
                 task.work_keys.push(work_key);
                 (task.entries, task.lag) = (task.entries + entries, task.lag.max(lag));
             } else {
-                tasks.push(Task { stage, slot_ns, work_keys: vec![work_key], lag, entries });
+                tasks.push(Task {
+                    shard: Arc::clone(shard),
+                    stage,
+                    slot_ns,
+                    work_keys: vec![work_key],
+                    lag,
+                    entries,
+                });
             }
         }
         Ok(tasks)

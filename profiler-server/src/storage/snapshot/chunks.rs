@@ -9,7 +9,7 @@ use crate::{
     clock::{NANOS_PER_DAY, NANOS_PER_SECOND},
     storage::{
         Result, StackKey,
-        chunk::{self, Content, Entry, PayloadReader, Run},
+        chunk::{self, Content, Entry, PayloadReader, Run, Span},
         dictionary::end_of_use,
         rollup::Stage,
         tier::{self, Piece, Tier, round_down},
@@ -20,8 +20,13 @@ use crate::{
 const FIRST_SLICE_NANOS: i64 = 60 * NANOS_PER_SECOND;
 const LAST_SLICE_NANOS: i64 = NANOS_PER_DAY;
 
+/// About as many sums are held at a time, to be joined.
+const MOST_SUMS: usize = 250_000;
+
 /// A chunk, and for each of its runs its series in the selection, if the run counts.
 struct Found<'a> {
+    shard: u16,
+    content: Content,
     row: &'a PgRow,
     runs: &'a [Run],
     members: &'a [Option<&'a Member>],
@@ -61,7 +66,45 @@ impl Snapshot {
         self.scan(selection, &selection.pieces, "", each).await.map(drop)
     }
 
-    /// The same, with each run's stacks and values.
+    /// Like [`scan_totals`](Self::scan_totals), but the sums of one stored series in one slot come as one run, however
+    /// they are divided among rows and shards. It is not for snapshots.
+    pub async fn scan_joined_totals(
+        &mut self,
+        selection: &Selection,
+        mut visit: impl FnMut(usize, &Run),
+    ) -> Result<()> {
+        let members: usize = selection.members.iter().map(foldhash::HashMap::len).sum();
+        let slots = i64::try_from(MOST_SUMS / members.max(1)).unwrap_or_default().max(1);
+        let mut sums = Vec::new();
+        for piece in selection.pieces.iter().flat_map(|it| it.cut(slots)) {
+            let each = |found: &Found| {
+                let slot: i64 = found.row.try_get(0)?;
+                for (run, member) in found.runs.iter().zip(found.members) {
+                    match member {
+                        // Those of format 1 are from before there were shards.
+                        Some(it) if found.content == Content::Sums && run.span.windows > 0 => {
+                            sums.push(((slot, it.position, it.identity), *run));
+                        }
+                        Some(it) => visit(it.position, run),
+                        None => {}
+                    }
+                }
+                Ok(true)
+            };
+            self.scan(selection, &[piece], "", each).await?;
+            sums.sort_unstable_by_key(|(key, run)| (*key, run.span));
+            for parts in sums.chunk_by(|one, next| one.0 == next.0) {
+                let ((_, position, _), first) = parts[0];
+                let total = parts.iter().fold(0_u64, |sum, (_, it)| sum.saturating_add(it.total));
+                let span = Span::sum(parts.iter().map(|(_, it)| it.span)).unwrap_or(first.span);
+                visit(position, &Run { span, total, ..first });
+            }
+            sums.clear();
+        }
+        Ok(())
+    }
+
+    /// Like [`scan_totals`](Self::scan_totals), with each run's stacks and values.
     ///
     /// Once `visit` returns false the scan ends early and returns false too. The snapshot is then best dropped.
     pub async fn scan_samples(
@@ -72,16 +115,20 @@ impl Snapshot {
         let mut reader = PayloadReader::default();
         self.scan(selection, &selection.pieces, ", payload", |found| {
             let (mut members, mut goes_on) = (found.members.iter(), true);
-            reader.read(found.runs, found.row.try_get(3)?, |run, entries| {
-                if let Some(Some(member)) = members.next() {
-                    let hidden = [(StackKey::EMPTY, run.total)];
-                    goes_on &= visit(
-                        member.position,
-                        run,
-                        if member.hides_stacks { &hidden } else { entries },
-                    );
-                }
-            })?;
+            reader.of_shard(found.shard).read(
+                found.runs,
+                found.row.try_get(3)?,
+                |run, entries| {
+                    if let Some(Some(member)) = members.next() {
+                        let hidden = [(StackKey::EMPTY, run.total)];
+                        goes_on &= visit(
+                            member.position,
+                            run,
+                            if member.hides_stacks { &hidden } else { entries },
+                        );
+                    }
+                },
+            )?;
             Ok(goes_on)
         })
         .await
@@ -126,7 +173,25 @@ impl Snapshot {
             self.read_from[piece.tier] =
                 self.read_from[piece.tier].min(piece.range.from_unix_nanos);
         }
-        let owners = [false, selection.by_service].map(|of_services| selection.owners(of_services));
+        for (shard, _) in (0..).zip(&selection.members).filter(|(_, members)| !members.is_empty()) {
+            self.enter(shard).await?;
+            if !self.scan_shard(shard, selection, pieces, more_columns, &mut visit).await? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    async fn scan_shard(
+        &mut self,
+        shard: u16,
+        selection: &Selection,
+        pieces: &[Piece],
+        more_columns: &'static str,
+        mut visit: impl FnMut(&Found) -> Result<bool>,
+    ) -> Result<bool> {
+        let owners =
+            [false, selection.by_service].map(|of_services| selection.owners(shard, of_services));
         let (mut runs, mut members) = (Vec::new(), Vec::new());
         for Source { table, content, filter, owners, range } in sources(pieces, &owners) {
             let select = format!(
@@ -148,12 +213,12 @@ impl Snapshot {
                 )?;
                 members.clear();
                 for runs in runs.chunk_by(|one, next| one.series == next.series) {
-                    let member = selection.members.get(&runs[0].series);
+                    let member = selection.members[usize::from(shard)].get(&runs[0].series);
                     members.extend(runs.iter().map(|run| {
                         member.filter(|_| range.contains(run.span.range.from_unix_nanos))
                     }));
                 }
-                let found = Found { row: &row, runs: &runs, members: &members };
+                let found = Found { shard, content, row: &row, runs: &runs, members: &members };
                 if found.counted().next().is_some() && !visit(&found)? {
                     return Ok(false);
                 }

@@ -17,8 +17,11 @@ impl Snapshot {
             return Ok(types.into_iter().collect());
         }
         let from = range.from_unix_nanos.max(self.oldest_kept_unix_nanos);
-        // It steps through the index from one type to the next.
-        let ids: Vec<String> = sqlx::query_scalar(
+        let mut ids = BTreeSet::<String>::new();
+        for shard in self.shard_numbers() {
+            self.enter(shard).await?;
+            // It steps through the index from one type to the next.
+            let found: Vec<String> = sqlx::query_scalar(
             "WITH RECURSIVE types (id) AS (
                  SELECT '' UNION ALL
                  SELECT (SELECT min(profile_type) FROM series WHERE NOT is_service AND profile_type > types.id)
@@ -32,6 +35,8 @@ impl Snapshot {
         .bind(from < range.until_unix_nanos)
         .fetch_all(&mut *self.connection)
         .await?;
+            ids.extend(found);
+        }
         let types: Option<Vec<_>> = ids.iter().map(|id| ProfileType::from_id(id)).collect();
         let mut types = types.ok_or_else(|| StorageError::damaged("a series"))?;
         types.sort();
@@ -54,10 +59,16 @@ impl Snapshot {
             self.scan_totals(&all, widen).await?;
             return Ok(starts);
         }
-        let select =
-            sqlx::query_as("SELECT min(start_ns), max(start_ns) FROM batches WHERE start_ns >= $1");
-        let (first, last): (Option<i64>, Option<i64>) =
-            select.bind(self.oldest_kept_unix_nanos).fetch_one(&mut *self.connection).await?;
-        Ok(first.zip(last).map(Into::into))
+        let mut starts = BTreeSet::new();
+        for shard in self.shard_numbers() {
+            self.enter(shard).await?;
+            let select = sqlx::query_as(
+                "SELECT min(start_ns), max(start_ns) FROM batches WHERE start_ns >= $1",
+            );
+            let (first, last): (Option<i64>, Option<i64>) =
+                select.bind(self.oldest_kept_unix_nanos).fetch_one(&mut *self.connection).await?;
+            starts.extend(first.into_iter().chain(last));
+        }
+        Ok(starts.first().copied().zip(starts.last().copied()).map(Into::into))
     }
 }

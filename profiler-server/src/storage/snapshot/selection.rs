@@ -14,9 +14,10 @@ use crate::storage::{
 /// Stored series that differ only in labels that the reader does not want count as one.
 #[derive(Default)]
 pub struct Selection {
-    /// Scans name a series by its position here. Some may have no sample in the range.
+    /// In order. Scans name a series by its position here. Some may have no sample in the range.
     pub series: IndexSet<Series, RandomState>,
-    pub(super) members: HashMap<SeriesKey, Member>,
+    /// For each shard that was searched.
+    pub(super) members: Vec<HashMap<SeriesKey, Member>>,
     pub(super) range: TimeRange,
     pub(super) pieces: Vec<Piece>,
     /// Whether the rollups of services serve it, in place of their containers'.
@@ -28,6 +29,8 @@ pub struct Selection {
 /// A stored series.
 pub(super) struct Member {
     pub position: usize,
+    /// Half of its digest, which is the same in every shard.
+    pub identity: u64,
     pub owner: i64,
     pub is_service: bool,
     /// Whether its stacks are of a task outside the scope, so that only its totals show.
@@ -37,7 +40,22 @@ pub(super) struct Member {
 impl Selection {
     /// Scans skip the series at the other positions.
     pub fn retain(&mut self, keep: impl Fn(usize, &Series) -> bool) {
-        self.members.retain(|_, member| keep(member.position, &self.series[member.position]));
+        for members in &mut self.members {
+            members.retain(|_, member| keep(member.position, &self.series[member.position]));
+        }
+    }
+
+    /// So that no answer depends on the order in which rows came.
+    pub(super) fn sort(&mut self) {
+        let mut sorted: Vec<_> = self.series.drain(..).zip(0..).collect();
+        sorted.sort_unstable();
+        let mut positions = vec![0; sorted.len()];
+        for (series, old) in sorted {
+            positions[old] = self.series.insert_full(series).0;
+        }
+        for member in self.members.iter_mut().flat_map(HashMap::values_mut) {
+            member.position = positions[member.position];
+        }
     }
 
     /// The range as the tiers serve it, unless that is empty.
@@ -49,8 +67,10 @@ impl Selection {
         self.by_service && piece.tier != Tier::Windows
     }
 
-    pub(super) fn owners(&self, of_services: bool) -> Vec<i64> {
-        let members = self.members.values().filter(|member| member.is_service == of_services);
+    pub(super) fn owners(&self, shard: u16, of_services: bool) -> Vec<i64> {
+        let members = self.members[usize::from(shard)]
+            .values()
+            .filter(|member| member.is_service == of_services);
         members.map(|member| member.owner).collect::<BTreeSet<_>>().into_iter().collect()
     }
 }

@@ -1,5 +1,6 @@
 //! Resolves a selector to series, and those to owners.
 
+use foldhash::HashMap;
 use futures_util::TryStreamExt;
 use profiler_model::{
     Labels, Selector, Series, TimeRange, TypeSelection,
@@ -23,7 +24,11 @@ use crate::{
         tier::{self, Tier},
     },
 };
-use profiler_model::waits::BLOCKER;
+use profiler_model::{
+    memory::OOM_KILLS,
+    waits::{BLOCKER, DEADLOCKS},
+};
+use uuid::Uuid;
 
 /// A selection may hold this many stored series for each that `--max-query-series` lets it tell apart.
 const MEMBERS_PER_SERIES: usize = 8;
@@ -161,25 +166,27 @@ impl Snapshot {
                 selection.pieces.iter().filter(|it| selection.is_of_services(it) == is_service);
             served.map(|piece| piece.range).reduce(TimeRange::hull)
         };
-        let (of_services, mut of_owners) = (span_of(true), span_of(false));
-        if let Some(of_services) = of_services {
-            // The containers of a long range are many, and only those with samples outside the rollups matter.
-            let queued = self.first_queued_slot(of_services).await?;
-            let queued = queued.map(|slot| TimeRange::new(slot, span.until_unix_nanos));
-            of_owners = of_owners.into_iter().chain(queued).reduce(TimeRange::hull);
-        }
-        for (is_service, range) in [(false, of_owners), (true, of_services)] {
-            if let Some(range) = range {
-                self.add_series(
-                    &mut selection,
-                    keys,
-                    Search { range, ..search },
-                    is_service,
-                    &admit,
-                )
-                .await?;
+        let (of_services, of_owners) = (span_of(true), span_of(false));
+        for shard in self.shard_numbers() {
+            self.enter(shard).await?;
+            let mut of_owners = of_owners;
+            if let Some(of_services) = of_services {
+                // The containers of a long range are many, and only those with samples outside the rollups matter.
+                let queued = self.first_queued_slot(of_services).await?;
+                let queued = queued.map(|slot| TimeRange::new(slot, span.until_unix_nanos));
+                of_owners = of_owners.into_iter().chain(queued).reduce(TimeRange::hull);
             }
+            let mut members = HashMap::default();
+            for (is_service, range) in [(false, of_owners), (true, of_services)] {
+                if let Some(range) = range {
+                    let into = (&mut selection, &mut members);
+                    self.add_series(into, keys, Search { range, ..search }, is_service, &admit)
+                        .await?;
+                }
+            }
+            selection.members.push(members);
         }
+        selection.sort();
         Ok(selection)
     }
 
@@ -194,22 +201,30 @@ impl Snapshot {
 
     async fn add_series(
         &mut self,
-        selection: &mut Selection,
+        (selection, members): (&mut Selection, &mut HashMap<SeriesKey, Member>),
         keys: &Keys,
         search: Search<'_>,
         is_service: bool,
         admit: impl Fn(&mut Series) -> Option<bool>,
     ) -> Result<()> {
         let is_unbounded = !is_service && keys.all_of.is_empty() && keys.one_of.is_empty();
-        let owners = if is_unbounded { Some(self.present_owners(selection).await?) } else { None };
+        // Every timeline asks for kills, and hardly any owner has one.
+        let is_rare = matches!(search.types, TypeSelection::Imported(id) if [&*OOM_KILLS, &DEADLOCKS].contains(&id));
+        let owners = if is_unbounded && !is_rare {
+            Some(self.present_owners(selection).await?)
+        } else {
+            None
+        };
         // The expressions leave the planner only the index that is meant, whatever it believes of the others.
         let narrowing = match (&owners, is_service) {
             (Some(_), _) => "owner_id = ANY((SELECT $6)::bigint[]) AND is_service::int = 0",
+            (None, true) if is_rare => "is_service AND profile_type = ANY($1)",
+            (None, false) if is_rare => "NOT is_service AND profile_type = ANY($1)",
             (None, true) => "is_service",
             (None, false) => "NOT is_service",
         };
         let select = format!(
-            "SELECT id, owner_id, last_used_day, profile_type, labels FROM series
+            "SELECT id, owner_id, last_used_day, profile_type, labels, digest FROM series
              WHERE {narrowing} AND ($1::text[] IS NULL OR profile_type || '' = ANY($1))
                AND last_used_day >= $2 AND first_hour <= $3
                AND (cardinality($4) = 0 OR label_keys @> $4) AND (cardinality($5) = 0 OR label_keys && $5)"
@@ -224,6 +239,7 @@ impl Snapshot {
             .fetch(&mut *self.connection);
 
         let most = self.storage.settings.max_query_series;
+        let earlier: usize = selection.members.iter().map(HashMap::len).sum();
         while let Some(row) = rows.try_next().await? {
             let mut series = unpack_series(row.try_get(3)?, row.try_get(4)?)?;
             if let Some(hides_stacks) = admit(&mut series) {
@@ -231,11 +247,13 @@ impl Snapshot {
                 let (position, _) = selection
                     .series
                     .insert_full(Series { profile_type, labels: search.wanted.of(labels) });
-                if position >= most || selection.members.len() / MEMBERS_PER_SERIES >= most {
+                if position >= most || (earlier + members.len()) / MEMBERS_PER_SERIES >= most {
                     return Err(StorageError::TooManySeries(most));
                 }
-                let member = Member { position, owner: row.try_get(1)?, is_service, hides_stacks };
-                selection.members.insert(SeriesKey(row.try_get(0)?), member);
+                let identity = row.try_get::<Uuid, _>(5)?.as_u64_pair().0;
+                let member =
+                    Member { position, identity, owner: row.try_get(1)?, is_service, hides_stacks };
+                members.insert(SeriesKey(row.try_get(0)?), member);
                 selection.last_used_day = selection.last_used_day.max(row.try_get(2)?);
             }
         }

@@ -1,12 +1,12 @@
 //! The stacks that queries have looked up, as one prefix tree for each detail. An id never changes its meaning, so
-//! nothing in them goes out of date.
+//! nothing in them goes out of date. Queries take short turns at a tree, and draw from a copy that shares its memory.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use foldhash::HashMap;
 use profiler_model::{Detail, Frame, FrameView, StackTable};
-use tokio::sync::RwLock;
 
+use super::id_map::IdMap;
 use crate::storage::{StackKey, dictionary::Era};
 
 /// What an entry of a hash table takes here, on average over the table's growth.
@@ -17,9 +17,9 @@ const PLACE_BYTES: usize = 96;
 /// Stacks and frames, by their ids in the dictionary.
 pub struct Stacks {
     pub(super) tree: StackTable,
-    pub(super) ids: HashMap<StackKey, u32>,
-    /// Each without its line.
-    pub(super) frames: HashMap<i64, u32>,
+    ids: IdMap,
+    /// Each without its line. As with stacks, the ids say their shard.
+    pub(super) frames: IdMap,
     /// The rows that have a place, if the tree shows those.
     placed: HashMap<i64, Frame>,
     /// By the id and the line's code.
@@ -30,23 +30,26 @@ pub struct Stacks {
 
 impl Stacks {
     fn shared(detail: Detail) -> SharedStacks {
-        let ids = HashMap::from_iter([(StackKey::EMPTY, 0)]);
+        let mut ids = IdMap::default();
+        ids.insert(StackKey::EMPTY.0, 0);
         let (tree, frames, placed, lines) = Default::default();
-        Arc::new(RwLock::new(Self { tree, ids, frames, placed, lines, detail, name_bytes: 0 }))
+        Arc::new(Self { tree, ids, frames, placed, lines, detail, name_bytes: 0 }.into())
     }
 
-    pub fn tree(&self) -> &StackTable {
-        &self.tree
+    /// Where a stack is in the tree.
+    pub(super) fn position(&self, key: StackKey) -> Option<u32> {
+        self.ids.get(key.0)
     }
 
-    /// Where a stack that was loaded is in the tree.
-    pub fn id(&self, key: StackKey) -> u32 {
-        self.ids[&key]
+    pub(super) fn add_stack(&mut self, key: StackKey, prefix: u32, frames: &[u32]) -> u32 {
+        let position = self.tree.push(prefix, frames);
+        self.ids.insert(key.0, position);
+        position
     }
 
     pub(super) fn add_frame(&mut self, id: i64, frame: Frame) {
         self.frames.insert(id, self.tree.frame(frame.view().with(Detail::Functions)));
-        self.name_bytes += frame.name.len();
+        self.name_bytes += frame.name.len() + 2 * ENTRY_BYTES;
         if frame.place().is_some() {
             self.name_bytes += frame.view().bytes() + PLACE_BYTES;
             self.placed.insert(id, frame);
@@ -54,10 +57,7 @@ impl Stacks {
     }
 
     /// The tree's frame for a row and a line's code.
-    pub(super) fn frame(&mut self, id: i64, code: u32) -> Option<u32> {
-        if code == 0 {
-            return self.frames.get(&id).copied();
-        }
+    pub(super) fn frame_at_line(&mut self, id: i64, code: u32) -> Option<u32> {
         if let Some(&known) = self.lines.get(&(id, code)) {
             return Some(known);
         }
@@ -68,13 +68,16 @@ impl Stacks {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        let frames = self.frames.len() + self.placed.len() + self.lines.len();
-        self.tree.stack_bytes() + (self.ids.len() + 3 * frames) * ENTRY_BYTES + self.name_bytes
+        self.tree.stack_bytes()
+            + self.ids.bytes()
+            + self.frames.bytes()
+            + 3 * (self.placed.len() + self.lines.len()) * ENTRY_BYTES
+            + self.name_bytes
     }
 }
 
-/// A tree that queries share.
-pub type SharedStacks = Arc<RwLock<Stacks>>;
+/// A tree that queries share. Its lock is fair.
+pub type SharedStacks = Arc<tokio::sync::Mutex<Stacks>>;
 
 /// A tree only grows. Once all are too large together, the cache begins the largest anew, and the queries that use the
 /// old one free it.
@@ -85,7 +88,7 @@ pub struct StackCache {
 
 #[derive(Default)]
 struct Trees {
-    era: Era,
+    eras: Vec<Era>,
     /// Each with its size.
     by_detail: HashMap<Detail, (SharedStacks, usize)>,
 }
@@ -95,10 +98,10 @@ impl StackCache {
         Self { current: Mutex::default(), max_bytes }
     }
 
-    pub(super) fn get(&self, era: Era, detail: Detail) -> SharedStacks {
+    pub(super) fn get(&self, eras: &[Era], detail: Detail) -> SharedStacks {
         let mut current = self.lock();
-        if current.era != era {
-            *current = Trees { era, ..Trees::default() };
+        if current.eras != eras {
+            *current = Trees { eras: eras.to_vec(), ..Trees::default() };
         }
         Arc::clone(
             &current.by_detail.entry(detail).or_insert_with(|| (Stacks::shared(detail), 0)).0,

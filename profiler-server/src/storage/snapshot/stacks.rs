@@ -1,24 +1,25 @@
 //! Turns stack ids back into frames and names.
 
 use std::{
-    ops::Range,
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 use futures_util::{FutureExt, TryStreamExt};
-use profiler_model::{Detail, Frame, FrameKind, FrameView, Place};
+use profiler_model::{Detail, Frame, FrameKind, FrameView, Place, StackTree};
 use sqlx::{Row, postgres::PgRow};
+use uuid::Uuid;
 
-use super::{
-    Snapshot,
-    stack_cache::{SharedStacks, Stacks},
-};
-use crate::storage::{Result, StackKey, StorageError, packing::take_varint};
+use super::{Snapshot, edges::Edges, stack_cache::SharedStacks};
+use crate::storage::{Result, StackKey, StorageError};
 
-/// How many stacks are loaded at a time. In between, other queries get their turn at the tree.
+/// How many stacks are read from the database at a time.
 const PORTION: usize = 32_768;
+/// How many stacks or frames are looked up or added in one turn at the tree.
+const TURN: usize = 1024;
+/// The position of a stack that the tree lacks.
+const MISSING: u32 = u32::MAX;
 /// When all connections are taken, a query does without a second.
 const HELPER_PATIENCE: Duration = Duration::from_millis(200);
 
@@ -26,28 +27,53 @@ fn damaged() -> StorageError {
     StorageError::damaged("a stack")
 }
 
-/// Rows of `stacks` that the tree lacks.
-#[derive(Default)]
-struct Edges {
-    by_id: foldhash::HashMap<StackKey, (StackKey, Range<usize>)>,
-    frame_ids: Vec<i64>,
-    /// The code of each one's line, if the tree shows lines.
-    lines: Option<Vec<u32>>,
-}
-
 impl Snapshot {
-    /// Gives a tree that has each of `keys`.
+    /// Gives a tree, and where in it each of `keys` is.
     pub async fn load_stacks(
         &mut self,
-        keys: impl Iterator<Item = StackKey>,
+        keys: &[StackKey],
         detail: Detail,
-    ) -> Result<SharedStacks> {
-        let shared = self.storage.stacks.get(self.era, detail);
-        let missing = lacking(&*shared.read().await, keys);
-        let portions = Mutex::new(missing.chunks(PORTION).rev().collect::<Vec<_>>());
+    ) -> Result<(StackTree, Vec<u32>)> {
+        let shared = self.storage.stacks.get(&self.eras, detail);
+        let mut positions = vec![MISSING; keys.len()];
+        let missing = locate(&shared, keys, &mut positions).await;
+        if !missing.is_empty() {
+            self.load_missing(&shared, &missing, detail).await?;
+            locate(&shared, keys, &mut positions).await;
+        }
+        let tree = shared.lock().await.tree.tree().clone();
+        Ok((tree, positions))
+    }
+
+    /// The hashes of the stacks' frames, which are the same in every shard.
+    pub async fn digests(&mut self, mut keys: Vec<StackKey>) -> Result<HashMap<StackKey, Uuid>> {
+        keys.sort_unstable();
+        keys.dedup();
+        let mut digests = HashMap::from_iter([(StackKey::EMPTY, Uuid::nil())]);
+        for portion in portions(&keys) {
+            let shard = portion[0].shard();
+            self.enter(shard).await?;
+            let select = sqlx::query_as::<_, (i64, Uuid)>(
+                "SELECT id, digest FROM stacks WHERE id = ANY((SELECT $1)::bigint[])",
+            );
+            let rows = select.bind(ids(portion)).fetch_all(&mut *self.connection).await?;
+            digests.extend(
+                rows.into_iter().map(|(id, digest)| (StackKey::in_shard(shard, id), digest)),
+            );
+        }
+        keys.iter().all(|key| digests.contains_key(key)).then_some(digests).ok_or_else(damaged)
+    }
+
+    async fn load_missing(
+        &mut self,
+        shared: &SharedStacks,
+        missing: &[StackKey],
+        detail: Detail,
+    ) -> Result<()> {
+        let portions = Mutex::new(portions(missing).rev().collect::<Vec<_>>());
         let left = || portions.lock().unwrap_or_else(PoisonError::into_inner);
         let next = || left().pop();
-        let (storage, era, timeout) = (Arc::clone(&self.storage), self.era, self.timeout);
+        let (storage, eras, timeout) = (Arc::clone(&self.storage), self.eras.clone(), self.timeout);
         let scope = self.scope.clone();
         // An id never changes its meaning, so a second connection can read while this one's rows are unpacked. What
         // it fails at is left to the first.
@@ -55,72 +81,73 @@ impl Snapshot {
             if missing.len() > 2 * PORTION
                 && let Ok(Ok(mut helper)) =
                     tokio::time::timeout(HELPER_PATIENCE, storage.snapshot(timeout, scope)).await
-                && helper.era == era
+                && helper.eras == eras
             {
                 while let Some(portion) = next() {
-                    if helper.load_portion(&shared, portion).await.is_err() {
+                    if helper.load_portion(shared, portion, detail).await.is_err() {
                         return left().push(portion);
                     }
                 }
                 _ = helper.finish().await;
             }
         };
-        tokio::try_join!(self.load_all(&shared, next), help.map(Ok))?;
-        self.load_all(&shared, next).await?;
-        Ok(shared)
+        tokio::try_join!(self.load_all(shared, next, detail), help.map(Ok))?;
+        self.load_all(shared, next, detail).await
     }
 
     async fn load_all<'a>(
         &mut self,
         shared: &SharedStacks,
         next: impl Fn() -> Option<&'a [StackKey]>,
+        detail: Detail,
     ) -> Result<()> {
         while let Some(portion) = next() {
-            self.load_portion(shared, portion).await?;
+            self.load_portion(shared, portion, detail).await?;
         }
         Ok(())
     }
 
-    async fn load_portion(&mut self, shared: &SharedStacks, keys: &[StackKey]) -> Result<()> {
-        let edges = self.load_edges(shared, keys).await?;
-        let frames = self.load_frames(shared, &edges).await?;
-        let mut stacks = shared.write().await;
-        for (id, frame) in frames {
-            stacks.add_frame(id, frame);
+    /// The keys are of one shard.
+    async fn load_portion(
+        &mut self,
+        shared: &SharedStacks,
+        keys: &[StackKey],
+        detail: Detail,
+    ) -> Result<()> {
+        self.enter(keys[0].shard()).await?;
+        let edges = self.load_edges(shared, keys, detail).await?;
+        let mut frames = self.load_frames(shared, &edges).await?;
+        while !frames.is_empty() {
+            let mut stacks = shared.lock().await;
+            for (id, frame) in frames.drain(frames.len().saturating_sub(TURN)..) {
+                stacks.add_frame(id, frame);
+            }
         }
-        let grown = edges.add_to(&mut stacks, keys);
-        self.storage.stacks.note_size(shared, stacks.bytes());
-        grown.ok_or_else(damaged)
+        let mut in_tree = Vec::with_capacity(edges.frames.len());
+        for turn in edges.frames.chunks(TURN) {
+            let stacks = shared.lock().await;
+            for &id in turn {
+                in_tree.push(stacks.frames.get(id).ok_or_else(damaged)?);
+            }
+        }
+        for turn in keys.chunks(TURN / 4) {
+            edges.add_to(&mut *shared.lock().await, &in_tree, turn).ok_or_else(damaged)?;
+        }
+        self.storage.stacks.note_size(shared, shared.lock().await.bytes());
+        Ok(())
     }
 
     /// Climbs from the stacks toward the root, a level at a time, until it meets the tree.
-    async fn load_edges(&mut self, shared: &SharedStacks, keys: &[StackKey]) -> Result<Edges> {
-        let (lines, mut level) = {
-            let stacks = shared.read().await;
-            (
-                (stacks.detail != Detail::Functions).then(Vec::new),
-                lacking(&stacks, keys.iter().copied()),
-            )
-        };
-        // One value for all rows saves Postgres and the driver most of their work. The subquery keeps the planner from
-        // weighing every id.
-        let select = if lines.is_some() {
-            "SELECT string_agg(int8send(id) || int8send(prefix_id) || int4send(length(frame_ids)) || frame_ids
-                               || coalesce(int4send(length(lines)) || lines, int4send(0)), '')
-             FROM stacks WHERE id = ANY((SELECT $1)::bigint[])"
-        } else {
-            "SELECT string_agg(int8send(id) || int8send(prefix_id) || int4send(length(frame_ids)) || frame_ids, '')
-             FROM stacks WHERE id = ANY((SELECT $1)::bigint[])"
-        };
-        let mut edges = Edges { lines, ..Edges::default() };
+    async fn load_edges(
+        &mut self,
+        shared: &SharedStacks,
+        keys: &[StackKey],
+        detail: Detail,
+    ) -> Result<Edges> {
+        let (mut edges, mut level) =
+            (Edges::new(keys[0].shard(), detail), lacking(shared, keys).await);
         while !level.is_empty() {
-            let packed: Option<Vec<u8>> = sqlx::query_scalar(select)
-                .bind(level.iter().map(|key| key.0).collect::<Vec<_>>())
-                .fetch_one(&mut *self.connection)
-                .await?;
-            let prefixes = edges.unpack(&packed.unwrap_or_default()).ok_or_else(damaged)?;
-            let unknown = prefixes.into_iter().filter(|prefix| !edges.by_id.contains_key(prefix));
-            level = lacking(&*shared.read().await, unknown);
+            level = lacking(shared, &edges.read(&mut self.connection, &level).await?).await;
         }
         Ok(edges)
     }
@@ -130,20 +157,26 @@ impl Snapshot {
         shared: &SharedStacks,
         edges: &Edges,
     ) -> Result<Vec<(i64, Frame)>> {
-        let missing: HashSet<i64> = {
-            let stacks = shared.read().await;
-            edges.frame_ids.iter().copied().filter(|id| !stacks.frames.contains_key(id)).collect()
-        };
+        let mut missing = Vec::new();
+        for turn in edges.frames.chunks(TURN) {
+            let stacks = shared.lock().await;
+            missing.extend(
+                turn.iter()
+                    .filter(|&&id| stacks.frames.get(id).is_none())
+                    .map(|&id| StackKey(id).id()),
+            );
+        }
+        missing.sort_unstable();
         let mut frames = Vec::new();
         if !missing.is_empty() {
-            let select = sqlx::query(if edges.lines.is_some() {
+            let select = sqlx::query(if edges.has_lines() {
                 "SELECT id, kind, name, file, build, start_line FROM frames WHERE id = ANY($1)"
             } else {
                 "SELECT id, kind, name FROM frames WHERE id = ANY($1)"
             });
-            let mut rows = select.bind(Vec::from_iter(missing)).fetch(&mut *self.connection);
+            let mut rows = select.bind(missing).fetch(&mut *self.connection);
             while let Some(row) = rows.try_next().await? {
-                frames.push((row.try_get(0)?, frame_of(&row)?));
+                frames.push((StackKey::in_shard(edges.shard, row.try_get(0)?).0, frame_of(&row)?));
             }
         }
         Ok(frames)
@@ -165,69 +198,32 @@ fn frame_of(row: &PgRow) -> Result<Frame> {
     Ok(FrameView { name: &text(2)?, kind, place: place.as_ref().map(Place::view) }.into())
 }
 
-/// Takes a length and that many bytes.
-fn take_column<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let (length, rest) = bytes.split_first_chunk()?;
-    let column;
-    (column, *bytes) = rest.split_at_checked(u32::from_be_bytes(*length) as usize)?;
-    Some(column)
-}
-
-/// In the order of their ids, which is nearly that of their rows.
-fn lacking(stacks: &Stacks, keys: impl Iterator<Item = StackKey>) -> Vec<StackKey> {
-    let mut missing: Vec<StackKey> = keys.filter(|key| !stacks.ids.contains_key(key)).collect();
+/// Fills in the positions that the tree knows, and gives the other keys in order, which is nearly that of their rows.
+async fn locate(shared: &SharedStacks, keys: &[StackKey], positions: &mut [u32]) -> Vec<StackKey> {
+    let mut missing = Vec::new();
+    for (keys, positions) in keys.chunks(TURN).zip(positions.chunks_mut(TURN)) {
+        let stacks = shared.lock().await;
+        for (&key, position) in keys.iter().zip(positions).filter(|(_, it)| **it == MISSING) {
+            match stacks.position(key) {
+                Some(found) => *position = found,
+                None => missing.push(key),
+            }
+        }
+    }
     missing.sort_unstable();
     missing.dedup();
     missing
 }
 
-impl Edges {
-    /// Adds the rows, and gives their prefixes.
-    fn unpack(&mut self, mut bytes: &[u8]) -> Option<Vec<StackKey>> {
-        let mut prefixes = Vec::new();
-        while let Some((id, rest)) = bytes.split_first_chunk() {
-            let (prefix, rest) = rest.split_first_chunk()?;
-            bytes = rest;
-            let mut frames = take_column(&mut bytes)?;
-            let (first, prefix) = (self.frame_ids.len(), StackKey(i64::from_be_bytes(*prefix)));
-            while !frames.is_empty() {
-                self.frame_ids.push(take_varint(&mut frames)?.cast_signed());
-            }
-            if let Some(lines) = &mut self.lines {
-                let mut codes = take_column(&mut bytes)?;
-                while !codes.is_empty() {
-                    lines.push(take_varint(&mut codes)?.try_into().ok()?);
-                }
-                lines.resize(self.frame_ids.len(), 0);
-            }
-            self.by_id
-                .insert(StackKey(i64::from_be_bytes(*id)), (prefix, first..self.frame_ids.len()));
-            prefixes.push(prefix);
-        }
-        Some(prefixes)
-    }
+async fn lacking(shared: &SharedStacks, keys: &[StackKey]) -> Vec<StackKey> {
+    locate(shared, keys, &mut vec![MISSING; keys.len()]).await
+}
 
-    fn add_to(mut self, stacks: &mut Stacks, keys: &[StackKey]) -> Option<()> {
-        let (mut path, mut run) = (Vec::new(), Vec::new());
-        for mut key in keys.iter().copied() {
-            let mut stack = loop {
-                if let Some(&known) = stacks.ids.get(&key) {
-                    break known;
-                }
-                // Each edge is taken out as it is followed, so even a cycle would end.
-                let (prefix, frames) = self.by_id.remove(&key)?;
-                path.push((std::mem::replace(&mut key, prefix), frames));
-            };
-            while let Some((key, frames)) = path.pop() {
-                run.clear();
-                for index in frames {
-                    let code = self.lines.as_ref().map_or(0, |lines| lines[index]);
-                    run.push(stacks.frame(self.frame_ids[index], code)?);
-                }
-                stack = stacks.tree.push(stack, &run);
-                stacks.ids.insert(key, stack);
-            }
-        }
-        Some(())
-    }
+/// Each is of one shard. The keys must be in order.
+fn portions(keys: &[StackKey]) -> impl DoubleEndedIterator<Item = &[StackKey]> {
+    keys.chunk_by(|one, next| one.shard() == next.shard()).flat_map(|keys| keys.chunks(PORTION))
+}
+
+fn ids(keys: &[StackKey]) -> Vec<i64> {
+    keys.iter().map(|key| key.id()).collect()
 }

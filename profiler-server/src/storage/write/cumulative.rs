@@ -9,19 +9,23 @@ use profiler_model::{
     Batch, FlatProfile, ProfileType, Sample, Selector, TimeRange, TypeSelection,
     import::{Basis, Cumulative, Increase},
 };
-use sqlx::PgConnection;
+use sqlx::{AssertSqlSafe, PgConnection};
 use uuid::Uuid;
 
-use crate::storage::{
-    Result, Storage, StorageError,
-    dictionary::Digests,
-    packing::{pack_labels, put_varint, take_varint, unpack_labels},
+use crate::{
+    postgres::{IN_THE_SHARD, Shard, database_time},
+    storage::{
+        Result, Storage, StorageError,
+        dictionary::Digests,
+        packing::{pack_labels, put_varint, take_varint, unpack_labels},
+    },
 };
+use profiler_model::labels::SERVICE_NAME;
 
 /// The most values that are kept beyond those of the latest file.
 const MAX_ABSENT: usize = 100_000;
 
-/// A value for each [key](Digests::key).
+/// A value for each [key](Digests::keys).
 type Values = HashMap<u64, u64>;
 
 /// The cumulative samples of one file.
@@ -45,13 +49,19 @@ impl Counters {
         let position = |(_, measured)| file.types.iter().position(|it| it == measured);
         let positions: Vec<_> = profile.types().map(position).collect();
         let mut samples = vec![HashMap::<u64, Sample>::default(); file.types.len()];
+        let mut key = digests.keys(profile);
         for sample in profile.samples() {
             if let Some(position) = positions[sample.series.index()] {
-                let sum = samples[position].entry(digests.key(sample));
+                let sum = samples[position].entry(key(sample));
                 sum.or_insert(Sample { value: 0, ..*sample }).value += sample.value;
             }
         }
         Self { file, samples, is_cumulative: positions.iter().map(Option::is_some).collect() }
+    }
+
+    /// That of the upload, whatever its samples say.
+    pub fn service(&self) -> &str {
+        self.file.labels.get(SERVICE_NAME).unwrap_or_default()
     }
 
     /// Makes the file its process's latest, and gives the samples to store for the batch.
@@ -114,21 +124,19 @@ impl Counters {
     /// One for each type. Another file of the process waits here for the outcome of this one.
     async fn lock(&self, connection: &mut PgConnection, start: i64) -> Result<Vec<Latest>> {
         let ids: Vec<&str> = self.file.types.iter().map(ProfileType::id).collect();
-        let rows: Vec<(i64, Option<Vec<u8>>)> = sqlx::query_as(
-            "WITH locked AS (
-                 INSERT INTO cumulative_profiles AS kept (sender, profile_type, first_ns, last_ns, taken_ns, counters)
-                 SELECT $1, id, $3, $3, 0, '' FROM unnest($2::text[]) AS id ORDER BY id
-                 ON CONFLICT (sender, profile_type) DO UPDATE SET taken_ns = kept.taken_ns
-                 RETURNING profile_type, taken_ns, counters
-             )
-             SELECT taken_ns, counters FROM locked ORDER BY array_position($2, profile_type)",
-        )
+        let mut rows: Vec<(String, i64, Option<Vec<u8>>)> = sqlx::query_as(AssertSqlSafe(format!(
+            "INSERT INTO cumulative_profiles AS kept (sender, profile_type, first_ns, last_ns, taken_ns, counters)
+             SELECT $1, id, $3, $3, 0, '' FROM unnest($2::text[]) AS id, {IN_THE_SHARD} ORDER BY id
+             ON CONFLICT (sender, profile_type) DO UPDATE SET taken_ns = kept.taken_ns
+             RETURNING profile_type, taken_ns, counters",
+        )))
         .bind(self.file.sender)
-        .bind(ids)
+        .bind(&ids)
         .bind(start)
         .fetch_all(connection)
         .await?;
-        let read = |(taken_unix_nanos, packed): (i64, Option<Vec<u8>>)| {
+        rows.sort_by_key(|(id, ..)| ids.iter().position(|it| it == id));
+        let read = |(_, taken_unix_nanos, packed): (String, i64, Option<Vec<u8>>)| {
             let damaged = || StorageError::damaged("a cumulative profile");
             let values = packed.map(|it| unpack(&it).ok_or_else(damaged)).transpose()?;
             Ok(Latest { taken_unix_nanos, values })
@@ -163,30 +171,33 @@ impl Counters {
 impl Storage {
     /// Forgets the processes whose last file is past the retention. Any sooner, and one that sent again would count its
     /// past a second time.
-    pub async fn expire_cumulative_profiles(&self) -> Result<()> {
+    pub async fn expire_cumulative_profiles(&self, shard: &Shard) -> Result<()> {
+        let mut transaction = self.postgres.begin_in(shard).await?;
         // One clock that is far ahead must not remove anything.
+        let oldest = database_time(&mut transaction)
+            .await?
+            .saturating_sub(crate::clock::nanos(self.retention()));
         sqlx::query(
             "DELETE FROM cumulative_profiles WHERE (sender, profile_type) IN (
-                 SELECT sender, profile_type FROM cumulative_profiles
-                 WHERE last_ns < least($1, now_ns() - $2) FOR UPDATE SKIP LOCKED
+                 SELECT sender, profile_type FROM cumulative_profiles WHERE last_ns < $1 FOR UPDATE SKIP LOCKED
              )",
         )
-        .bind(self.oldest_kept_unix_nanos())
-        .bind(crate::clock::nanos(self.retention()))
-        .execute(&mut *self.postgres.writers.acquire().await?)
+        .bind(oldest.min(self.oldest_kept_unix_nanos()))
+        .execute(&mut *transaction)
         .await?;
-        Ok(())
+        Ok(transaction.commit().await?)
     }
 
     /// Forgets the latest files that lie in the range, for when their samples are deleted. Of a process that has
     /// earlier files too, a row without labels and values stays, so that its next file does not count those again.
     pub async fn delete_cumulative_profiles(
         &self,
+        shard: &Shard,
         selector: &Selector,
         types: &TypeSelection,
         range: TimeRange,
     ) -> Result<()> {
-        let mut connection = self.postgres.writers.acquire().await?;
+        let mut connection = self.postgres.begin_in(shard).await?;
         let mut matching = Vec::new();
         let mut rows = sqlx::query_as::<_, (Uuid, String, Vec<u8>)>(
             "SELECT sender, profile_type, labels FROM cumulative_profiles
@@ -203,22 +214,25 @@ impl Storage {
             }
         }
         drop(rows);
+        connection.commit().await?;
         // A row at a time, so that it cannot deadlock with ingest. A file that came meanwhile is left alone.
         for (sender, id) in matching {
-            sqlx::query(
-                "WITH whole AS (
-                     DELETE FROM cumulative_profiles
-                     WHERE sender = $1 AND profile_type = $2 AND last_ns < $4 AND first_ns >= $3
-                 )
-                 UPDATE cumulative_profiles SET labels = NULL, counters = NULL
-                 WHERE sender = $1 AND profile_type = $2 AND last_ns < $4 AND first_ns < $3",
-            )
-            .bind(sender)
-            .bind(id)
-            .bind(range.from_unix_nanos)
-            .bind(range.until_unix_nanos)
-            .execute(&mut *connection)
-            .await?;
+            let mut transaction = self.postgres.begin_in(shard).await?;
+            for (change, first) in [
+                ("DELETE FROM cumulative_profiles", "first_ns >= $3"),
+                ("UPDATE cumulative_profiles SET labels = NULL, counters = NULL", "first_ns < $3"),
+            ] {
+                let change = format!(
+                    "{change} WHERE sender = $1 AND profile_type = $2 AND {first} AND last_ns < $4"
+                );
+                let change = sqlx::query(AssertSqlSafe(change)).bind(sender).bind(&id);
+                change
+                    .bind(range.from_unix_nanos)
+                    .bind(range.until_unix_nanos)
+                    .execute(&mut *transaction)
+                    .await?;
+            }
+            transaction.commit().await?;
         }
         Ok(())
     }

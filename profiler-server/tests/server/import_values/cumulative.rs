@@ -79,6 +79,20 @@ fn successive_heap_files_give_what_was_allocated_in_the_range() {
 }
 
 #[test]
+fn a_file_finds_its_predecessor_whatever_service_its_first_sample_names() {
+    let server = Server::start(&[]);
+    let mut services = ["a", "b", "c", "d", "e", "f"];
+    for second in 0..6 {
+        let file = services.iter().fold(Pprof::new(HEAP, "space/bytes"), |file, service| {
+            file.with(&["f"], &[10, 100 + second, 1, 64], &[("service_name", service)])
+        });
+        ingest(&server, "app", &Pprof { time_nanos: (*T0 + 10 * second) * SECOND, ..file });
+        services.rotate_left(1);
+    }
+    assert_eq!(allocated(&server, "{}", [0, 100]), "f 630\n");
+}
+
+#[test]
 fn pods_and_restarts_each_count_from_their_own_start() {
     let server = Server::start(&[]);
     // Only its labels tell this one, and its restart shows in a value that falls, or in a stack that is gone.

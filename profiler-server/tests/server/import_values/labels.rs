@@ -122,7 +122,7 @@ fn labels_that_run_wild_in_turn_make_a_bounded_number_of_series() {
 
 #[test]
 fn any_label_of_an_agents_is_bounded() {
-    let server = Server::start(&["--max-new-series=10"]);
+    let server = Server::unsharded(&["--max-new-series=10"]);
     for batch in 0..2 {
         server.send(&(0..300).fold(Window::at(0), |window, number| {
             let (tenant, task) = (format!("{batch}-{number}"), ["reader", "writer"][number % 2]);

@@ -21,7 +21,7 @@ struct Encrypted {
 
 impl Encrypted {
     fn start() -> Self {
-        let (host, authority) = (Server::start(&[]), Authority::create());
+        let (host, authority) = (Server::plain(&[]), Authority::create());
         authority.issue("good", "ca", P256);
         // Since 3.2, OpenSSL has to be asked for version 1.
         let help = Command::new("openssl").args(["req", "-help"]).output().unwrap();

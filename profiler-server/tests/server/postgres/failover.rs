@@ -58,7 +58,7 @@ fn folded(names: &[&str]) -> String {
 
 #[test]
 fn the_server_leaves_a_node_that_became_read_only_and_forgets_the_ids_that_were_lost() {
-    let host = Server::start(&[]);
+    let host = Server::plain(&[]);
     let (name, server) = Name::server(&host);
     let agent = Agent::registered(&server, "a");
     server.send(&window("kept"));
@@ -95,7 +95,7 @@ impl Drop for Frozen {
 
 #[test]
 fn the_server_leaves_a_node_that_has_fallen_silent() {
-    let host = Server::start(&[]);
+    let host = Server::plain(&[]);
     let (name, server) = Name::server(&host);
     let mut session = host.session();
     thread::scope(|scope| {
@@ -133,7 +133,7 @@ fn the_server_leaves_a_node_that_has_fallen_silent() {
 
 #[test]
 fn an_upload_is_on_disk_when_it_is_acknowledged_whatever_the_database_is_set_to() {
-    let host = Server::start(&[]);
+    let host = Server::plain(&[]);
     let mut session = host.session();
     session.run(
         "ALTER DATABASE postgres SET synchronous_commit = off;

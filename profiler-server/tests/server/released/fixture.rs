@@ -66,6 +66,7 @@ impl Restored {
     pub fn of(release: &Path) -> Self {
         let host = Server::start(&[]);
         host.session().run("CREATE DATABASE released");
+        host.workers.join(&host, "released");
         let url = host.database_url("released");
         let dump = gunzip(&fs::read(release.join("database.sql.gz")).unwrap());
         Session::open(&url).run(str::from_utf8(&dump).unwrap());
@@ -146,7 +147,11 @@ fn start(host: &Server, rollups: &str) -> Server {
     let keeping_all =
         ["", "rollup-", "window-", "capture-"].map(|name| format!("--{name}retention=99y"));
     let url = host.database_url("released");
-    host.beside(command().args(["--database-url", &url, rollups]).args(keeping_all))
+    // An empty value leaves the number of shards to the server.
+    let mut server = command();
+    host.beside(
+        server.env("PROFILER_SHARDS", "").args(["--database-url", &url, rollups]).args(keeping_all),
+    )
 }
 
 fn decode(base64: &str) -> Vec<u8> {

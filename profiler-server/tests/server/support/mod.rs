@@ -2,14 +2,17 @@
 
 pub mod agent;
 pub mod authority;
+pub mod citus;
 pub mod import;
 #[path = "../../../../profiler-model/tests/import/builder.rs"]
 pub mod pprof;
 pub mod questions;
 mod server;
 mod session;
+mod template;
 
 use std::{
+    cell::Cell,
     process::Command,
     sync::LazyLock,
     time::{Duration, Instant, SystemTime, UNIX_EPOCH},
@@ -38,6 +41,14 @@ pub fn hour() -> i64 {
     -(*T0 % HOUR)
 }
 
+/// It decides the shard, so a test's own thread gets the same ones in every run.
+fn next_instance() -> uuid::Uuid {
+    thread_local!(static COUNT: Cell<u64> = const { Cell::new(0) });
+    let is_tests_own = std::thread::current().name().is_some();
+    let number = COUNT.replace(COUNT.get() + 1);
+    if is_tests_own { uuid::Uuid::from_u64_pair(1, number) } else { uuid::Uuid::new_v4() }
+}
+
 /// Builds a 10 s batch of an agent of its own.
 pub struct Window(pub Batch);
 
@@ -45,7 +56,7 @@ impl Window {
     /// Starts `seconds` after [`T0`].
     pub fn at(seconds: i64) -> Self {
         Self(Batch {
-            instance: uuid::Uuid::new_v4(),
+            instance: next_instance(),
             sequence: 1,
             piece: Piece::WHOLE,
             overlap_nanos: 0,

@@ -4,7 +4,7 @@ use std::{
     fs,
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
-    sync::{Arc, LazyLock},
+    sync::Arc,
 };
 
 use profiler_model::batch;
@@ -16,7 +16,7 @@ use ureq::{
     http::{HeaderMap, Request, Response},
 };
 
-use super::{Session, Window, assert_mentions, wait_until};
+use super::{Session, Window, assert_mentions, citus::Workers, template::Layout, wait_until};
 
 /// The binary, on a free loopback port, with nothing from the developer's environment but `PATH`.
 pub fn command() -> Command {
@@ -49,41 +49,47 @@ fn spawn(command: &mut Command) -> (Child, NamedTempFile) {
     (command.stderr(log.reopen().unwrap()).spawn().unwrap(), log)
 }
 
-/// A data folder that a server has made and left. Copying it takes a fraction of the time of making another.
-static TEMPLATE: LazyLock<PathBuf> = LazyLock::new(|| {
-    let data_dir = Path::new(env!("CARGO_TARGET_TMPDIR")).join("empty-data");
-    _ = fs::remove_dir_all(&data_dir);
-    let folder = Arc::new(TempDir::new().unwrap());
-    // What has expired once stays so, also for a test that asks for a longer retention.
-    let mut keeping_all = command();
-    keeping_all.args(["--retention=99y", "--window-retention=99y", "--data-dir"]).arg(&data_dir);
-    drop(Server::launch(&mut keeping_all, &data_dir, folder));
-    data_dir
-});
-
 pub struct Server {
     child: Child,
     log: NamedTempFile,
     pub url: String,
     pub data_dir: PathBuf,
-    /// It lasts as long as any server that uses it.
+    /// These two last as long as any server that uses them.
+    pub workers: Arc<Workers>,
     folder: Arc<TempDir>,
 }
 
 impl Server {
-    /// A server with a new private Postgres.
+    /// A server with a new private Postgres that has several shards. In the suite `citus`, that is a coordinator.
     pub fn start(flags: &[&str]) -> Self {
         Self::of(command().args(flags))
     }
 
-    /// The same, from a [`command`].
+    /// The same with one shard, for a test that counts rows or relies on which batches meet.
+    pub fn unsharded(flags: &[&str]) -> Self {
+        Self::laid_out(Layout::OneShard, command().args(flags))
+    }
+
+    /// The same, and never on Citus.
+    pub fn plain(flags: &[&str]) -> Self {
+        Self::laid_out(Layout::Plain, command().args(flags))
+    }
+
+    /// Like [`start`](Self::start), from a [`command`].
     pub fn of(command: &mut Command) -> Self {
+        Self::laid_out(Layout::Sharded, command)
+    }
+
+    fn laid_out(layout: Layout, command: &mut Command) -> Self {
         let folder = Arc::new(TempDir::new().unwrap());
         let data_dir = folder.path().join("data");
-        assert!(
-            Command::new("cp").arg("-a").args([&*TEMPLATE, &data_dir]).status().unwrap().success()
-        );
-        Self::launch(command.arg("--data-dir").arg(&data_dir), &data_dir, folder)
+        let (shards, template) = layout.template();
+        super::output_of(Command::new("cp").arg("-a").args([template, &data_dir]));
+        let workers = Workers::start(&data_dir);
+        command.env("PROFILER_SHARDS", shards.to_string()).arg("--data-dir").arg(&data_dir);
+        let mut server = Self::launch(command, &data_dir, folder);
+        server.workers = workers;
+        server
     }
 
     /// A server on the data of this one, which must have ended.
@@ -97,13 +103,19 @@ impl Server {
     }
 
     pub fn beside(&self, command: &mut Command) -> Self {
-        Self::launch(command, &self.data_dir, Arc::clone(&self.folder))
+        // On Citus, the default would add shards.
+        if command.get_envs().all(|(name, _)| name != "PROFILER_SHARDS") {
+            command.env("PROFILER_SHARDS", "1");
+        }
+        let mut server = Self::launch(command, &self.data_dir, Arc::clone(&self.folder));
+        server.workers = Arc::clone(&self.workers);
+        server
     }
 
     pub fn launch(command: &mut Command, data_dir: &Path, folder: Arc<TempDir>) -> Self {
         let (child, log) = spawn(command);
-        let mut server =
-            Self { child, log, url: String::new(), data_dir: data_dir.to_owned(), folder };
+        let (data_dir, workers) = (data_dir.to_owned(), Arc::default());
+        let mut server = Self { child, log, url: String::new(), data_dir, workers, folder };
         wait_until("the server listens", || {
             let has_ended = server.child.try_wait().unwrap().is_some();
             let log = server.log();

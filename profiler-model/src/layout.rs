@@ -1,11 +1,11 @@
-//! A call tree in no particular order.
+//! Puts the nodes of a [`FlameGraph`] in order.
 
 use std::cmp::Reverse;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
-use crate::{FlameGraph, Frame, FrameKind, FrameView, Node, Profile, TypeId};
+use crate::{FlameGraph, Frame, FrameKind, FrameView, Node, TypeId};
 
 #[derive(Clone, Copy)]
 struct Call {
@@ -13,10 +13,12 @@ struct Call {
     parent: u32,
     frame: u32,
     self_time: u64,
+    /// In callees that are not drawn.
+    left_out: u64,
 }
 
-/// The step between summed stacks and a [`FlameGraph`].
-pub struct CallTree {
+/// The nodes as they were found.
+pub(crate) struct Layout {
     frames: IndexSet<Frame, RandomState>,
     calls: Vec<Call>,
 }
@@ -29,7 +31,7 @@ pub(crate) fn synthetic(name: &str) -> Frame {
     FrameView::new(name, FrameKind::Synthetic).into()
 }
 
-impl CallTree {
+impl Layout {
     /// Only a root, which is call 0.
     pub(crate) fn new(self_time: u64) -> Self {
         let mut tree = Self { frames: IndexSet::default(), calls: Vec::new() };
@@ -38,27 +40,12 @@ impl CallTree {
         tree
     }
 
-    /// All stacks of `tree`, each at the index of its id.
-    pub(crate) fn of_stacks(tree: &Profile, self_times: &[u64]) -> Self {
-        let mut own = Self {
-            frames: tree.frames().map(|(_, frame)| frame.clone()).collect(),
-            calls: Vec::new(),
-        };
-        let root = own.frame(synthetic("total"));
-        let edges =
-            tree.stacks().map(|(_, prefix, leaf)| (narrow(prefix.index()), narrow(leaf.index())));
-        let edges = std::iter::once((0, root)).chain(edges).zip(self_times);
-        own.calls =
-            edges.map(|((parent, frame), &self_time)| Call { parent, frame, self_time }).collect();
-        own
-    }
-
     pub(crate) fn frame(&mut self, frame: Frame) -> u32 {
         narrow(self.frames.insert_full(frame).0)
     }
 
     pub(crate) fn call(&mut self, parent: u32, frame: u32, self_time: u64) -> u32 {
-        self.calls.push(Call { parent, frame, self_time });
+        self.calls.push(Call { parent, frame, self_time, left_out: 0 });
         narrow(self.calls.len() - 1)
     }
 
@@ -66,8 +53,14 @@ impl CallTree {
         self.calls[call as usize].self_time = self_time;
     }
 
+    pub(crate) fn leave_out(&mut self, call: u32, time: u64) {
+        let left_out = &mut self.calls[call as usize].left_out;
+        *left_out = left_out.saturating_add(time);
+    }
+
     fn totals(&self) -> Vec<u64> {
-        let mut totals: Vec<u64> = self.calls.iter().map(|call| call.self_time).collect();
+        let mut totals: Vec<u64> =
+            self.calls.iter().map(|call| call.self_time.saturating_add(call.left_out)).collect();
         for (index, call) in self.calls.iter().enumerate().skip(1).rev() {
             totals[call.parent as usize] =
                 totals[call.parent as usize].saturating_add(totals[index]);
@@ -75,12 +68,7 @@ impl CallTree {
         totals
     }
 
-    /// Puts the calls in order, leaving out those without time.
-    pub fn into_graph(self, type_id: Option<TypeId>) -> FlameGraph {
-        self.lay_out(type_id, |_| ())
-    }
-
-    /// Tells `placed` of each node's index among the calls, in the order of the nodes.
+    /// Leaves out the calls without time. Tells `placed` of each node's index among the calls, in the order of the nodes.
     pub(crate) fn lay_out(
         self,
         type_id: Option<TypeId>,

@@ -3,14 +3,6 @@
 -- The pieces that are stored, or NULL if the batch came whole. They share one receipt, whose row orders their writes.
 ALTER TABLE batches ADD COLUMN pieces bigint[];
 
--- `parts` counts the batches that came whole. A piece adds its share here, and those of one batch add up to 2^31.
-ALTER TABLE capture_agents ADD COLUMN piece_shares bigint NOT NULL DEFAULT 0;
-
-ALTER TABLE capture_parts
-    ADD COLUMN piece bigint NOT NULL DEFAULT 1,
-    DROP CONSTRAINT capture_parts_pkey,
-    ADD PRIMARY KEY (capture_id, instance, part, piece);
-
 -- Which labels an owner's new series give up for the rest of its hour.
 ALTER TABLE series_quotas
     -- The hour's series have greater ids than this.
@@ -41,16 +33,17 @@ CREATE TABLE cumulative_profiles (
 -- Hashes do not shrink.
 ALTER TABLE cumulative_profiles ALTER COLUMN counters SET STORAGE EXTERNAL;
 
--- What deletions leave behind.
-
--- The bytes that they have freed within a partition. Its files keep them, and they do not count toward --max-storage.
-CREATE TABLE holes (
-    partition oid    PRIMARY KEY,
-    bytes     bigint NOT NULL
-);
-
 -- One row. It counts the deletions that removed dictionary rows ahead of their time, and so ends every cache of ids.
 CREATE TABLE dictionary_purges (
-    purges integer NOT NULL
+    purges integer PRIMARY KEY
 );
 INSERT INTO dictionary_purges VALUES (0);
+
+-- A row of `frames` is a function. One whose lines are known has a row for each file, start line and build.
+ALTER TABLE frames
+    ADD COLUMN file       bytea,
+    ADD COLUMN start_line integer,
+    ADD COLUMN build      bytea;
+
+-- For each of `frame_ids` a varint: twice its line, plus 1 if it is inlined. Zeros at the end are left out.
+ALTER TABLE stacks ADD COLUMN lines bytea;
