@@ -57,7 +57,7 @@ mod tests {
 
     #[test]
     fn a_clone_keeps_what_it_had_while_the_list_grows_across_pages() {
-        let (all, mut list) = (Vec::from_iter(0..3 * PAGE), Paged::default());
+        let (all, mut list) = ((0..3 * PAGE).collect::<Vec<_>>(), Paged::default());
         list.extend(&all[..PAGE + 5]);
         let clone = list.clone();
         list.extend(&all[PAGE + 5..]);

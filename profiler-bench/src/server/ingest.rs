@@ -113,8 +113,8 @@ pub fn measure(program: &Path, folder: &Path, fleet: &Fleet, report: &mut Report
     ));
     drop((batches, session));
 
-    let sent = origin..origin + PACED.end * WINDOW_SECONDS;
-    wide::measure(&mut server, &services, &sent, report)
+    let seconds = origin..origin + PACED.end * WINDOW_SECONDS;
+    wide::measure(&mut server, &services, &seconds, report)
 }
 
 /// Of the whole machine, so with the senders' own.

@@ -142,7 +142,7 @@ impl Partition {
             match run(&mut transaction, format!("DROP TABLE {name}")).await {
                 Ok(()) => return Ok(transaction.commit().await?),
                 Err(StorageError::Unavailable(_)) if patience < LAST_PATIENCE => {
-                    transaction.rollback().await?
+                    transaction.rollback().await?;
                 }
                 Err(error) => return Err(error),
             }

@@ -60,9 +60,14 @@ fn a_timeline_from_rollups_does_not_depend_on_which_shards_a_services_pods_are_i
         let labels = format!("service_name=web,pod=p{pod},container=c");
         let window = Window::at(start + 293 * pod).spent(&labels, &["main"], 1_000_003);
         let again = Window::at(start + 293 * pod + 97).spent(&labels, &["main"], 7);
-        servers.iter().for_each(|it| _ = [it.send(&window), it.send(&again)]);
+        for server in &servers {
+            server.send(&window);
+            server.send(&again);
+        }
     }
-    servers.iter().for_each(|it| it.session().await_rollups());
+    for server in &servers {
+        server.session().await_rollups();
+    }
     for (step, early) in [("7m", 0), ("70m", HOUR / 2 + HOUR / 12)] {
         let [from, until] = [-early, 2 * HOUR].map(|it| (*T0 + start + it).to_string());
         let params = [("from", &*from), ("until", &until), ("step", step)];

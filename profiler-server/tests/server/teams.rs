@@ -215,7 +215,7 @@ fn a_teams_admin_captures_only_within_its_selector_and_knows_no_other_capture() 
         match (route.method.as_str(), route.path) {
             ("POST", CAPTURES) | ("DELETE", "/api/v1/profiles") => {}
             ("GET", CAPTURES) => {
-                assert_eq!(column(&request(0).json()["captures"], "id"), json!([own]))
+                assert_eq!(column(&request(0).json()["captures"], "id"), json!([own]));
             }
             (_, path) => {
                 assert!(path.starts_with("/api/v1/captures/{id}"), "{path} has no test");

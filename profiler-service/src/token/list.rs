@@ -174,7 +174,7 @@ mod tests {
             (utf16("s3cret", u16::to_le_bytes), "line 1 is not UTF-8"),
             (b"s3cret".repeat(1000), "line 1 is longer"),
             (br#"s3cret {team="a""#.to_vec(), "line 1 has a malformed selector: expected , or }"),
-            (br#"s3cret {team=a}"#.to_vec(), "line 1 has a malformed selector: expected a value"),
+            (br"s3cret {team=a}".to_vec(), "line 1 has a malformed selector: expected a value"),
             ("s3cret {team=\u{201c}a\u{201d}}".into(), "line 1 has a malformed selector"),
             (br#"s3cret {team="a"} {job="b"}"#.to_vec(), "line 1 has a malformed selector"),
             (b"s3cret { }".to_vec(), "line 1 has an empty selector"),

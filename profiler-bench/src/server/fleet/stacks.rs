@@ -155,7 +155,7 @@ impl Stacks {
                     file: &*file,
                     build: &*build,
                     start_line,
-                    is_inlined: function % 3 == 0,
+                    is_inlined: function.is_multiple_of(3),
                 };
                 self.profile.push_frame(FrameView {
                     name,

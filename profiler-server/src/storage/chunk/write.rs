@@ -44,7 +44,9 @@ impl ChunkBuilder {
         let (mut merged, mut entries) = (Self::default(), Vec::new());
         for runs in self.runs.chunk_by(alike) {
             entries.clear();
-            runs.iter().for_each(|run| entries.extend_from_slice(self.entries_of(run)));
+            for run in runs {
+                entries.extend_from_slice(self.entries_of(run));
+            }
             settle(&mut entries);
             let spans = runs.chunk_by(|one, next| one.1 == next.1).map(|same| same[0].1);
             let is_one = runs[0].1 == runs[runs.len() - 1].1;

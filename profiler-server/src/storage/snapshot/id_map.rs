@@ -10,11 +10,11 @@ const TABLES: usize = 64;
 /// What an entry takes, on average over its table's growth.
 const ENTRY_BYTES: usize = 64;
 
-pub struct IdMap([HashMap<i64, [u32; NEIGHBOURS]>; TABLES]);
+pub struct IdMap(Box<[HashMap<i64, [u32; NEIGHBOURS]>; TABLES]>);
 
 impl Default for IdMap {
     fn default() -> Self {
-        Self(std::array::from_fn(|_| HashMap::default()))
+        Self(Box::new(std::array::from_fn(|_| HashMap::default())))
     }
 }
 

@@ -38,7 +38,7 @@ impl Snapshot {
         let mut positions = vec![MISSING; keys.len()];
         let missing = locate(&shared, keys, &mut positions).await;
         if !missing.is_empty() {
-            self.load_missing(&shared, &missing, detail).await?;
+            Box::pin(self.load_missing(&shared, &missing, detail)).await?;
             locate(&shared, keys, &mut positions).await;
         }
         let tree = shared.lock().await.tree.tree().clone();

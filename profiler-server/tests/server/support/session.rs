@@ -33,7 +33,9 @@ impl Session {
             // Citus takes most statements only one at a time.
             let statements: Vec<_> =
                 if sql.contains("FUNCTION") { vec![sql] } else { sql.split("; ").collect() };
-            statements.into_iter().for_each(|statement| self.run_once(statement));
+            for statement in statements {
+                self.run_once(statement);
+            }
             self.run_once("RESET search_path");
         }
         if schemas.is_empty() {
