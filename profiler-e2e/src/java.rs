@@ -129,8 +129,13 @@ pub struct AsyncProfiler {
 }
 
 impl AsyncProfiler {
-    /// Unpacks it. The JVM loads it with the first request.
+    /// The JVM loads it with the first request.
     pub fn of(scratch: &Scratch, pid: u32) -> Self {
+        Self { library: Self::library(scratch), pid }
+    }
+
+    /// Unpacks it.
+    pub fn library(scratch: &Scratch) -> PathBuf {
         let platform = if cfg!(target_arch = "aarch64") { "linux-arm64" } else { "linux-x64" };
         let name = format!("{platform}/libasyncProfiler.so");
         let library = scratch.path(&name);
@@ -139,7 +144,7 @@ impl AsyncProfiler {
             extract.arg("xf").arg(Flink::V2_3.folder().join("jars/flink-dist-2.3.0.jar")).arg(name);
             Outcome::of(extract.current_dir(scratch.root())).assert_success();
         }
-        Self { library, pid }
+        library
     }
 
     /// Sends it a request such as `start,event=cpu`.

@@ -31,6 +31,7 @@ mod job_fact;
 pub mod labels;
 mod layout;
 pub mod memory;
+pub mod names;
 mod paged;
 mod place;
 mod profile;

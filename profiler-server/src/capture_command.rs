@@ -239,11 +239,11 @@ fn report(capture: &Capture, output: &Path) -> ExitCode {
     if capture.status == Status::Complete { ExitCode::SUCCESS } else { PARTIAL.into() }
 }
 
-fn say(line: &str) {
+pub fn say(line: &str) {
     let _ = writeln!(io::stderr(), "{}", printable(line));
 }
 
 /// Names come from other machines, and must not steer the terminal.
-fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
 }

@@ -15,6 +15,7 @@ use crate::{
     access::AccessFlags,
     capture_command::CaptureCommand,
     fleet::CaptureFlags,
+    import_command::ImportCommand,
     limits::{INGEST_WORKERS, Limits},
     memory::Shares,
     postgres::Connections,
@@ -99,6 +100,8 @@ pub struct Config {
 pub(crate) enum Task {
     /// Sample what a selector matches more closely, on every node, and save the result. It needs a running server
     Capture(CaptureCommand),
+    /// Upload profiles, and print their links: pprof, JFR, perf script, .cpuprofile or folded text. It needs a running server
+    Import(ImportCommand),
 }
 
 #[derive(Args, Clone, Copy)]

@@ -16,6 +16,7 @@ mod connections;
 mod fleet;
 mod fleet_storage;
 mod http;
+mod import_command;
 mod ingest;
 mod lifecycle;
 mod limits;

@@ -41,8 +41,10 @@ const MAX_FILES: u64 = 1 << 16;
 /// Serves until SIGTERM, SIGINT or SIGHUP, unless the command line names another task.
 pub fn run(mut config: Config) -> anyhow::Result<ExitCode> {
     let runtime = tokio::runtime::Runtime::new().context("cannot start threads")?;
-    if let Some(Task::Capture(command)) = config.task.take() {
-        return runtime.block_on(command.execute());
+    match config.task.take() {
+        Some(Task::Capture(command)) => return runtime.block_on(command.execute()),
+        Some(Task::Import(command)) => return runtime.block_on(command.execute()),
+        None => {}
     }
     start_logging(&config.log)?;
     let (query_runtime, query_threads) = QueryThreads::start().context("cannot start threads")?;

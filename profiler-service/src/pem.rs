@@ -22,6 +22,8 @@ pub fn certificates(flag: &str, file: &Path) -> Result<Vec<CertificateDer<'stati
     let text = read(flag, file)?;
     let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(text.as_bytes()).collect();
     let found = found.ok().with_context(|| damaged(flag, file))?;
+    // The parser passes over a block that does not start a line.
+    ensure!(found.len() == text.matches("BEGIN CERTIFICATE-").count(), damaged(flag, file));
     ensure!(
         !found.is_empty(),
         "{flag} {} holds no certificate; it takes PEM, which has a line -----BEGIN CERTIFICATE-----",
@@ -50,13 +52,11 @@ pub fn key(flag: &str, file: &Path) -> Result<PrivateKeyDer<'static>> {
 
 fn damaged(flag: &str, file: &Path) -> String {
     format!(
-        "{flag} {} is damaged or cut short; copy it again, with its BEGIN and END lines",
+        "{flag} {} is damaged or cut short; copy it again, with its BEGIN and END lines, each alone and not indented",
         file.display()
     )
 }
 
-/// A block that was cut out of YAML is indented. Where files were joined, two blocks can share a line, and the parser
-/// would skip the second.
 fn read(flag: &str, file: &Path) -> Result<String> {
     // The other errors repeat the name, which would then be a key.
     ensure!(
@@ -67,7 +67,5 @@ fn read(flag: &str, file: &Path) -> Result<String> {
     File::open(file)
         .and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes))
         .with_context(|| format!("cannot read {flag} {}", file.display()))?;
-    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-    let text = text.replace("-----BEGIN", "\n-----BEGIN");
-    Ok(text.split(['\r', '\n']).flat_map(|line| [line.trim(), "\n"]).collect())
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }

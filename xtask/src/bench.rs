@@ -68,7 +68,7 @@ pub fn run(benchmark: Benchmark) -> Result<()> {
         }
         Benchmark::Agent { flags } => {
             let peers =
-                [programs::PERF, Package::with_file("libbpf-tools", "/usr/sbin/offcputime")];
+                [packages::PERF, Package::with_file("libbpf-tools", "/usr/sbin/offcputime")];
             setup::ensure(&[&peers[..], &[packages::POSTGRES]].concat())?;
             java::DEMO.prepare()?;
             let probee = setup::cargo_install("profile-bee", PROFILE_BEE, "probee")?;

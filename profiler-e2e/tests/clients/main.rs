@@ -7,3 +7,4 @@ mod one_core;
 mod pprof_tool;
 mod prometheus;
 mod python_sdk;
+mod recordings;

@@ -5,7 +5,7 @@ use std::{borrow::Cow, io::Read};
 use flate2::bufread::MultiGzDecoder;
 
 use super::{ImportError, Result, within};
-use crate::{BatchLimits, Profile, batch::Limit};
+use crate::{BatchLimits, Labels, Profile, batch::Limit};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 /// The most that deflate makes of a byte.
@@ -20,6 +20,8 @@ pub struct Budget {
     unpacked_bytes: usize,
     expanded_bytes: usize,
     entries: usize,
+    /// Those of the entries that are only held.
+    held: usize,
     has_room: fn(usize) -> bool,
 }
 
@@ -31,6 +33,7 @@ impl Budget {
             unpacked_bytes: 0,
             expanded_bytes: 0,
             entries: 0,
+            held: 0,
             has_room: |_| true,
         }
     }
@@ -53,9 +56,8 @@ impl Budget {
         } else {
             Cow::from(bytes)
         };
-        // A reader makes a copy first: of a push's profiles, or of UTF-16 as UTF-8.
-        let is_utf16 = file.starts_with(&[0xff, 0xfe]) || file.starts_with(&[0xfe, 0xff]);
-        self.ask(file.len() + if is_utf16 { file.len() } else { 0 })?;
+        // A reader makes a copy first, such as of a push's profiles.
+        self.ask(file.len())?;
         Ok(file)
     }
 
@@ -101,6 +103,22 @@ impl Budget {
         self.ask(entries.saturating_mul(ENTRY_BYTES))
     }
 
+    /// Counts entries that a reader needs for a part of the file, until it [releases](Self::release) them.
+    pub(super) fn hold(&mut self, entries: usize) -> Result<()> {
+        self.held = self.held.saturating_add(entries);
+        self.count(entries)
+    }
+
+    pub(super) fn release(&mut self) {
+        self.entries -= std::mem::take(&mut self.held);
+    }
+
+    /// Counts one copy of them.
+    pub(super) fn count_labels(&mut self, labels: &Labels) -> Result<()> {
+        self.count(1 + labels.len())?;
+        self.expand(labels.iter().map(|(name, value)| name.len() + value.len()).sum())
+    }
+
     /// Counts what a reference stands for. A few bytes can name a long string or a long chain of inlined frames, again
     /// and again, which makes a bomb as well as compression does.
     pub(super) fn expand(&mut self, bytes: usize) -> Result<()> {
@@ -109,14 +127,14 @@ impl Budget {
     }
 
     /// Lets `add` add to the profile, and counts the frames, stacks and samples that are new.
-    pub(super) fn grow(
+    pub(super) fn grow<T>(
         &mut self,
         profile: &mut Profile,
-        add: impl FnOnce(&mut Profile, &mut Self) -> Result<()>,
-    ) -> Result<()> {
+        add: impl FnOnce(&mut Profile, &mut Self) -> Result<T>,
+    ) -> Result<T> {
         let size = |it: &Profile| it.frames().len() + it.stacks().len() + it.samples().len();
         let before = size(profile);
-        add(profile, self)?;
-        self.count(size(profile) - before)
+        let added = add(profile, self)?;
+        self.count(size(profile) - before).map(|()| added)
     }
 }

@@ -1,18 +1,23 @@
 //! Reads folded stacks, `root;...;leaf count`, as editors and shells save them.
 
-use std::{borrow::Cow, fmt, num::NonZeroU64};
+use std::num::NonZeroU64;
 
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::Encoding;
 
-use super::{Budget, ImportError, Result, check_total, frame, within};
+use super::{
+    Budget, ImportError, Result, check_total, frame,
+    text::{self, bad, ends_in_a_count, is_digits, lines},
+    within,
+};
 use crate::{
     Frame, FrameKind, Profile, Series, StackId,
     batch::Limit,
     format::folded::{is_trimmed, unescape},
+    names::java,
 };
 
-/// As much of a bad line as an error quotes.
-const QUOTED_BYTES: usize = 80;
+/// What async-profiler and perf-map-agent put after a method: compiled, inlined, interpreted, or compiled by C1.
+const JAVA_MARKS: [&str; 4] = ["_[j]", "_[i]", "_[0]", "_[1]"];
 
 /// Turns a line's count into a value of the series' unit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,7 +67,16 @@ pub fn read(
     Series { profile_type, labels }: Series,
     budget: &mut Budget,
 ) -> Result<Profile> {
-    let text = decode(bytes)?;
+    let (text, is_damaged) = text::decode(bytes, budget)?;
+    if is_damaged {
+        let sound = lines(&text).take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER));
+        let number = sound.count() + 1;
+        return Err(ImportError::Malformed(format!(
+            "line {number} is not valid text; save the file as UTF-8"
+        )));
+    }
+    // Go's packages have slashes too.
+    let is_of_a_jvm = ["java/lang/", "java/util/", "_[j]"].iter().any(|sign| text.contains(sign));
     let mut profile = Profile::new();
     let series = profile.series(profile_type, labels);
     let (mut stacks, mut with_two_counts) = (0_usize, 0);
@@ -76,7 +90,7 @@ pub fn read(
         let value = scale.apply(count);
         if value > 0 {
             let add = |profile: &mut Profile, budget: &mut Budget| {
-                let stack = intern(profile, stack, budget.limits.stack_depth)?;
+                let stack = intern(profile, stack, is_of_a_jvm, budget.limits.stack_depth)?;
                 profile.add(series, stack, value);
                 Ok(())
             };
@@ -117,29 +131,6 @@ pub fn looks_like_nanoseconds(profile: &Profile, scale: Scale) -> bool {
     total >= 1_000_000 || (total >= 100_000 && is_measured) || are_waits
 }
 
-/// UTF-8, unless a byte order mark says otherwise.
-fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
-    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
-    let bytes = &bytes[mark..];
-    encoding.decode_without_bom_handling_and_without_replacement(bytes).ok_or_else(|| {
-        // Up to the first bad byte, if that can be told without decoding all that follows.
-        let end =
-            if encoding == UTF_8 { Encoding::utf8_valid_up_to(bytes) + 1 } else { bytes.len() };
-        let (text, _) = encoding.decode_without_bom_handling(&bytes[..end]);
-        let before = text.rsplit_once(char::REPLACEMENT_CHARACTER).unwrap_or_default().0;
-        let number = lines(&format!("{before}?")).count();
-        ImportError::Malformed(format!(
-            "line {number} is not {} text; save the file as UTF-8",
-            encoding.name()
-        ))
-    })
-}
-
-/// A line ends with LF, CR and LF, or CR.
-fn lines(text: &str) -> impl Iterator<Item = &str> {
-    text.split('\n').flat_map(|line| line.trim_end_matches('\r').split('\r'))
-}
-
 /// A line's stack and count, unless it is blank or a comment.
 fn split(line: &str, layout: Layout) -> std::result::Result<Option<(&str, u64)>, &'static str> {
     if line.contains('\0') {
@@ -167,28 +158,36 @@ fn split(line: &str, layout: Layout) -> std::result::Result<Option<(&str, u64)>,
     }
 }
 
-fn is_digits(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
-}
-
-fn ends_in_a_count(stack: &str) -> bool {
-    stack.rsplit_once(char::is_whitespace).is_some_and(|(_, last)| is_digits(last))
-}
-
 /// Some profilers end a stack with `;`, so nothing between two of those is no frame.
-fn intern(profile: &mut Profile, stack: &str, max_depth: usize) -> Result<StackId> {
+fn intern(
+    profile: &mut Profile,
+    stack: &str,
+    is_of_a_jvm: bool,
+    max_depth: usize,
+) -> Result<StackId> {
     let mut id = StackId::EMPTY;
     for (depth, name) in (1..).zip(stack.split(';').filter(|name| !name.is_empty())) {
         within(Limit::StackDepth, depth, max_depth)?;
-        let leaf = profile.frame_of(frame(&unescape(name)));
+        let name = unescape(name);
+        let leaf = match is_of_a_jvm.then(|| java_method(&name)).flatten() {
+            Some(method) => profile.frame(&method, FrameKind::Java),
+            None => profile.frame_of(frame(&name)),
+        };
         id = profile.extend_stack(id, leaf);
     }
     Ok(id)
 }
 
-/// The count is at a line's end, so that is what a long line shows.
-fn bad(number: usize, line: &str, why: impl fmt::Display) -> ImportError {
-    let start = line.ceil_char_boundary(line.len().saturating_sub(QUOTED_BYTES));
-    let cut = if start > 0 { "..." } else { "" };
-    ImportError::Malformed(format!("line {number} ({cut}{:?}) {why}", &line[start..]))
+/// The agent's name for `a/B.run`, `a.B.run_[j]` or `La/B;::run`, whose `;` has become a `:`.
+fn java_method(name: &str) -> Option<String> {
+    let marked = JAVA_MARKS.iter().find_map(|mark| name.strip_suffix(mark));
+    let bare = marked.unwrap_or(name);
+    if let Some((class, method)) = bare.split_once(":::") {
+        return Some(format!("{}.{method}", java::class(class.strip_prefix('L').unwrap_or(class))));
+    }
+    let is_in_a_package = bare.split_once('/').is_some_and(|(first, _)| {
+        !first.is_empty() && first.chars().all(|it| it.is_alphanumeric() || it == '_')
+    });
+    let is_method = marked.is_some() || is_in_a_package || bare.contains("$$Lambda");
+    java::method(bare).filter(|_| is_method && !bare.contains([' ', ':']) && !bare.starts_with('/'))
 }

@@ -1,24 +1,29 @@
 //! Reads other profilers' files from untrusted bytes. A file is read whole or refused whole.
 
 mod budget;
+pub mod cpuprofile;
 mod cumulative;
 pub mod folded;
+mod format;
+pub mod jfr;
 mod labels;
 pub mod magnitude;
+pub mod perf;
 pub mod pprof;
 pub mod protobuf;
+mod recording;
+mod text;
 
-use std::fmt;
+use std::{borrow::Cow, fmt};
 
 pub use self::{
     budget::Budget,
     cumulative::{Basis, Cumulative, Increase},
+    format::Format,
     labels::{PUSH, is_pushed, is_request_id, pushed_labels},
+    recording::{Recording, Settings},
 };
 use crate::{Frame, FrameKind, FrameView, Profile, batch::Limit};
-
-/// The first bytes of a recording by Java Flight Recorder.
-pub const JFR_MAGIC: &[u8] = b"FLR\0";
 
 /// Why a file was not accepted.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -50,12 +55,14 @@ pub enum ImportError {
         /// Those that have none.
         others: Vec<String>,
     },
-    /// A recording by Java Flight Recorder.
-    #[error(
-        "JFR is not supported; profile the JVM with profiler-agent, which needs no SDK, or convert the recording \
-         to folded text or pprof"
-    )]
-    Jfr,
+    /// A format that is known, and not read.
+    #[error("this is {what}, which cannot be imported; {remedy}")]
+    Unsupported {
+        /// The format.
+        what: &'static str,
+        /// How to get one that is read.
+        remedy: &'static str,
+    },
     /// What was given to [`Budget::asking`] said no.
     #[error("there is no memory for the upload")]
     NoMemory,
@@ -94,6 +101,15 @@ fn frame(name: &str) -> FrameView<'_> {
             FrameView::new(name, FrameKind::Synthetic)
         }
         _ => FrameView::new(name, FrameKind::Native),
+    }
+}
+
+/// Code without a symbol reads `[file name]`, as it does in pprof and from an agent.
+fn nameless(path: &str) -> Cow<'static, str> {
+    match path.rsplit(['/', '\\']).next().unwrap_or_default() {
+        "" => Cow::Borrowed("[unknown]"),
+        file if file.starts_with('[') && file.ends_with(']') => Cow::Owned(file.to_owned()),
+        file => Cow::Owned(format!("[{file}]")),
     }
 }
 

@@ -98,8 +98,8 @@ fn a_bad_line_is_refused_with_its_number() {
             assert_refused(read(encode(&text, encoding)), &["line 3 ", cause]);
         }
     }
-    assert_refused(read(b"a 1\r\n\xef\xbf\xbd 2\r\ncaf\xe9 3\r\n\xe9 4"), &["line 3 ", "UTF-8"]);
-    assert_refused(read(b"\xff\xfea\0 \x001\0\n\0\x00\xd8a\0"), &["line 2 ", "UTF-16"]);
+    assert_refused(read(b"a 1\r\n\xc3\xa9 2\r\ncaf\xe9 3\r\n\xe9 4"), &["line 3 ", "UTF-8"]);
+    assert_refused(read(b"\xff\xfea\0 \x001\0\n\0\x00\xd8a\0"), &["line 2 ", "UTF-8"]);
     assert_refused(read(b"a\0 \x001\0"), &["line 1 ", "byte order mark"]);
     assert_refused(read("a 9223372036854775807\nb 1"), &["2^63"]);
 }
@@ -139,4 +139,17 @@ fn depth_and_entries_are_limited() {
     let read = |text: &str| read_as(text.as_bytes(), Layout::Counted, Scale::ONE, &limits);
     assert_eq!(read(&"a 1\nb 1\n".repeat(100)).unwrap().total(), 200);
     assert_refused(read("a 1\nb 1\nc 1\n"), &["6 entries"]);
+}
+
+#[test]
+fn a_jvms_methods_get_the_agents_names() {
+    let text = "java/lang/Thread.run;a/B$$Lambda$7.0x0000000801540410.get_[i];App.main_[j];Lc/D:::go;JVM_Sleep;/lib/libz.so 1";
+    let profile = read(text).unwrap();
+    assert_eq!(
+        lines(&profile),
+        ["java.lang.Thread.run;a.B$$Lambda.get;App.main;c.D.go;JVM_Sleep;/lib/libz.so 1"]
+    );
+    assert_eq!(profile.frames().filter(|it| it.1.kind == FrameKind::Java).count(), 4);
+    assert_eq!(lines(&read("py::f:/a/x.py_[j] 1").unwrap()), ["py::f:/a/x.py_[j] 1"]);
+    assert_eq!(lines(&read("net/http.Get 1").unwrap()), ["net/http.Get 1"]);
 }

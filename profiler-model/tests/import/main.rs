@@ -1,9 +1,13 @@
-//! Reads pprof and folded text. The oracle is a plain map from written-out stacks to their sums.
+//! Reads every format. The oracle is a plain map from written-out stacks to their sums.
 
 #![allow(clippy::unwrap_used, reason = "a failed unwrap is a failed test")]
 
 mod builder;
+mod cpuprofile;
 mod folded;
+mod jfr;
+mod jfr_writer;
+mod perf;
 mod pprof;
 
 use std::collections::BTreeMap;
@@ -15,7 +19,7 @@ use profiler_model::{
 use proptest::{
     collection::vec,
     prelude::*,
-    sample::select,
+    sample::{Index, select},
     test_runner::{Config, RngSeed},
 };
 
@@ -40,6 +44,23 @@ fn any_name() -> impl Strategy<Value = String> {
 
 fn rows(name: impl Strategy<Value = String>) -> impl Strategy<Value = Rows> {
     vec((vec(name, 1..7), 1..1_000_000_000_000_u64), 0..30)
+}
+
+/// Names that every format keeps as they are.
+fn plain_rows() -> impl Strategy<Value = Rows> {
+    rows(select(vec!["main", "add", "f", "处理", "run$1"]).prop_map(str::to_owned))
+}
+
+/// Bytes to overwrite, each with its place.
+fn damage() -> impl Strategy<Value = Vec<(Index, u8)>> {
+    vec(any::<(Index, u8)>(), 1..4)
+}
+
+fn damaged(mut bytes: Vec<u8>, damage: &[(Index, u8)]) -> Vec<u8> {
+    for (at, byte) in damage {
+        *at.get_mut(&mut bytes) = *byte;
+    }
+    bytes
 }
 
 fn sums(rows: impl IntoIterator<Item = (Vec<String>, u64)>) -> Sums {

@@ -197,8 +197,7 @@ impl From<ImportError> for ApiError {
         match &error {
             ImportError::OverLimit { limit, .. } => Self::over_limit(*limit, &error),
             ImportError::NoMemory => Self::new(StatusCode::TOO_MANY_REQUESTS, error),
-            // Java's SDK would retry after a 5xx.
-            ImportError::Jfr => Self::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, error),
+            ImportError::Unsupported { .. } => Self::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, error),
             ImportError::Negative { others, .. } if !others.is_empty() => Self::new(
                 StatusCode::BAD_REQUEST,
                 format_args!(

@@ -80,18 +80,20 @@ fn mistakes_in_parameters_and_files_store_nothing() {
 }
 
 #[test]
-fn jfr_is_refused_in_a_way_that_the_java_sdk_does_not_retry() {
+fn a_format_that_is_not_read_is_named_and_a_cut_file_stores_nothing() {
     let server = Server::start(&[]);
-    let recording = b"FLR\0\0\x02\0\x01";
-    let (content_type, body) = form(&[("jfr", &gzip(recording))]);
-    for answer in [
-        server.ingest("name=a&format=jfr&unheard=of", recording),
-        server.ingest("name=a", recording),
-        server.ingest("name=a&format=pprof", &gzip(recording)),
-        server.request("POST", "/ingest?name=a", &[("content-type", &content_type)], &body),
+    for (file, status, parts) in [
+        (&b"PERFILE2h\0\0\0"[..], 415, &["perf.data", "perf script"][..]),
+        (b"PK\x03\x04\x14\0", 415, &["zip archive"]),
+        (br#"{"traceEvents": []}"#, 415, &["no .cpuprofile", "--cpu-prof"]),
+        (b"FLR\0\0\x02\0\x01", 400, &["JFR", "cut short"]),
+        (br#"{"nodes": [{"id": 1"#, 400, &[".cpuprofile", "EOF"]),
+        (b"a 1 2.000000: 5 cpu-clock:\n\t1 f (/a)\n\t2 ma", 400, &["line 3 ", "cut short"]),
     ] {
-        answer.assert_error(415, &["JFR is not supported", "profiler-agent"]);
+        server.ingest("name=a", file).assert_error(status, parts);
+        server.ingest("name=a", &gzip(file)).assert_error(status, parts);
     }
+    assert_eq!(server.session().rows(), 0);
 }
 
 #[test]

@@ -119,15 +119,12 @@ fn chains_kinds_of_key_and_files_from_other_systems_are_served() {
     authority.openssl("pkey -in ec.key -traditional -out sec1.key");
     authority.openssl("x509 -in ec.crt -text -out described.crt");
     let all = fs::read_to_string(authority.file("all.pem")).unwrap();
-    let windows = format!("\u{feff}  {}", all.replace('\n', "\r\n  "));
+    let windows = format!("\u{feff}{}", all.replace('\n', "\r\n"));
     let windows: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
     fs::write(authority.file("windows.pem"), windows).unwrap();
-    // Made of files that do not end with a line break.
-    fs::write(authority.file("glued.pem"), all.replace("-----\n-----", "----------")).unwrap();
 
     for (certificate, key) in [
         ("all.pem", "all.pem"),
-        ("glued.pem", "glued.pem"),
         ("windows.pem", "windows.pem"),
         ("rsa.crt", "pkcs1.key"),
         ("ed.crt", "ed.key"),
@@ -155,6 +152,8 @@ fn files_that_cannot_be_used_stop_the_start_and_no_key_is_shown() {
         .openssl("pkey -in it.key -aes256 -passout pass:word -traditional -out old-locked.key");
     let key = fs::read_to_string(authority.file("it.key")).unwrap();
     fs::write(authority.file("cut.key"), &key[..120]).unwrap();
+    let chain = fs::read_to_string(authority.file("reversed.crt")).unwrap();
+    fs::write(authority.file("glued.crt"), chain.replace("-----\n-----", "----------")).unwrap();
 
     for (certificate, key_file, advice) in [
         ("absent", "it.key", &["cannot read --tls-cert-file", "absent"][..]),
@@ -162,6 +161,7 @@ fn files_that_cannot_be_used_stop_the_start_and_no_key_is_shown() {
         ("it.der", "it.key", &["it.der", "takes PEM"]),
         ("it.crt", "it.crt", &["--tls-key-file", "holds no private key"]),
         ("it.crt", "cut.key", &["cut.key", "cut short"]),
+        ("glued.crt", "it.key", &["glued.crt", "each alone"]),
         ("it.crt", "locked.key", &["passphrase", "openssl pkey"]),
         ("it.crt", "old-locked.key", &["passphrase", "openssl pkey"]),
         ("reversed.crt", "it.key", &["is not the key of the first certificate"]),

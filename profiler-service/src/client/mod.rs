@@ -116,6 +116,11 @@ impl Servers {
         self.urls.iter().map(|it| url::redacted(it).to_string()).collect::<Vec<_>>().join(" or ")
     }
 
+    /// The address of this path on the server that answered last, without any login.
+    pub fn link(&self, path: &str) -> Url {
+        url::join(&url::redacted(&self.urls[self.current.load(Ordering::Relaxed)]), path)
+    }
+
     /// Tries each server once, until one gives an answer that another would not better. Only a success is `Ok`.
     pub async fn send(
         &self,

@@ -10,6 +10,9 @@ use reqwest::Url;
 /// Appends `path` to the server's own, which a proxy in front of it may need.
 pub fn join(server: &Url, path: &str) -> Url {
     let mut url = server.clone();
+    let (path, query) =
+        path.split_once('?').map_or((path, None), |(path, query)| (path, Some(query)));
+    url.set_query(query.or(server.query()));
     url.set_path(&format!("{}{path}", server.path().trim_end_matches('/')));
     url
 }

@@ -12,11 +12,9 @@ use crate::paths;
 use crate::setup::packages::{self, Package};
 use crate::setup::{conda, pip};
 
-pub const PERF: Package = Package::with_program("linux-perf", "perf");
-
 const FROM_APT: [Package; 12] = [
     packages::OPENSSL,
-    PERF,
+    packages::PERF,
     Package::with_program("curl", "curl"),
     Package::with_program("ffmpeg", "ffmpeg"),
     Package::with_program("gcc", "gcc"),

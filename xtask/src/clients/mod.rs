@@ -15,6 +15,7 @@ use crate::command::{Run, announce};
 use crate::go;
 use crate::guest::debian;
 use crate::paths::{self, link};
+use crate::setup::node::Node;
 use crate::setup::packages::{self, Package};
 use crate::setup::pip;
 
@@ -30,6 +31,8 @@ pub fn ensure() -> Result<()> {
     let client = packages.join("mcp_grafana/bin/mcp-grafana");
     fs::set_permissions(&client, fs::Permissions::from_mode(0o755))?;
     link(&client, &folder().join("mcp-grafana"))?;
+    packages::ensure(&[packages::PERF])?;
+    link(Node::ensure()?.path(), &folder().join("node"))?;
     link(&ensure_pprof()?, &folder().join("pprof"))?;
     link(&ensure_prometheus()?, &folder().join("prometheus"))
 }

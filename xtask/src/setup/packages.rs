@@ -54,6 +54,7 @@ pub const ORACLES: [Package; 3] = [
     Package::with_file("libstdc++6-arm64-cross", "/usr/aarch64-linux-gnu/lib/libstdc++.so.6"),
 ];
 
+pub const PERF: Package = Package::with_program("linux-perf", "perf");
 pub const OPENSSL: Package = Package::with_program("openssl", "openssl");
 
 pub const BINDFS: Package = Package::with_program("bindfs", "bindfs");

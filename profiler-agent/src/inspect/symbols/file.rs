@@ -10,9 +10,9 @@ use blazesym::symbolize::source::{self, Source};
 use blazesym::symbolize::{CodeInfo, Input, Sym, Symbolizer};
 use object::elf::{SHT_DYNSYM, SHT_SYMTAB};
 use profiler_model::Place;
+use profiler_model::names::native;
 
 use super::debuginfod::{Fetched, Unavailable};
-use super::name;
 use super::weight::Weight;
 use crate::binary::elf::{Elf, Segment};
 use crate::binary::{Binary, CodeTable, Pin, rules, table_in};
@@ -125,7 +125,7 @@ impl FileSymbols {
         if let (Some(table), Some(file), Some(address)) = (&self.table, &self.file, address)
             && let Some(names) = table.names(file, address)
         {
-            let names = names.into_iter().map(|(name, place)| (name::capped(&name), place));
+            let names = names.into_iter().map(|(name, place)| (native::capped(&name), place));
             return (self.frames(names), Naming::Named);
         }
         for index in 0..self.lookups.len() {
@@ -260,5 +260,5 @@ fn names_of<'a>(symbol: &'a Sym) -> impl Iterator<Item = (Box<str>, Option<Place
         symbol.inlined.iter().take(MAX_INLINED).map(|it| (&it.name, it.code_info.as_ref()));
     let all = [(&symbol.name, symbol.code_info.as_deref())].into_iter().chain(inlined);
     all.filter(|(name, _)| !name.is_empty())
-        .map(move |(name, code)| (name::of_symbol(name), code.and_then(place)))
+        .map(move |(name, code)| (native::of_symbol(name), code.and_then(place)))
 }

@@ -4,9 +4,9 @@ use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use profiler_model::names::native;
 use rustc_hash::FxHashMap;
 
-use super::name;
 use crate::facts::KernelFunction;
 use crate::kernel::kallsyms;
 
@@ -92,7 +92,7 @@ impl KernelSymbols {
         if !self.names.contains_key(&number) {
             let block = zstd::decode_all(&*self.blocks[number as usize / BLOCK_NAMES]).ok()?;
             let symbol = str::from_utf8(&block).ok()?.lines().nth(number as usize % BLOCK_NAMES)?;
-            self.names.insert(number, name::of_symbol(symbol).into());
+            self.names.insert(number, native::of_symbol(symbol).into());
         }
         self.names.get(&number).cloned()
     }

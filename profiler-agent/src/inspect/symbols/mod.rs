@@ -4,7 +4,6 @@ mod cache;
 mod debuginfod;
 mod file;
 mod kernel;
-mod name;
 mod open_files;
 mod user;
 mod weight;

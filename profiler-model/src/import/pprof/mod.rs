@@ -12,7 +12,7 @@ use self::{
     types::{Column, CpuTime},
 };
 use super::{
-    Budget, ImportError, JFR_MAGIC, Result, check_total, frame, is_request_id,
+    Budget, ImportError, Result, check_total, frame, is_request_id,
     protobuf::{Damaged, fields, numbers},
     pushed_labels, within,
 };
@@ -77,9 +77,6 @@ pub fn may_be_pprof(bytes: &[u8]) -> bool {
 
 /// Reads a profile that is not compressed.
 pub fn read(bytes: &[u8], options: &Options, budget: &mut Budget) -> Result<Pprof> {
-    if bytes.starts_with(JFR_MAGIC) {
-        return Err(ImportError::Jfr);
-    }
     let tables = Tables::read(bytes, budget)?;
     let columns = types::columns(&tables, options)?;
     let cpu_time = types::cpu_time(&tables, &columns);
@@ -247,12 +244,10 @@ impl Reader<'_> {
         let pairs = joined.iter().map(|(name, value)| (&**name, &**value));
         let labels = pushed_labels(self.labels.clone(), pairs, budget)?;
 
-        let bytes = labels.iter().map(|(name, value)| name.len() + value.len()).sum();
         let types = self.columns.iter().map(|column| column.profile_type.clone());
         let series = types.chain(self.cpu_time.map(|_| Some(ProfileType::OnCpu))).map(|read| {
             let Some(profile_type) = read else { return Ok(None) };
-            budget.count(1 + labels.len())?;
-            budget.expand(bytes)?;
+            budget.count_labels(&labels)?;
             Ok(Some(profile.series(profile_type, labels.clone())))
         });
         series.collect()

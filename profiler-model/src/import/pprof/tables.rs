@@ -8,7 +8,7 @@ use super::{Process, malformed};
 use crate::{
     Frame, Place,
     import::{
-        Budget, Result,
+        Budget, Result, nameless,
         protobuf::{fields, numbers},
     },
 };
@@ -103,7 +103,7 @@ impl<'a> Tables<'a> {
         functions: &HashMap<u64, Function>,
         budget: &mut Budget,
     ) -> Result<Vec<Line>> {
-        let (mut frames, nameless) = (Vec::new(), Name::File(mapping.file));
+        let (mut frames, by_file) = (Vec::new(), Name::File(mapping.file));
         for field in fields(location) {
             let (4, line) = field? else { continue };
             budget.count(1)?;
@@ -116,11 +116,11 @@ impl<'a> Tables<'a> {
                 names.into_iter().find(|&name| !self.bytes(name).is_ok_and(<[u8]>::is_empty));
             let [line, start_line] = [line, start_line].map(|it| u32::try_from(it).unwrap_or(0));
             let place = Place { line, file, build: mapping.build_id, start_line, is_inlined: true };
-            frames.push(Line { name: name.map_or(nameless, Name::Function), place });
+            frames.push(Line { name: name.map_or(by_file, Name::Function), place });
         }
         match frames.last_mut() {
             Some(outermost) => outermost.place.is_inlined = false,
-            None => frames.push(Line { name: nameless, place: Place::default() }),
+            None => frames.push(Line { name: by_file, place: Place::default() }),
         }
         Ok(frames)
     }
@@ -169,17 +169,11 @@ impl<'a> Tables<'a> {
         Some(Place { file, build, ..place.map(|_| Cow::default()) })
     }
 
-    /// Code without a symbol reads `[file name]`, as it does in pprof and from an agent.
     pub fn name(&self, name: Name) -> Result<Cow<'a, str>> {
-        let path = match name {
-            Name::Function(index) => return self.short_string(index),
-            Name::File(index) => self.short_string(index)?,
-        };
-        Ok(match path.rsplit(['/', '\\']).next().unwrap_or_default() {
-            "" => Cow::Borrowed("[unknown]"),
-            file if file.starts_with('[') && file.ends_with(']') => Cow::Owned(file.to_owned()),
-            file => Cow::Owned(format!("[{file}]")),
-        })
+        match name {
+            Name::Function(index) => self.short_string(index),
+            Name::File(index) => Ok(nameless(&self.short_string(index)?)),
+        }
     }
 }
 

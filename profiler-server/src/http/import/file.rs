@@ -1,12 +1,9 @@
-//! `POST /ingest`: one profile, as pprof or as folded text.
+//! `POST /ingest`: one profile, in any format.
 
 use std::{
     collections::BTreeMap,
     num::NonZeroU64,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
@@ -19,9 +16,9 @@ use axum::{
 use profiler_model::{
     Labels, Profile, Series,
     import::{
-        Budget, ImportError, JFR_MAGIC,
+        Budget, Format, ImportError, Recording, Settings, cpuprofile,
         folded::{self, Layout},
-        pprof, pushed_labels,
+        jfr, perf, pprof, pushed_labels,
     },
     labels::SERVICE_NAME,
 };
@@ -32,7 +29,7 @@ use super::{
     import,
     multipart::Form,
     name::{self, Name},
-    receipt::ImportReceipt,
+    receipt::{ImportReceipt, Remarks},
 };
 use crate::{
     http::{ApiError, App, openapi::File, params::Params, time, upload::Upload},
@@ -44,18 +41,19 @@ pub const ROUTE: &str = "/ingest";
 const RATE_OF_A_UNIT: u64 = 1_000_000;
 /// A window and a rate vouch for counts that this many threads could have made.
 const LIKELY_THREADS: u64 = 256;
+const ASSUMED_RATE: &str = "on_cpu: the file counts samples and has no period, so 100 a second are assumed; sampleRate gives another rate";
 
-/// Imports one profile, as pprof or as folded text. Either may be gzipped.
+/// Imports one profile: pprof, JFR, folded text, that of `perf script`, or a `.cpuprofile`. Any may be gzipped.
 #[utoipa::path(
     post, path = ROUTE, operation_id = "import", tag = "Uploads",
     params(
         ("name" = String, Query, description = "The service and further labels: `checkout{env=prod}`. For folded text, an ending such as `.wall` or `.alloc_space` names the type"),
         ("from" = Option<String>, Query, description = "The profile's start: a time as in queries, or Unix microseconds or nanoseconds"),
         ("until" = Option<String>, Query, description = "The profile's end. Without either, the profile ends now"),
-        ("format" = Option<String>, Query, description = "`pprof`, `folded`, or `lines` for stacks without counts. Without it, the bytes decide between the first two"),
+        ("format" = Option<String>, Query, description = "`pprof`, `jfr`, `perf_script`, `cpuprofile`, `folded`, or `lines` for stacks without counts. Without it, the bytes decide among all but the last"),
         ("sample_types" = Option<String>, Query, description = "For pprof, the sample types to import, with commas between. Default: all"),
         ("units" = Option<String>, Query, description = "For folded text, what the counts are: `samples` (the default for time), `milliseconds`, `microseconds`, `nanoseconds`, `bytes` or `count`"),
-        ("sampleRate" = Option<u64>, Query, description = "Samples a second, for folded text and for a pprof file that counts CPU samples and has no period. Default: 100"),
+        ("sampleRate" = Option<u64>, Query, description = "Samples a second, for folded text and for another file that counts CPU samples and has no period. Default for folded text and pprof: 100"),
         ("cumulative" = Option<bool>, Query, description = "For pprof, whether allocations and contentions count from the program's start, so that only their increase is stored. Default: true for the files of Go's runtime"),
         ("spyName" = Option<String>, Query, description = "Sent by SDKs, whose profiles are not cumulative"),
         ("aggregationType" = Option<String>, Query, description = "Sent by SDKs, and ignored"),
@@ -74,21 +72,17 @@ pub async fn post(
     body: Body,
 ) -> Result<Json<ImportReceipt>, ApiError> {
     let upload = Upload::new(headers, body);
-    let assumes_period = Arc::new(AtomicBool::new(false));
+    let remarks = Arc::new(OnceLock::new());
     let read = Request::new(params, query.unwrap_or_default(), &upload).map(|request| {
-        let assumes_period = Arc::clone(&assumes_period);
+        let remarks = Arc::clone(&remarks);
         move |body: &[u8], budget: &mut Budget| {
-            Ok(vec![request.read(body, budget, &assumes_period)?])
+            let (imported, said) = request.read(body, budget)?;
+            remarks.get_or_init(|| said);
+            Ok(vec![imported])
         }
     });
     let batches = import(&app, upload, read).await?;
-    Ok(Json(ImportReceipt::new(&batches, assumes_period.load(Ordering::Relaxed))))
-}
-
-#[derive(Clone, Copy)]
-enum Format {
-    Pprof,
-    Text(Layout),
+    Ok(Json(ImportReceipt::new(&batches, remarks.get().cloned().unwrap_or_default())))
 }
 
 /// All of a request but its body.
@@ -112,10 +106,6 @@ struct Request {
 
 impl Request {
     fn new(mut params: Params, query: String, upload: &Upload) -> Result<Self, ApiError> {
-        // Whatever else is wrong with it, mending that would not help.
-        if params.raw("format").eq_ignore_ascii_case("jfr") {
-            return Err(ImportError::Jfr.into());
-        }
         let name = params.parsed("name", Name::parse)?.ok_or_else(|| {
             ApiError::parameter(
                 "name",
@@ -152,40 +142,66 @@ impl Request {
         Ok(request)
     }
 
-    fn read(
-        &self,
-        body: &[u8],
-        budget: &mut Budget,
-        assumes_period: &AtomicBool,
-    ) -> Result<Imported, ImportError> {
+    fn read(&self, body: &[u8], budget: &mut Budget) -> Result<(Imported, Remarks), ImportError> {
         let form =
             self.multipart.as_ref().map(|content_type| Form::read(body, content_type, budget));
         let form = form.transpose()?;
-        let sent = form.as_ref().map_or(body, |form| &form.profile);
-        let file = budget.unpack(sent)?;
-        if file.starts_with(JFR_MAGIC) {
-            return Err(ImportError::Jfr);
-        }
-        let format = self.format.unwrap_or_else(|| {
-            let is_pprof = !folded::may_be_text(&file) && pprof::may_be_pprof(&file);
-            if is_pprof { Format::Pprof } else { Format::Text(Layout::Counted) }
-        });
-        let (profile, duration_nanos, origin) = match format {
-            Format::Text(layout) => (self.read_text(&file, layout, budget)?, 0, Origin::default()),
+        let file = budget.unpack(form.as_ref().map_or(body, |form| &form.profile))?;
+        let format = self.format.map_or_else(|| Format::of(&file), Ok)?;
+        let labels = form.as_ref().and_then(|form| form.labels.as_deref());
+        self.check_parameters(format, labels.is_some())?;
+        let (labels, mut origin) = (budget.unpack(labels.unwrap_or_default())?, Origin::default());
+        let Recording { profile, duration_nanos, notes } = match format {
+            Format::Folded(layout) => Recording {
+                profile: self.read_text(&file, layout, budget)?,
+                ..Recording::default()
+            },
+            Format::Jfr => jfr::read(&file, &labels, &self.settings(budget)?, budget)?,
+            Format::PerfScript => perf::read(&file, &self.settings(budget)?, budget)?,
+            Format::CpuProfile => cpuprofile::read(&file, &self.settings(budget)?, budget)?,
             Format::Pprof => {
                 let options = self.pprof_options(form.as_ref(), budget)?;
                 let read = pprof::read(&file, &options, budget)?;
-                assumes_period.store(read.assumes_period, Ordering::Relaxed);
                 // SDKs subtract before they send, and not all of them give the difference a duration.
                 let stated = (self.is_cumulative.or(form.as_ref().and_then(|it| it.is_cumulative)))
                     .or(self.is_from_an_sdk.then_some(false));
                 let sender = Sender::new(&options.labels, self.given_labels()).stating(stated);
-                let origin = sender.origin(&read, self.interval);
-                (read.profile, read.duration_nanos, origin)
+                origin = sender.origin(&read, self.interval);
+                let notes =
+                    read.assumes_period.then(|| ASSUMED_RATE.to_owned()).into_iter().collect();
+                Recording { profile: read.profile, duration_nanos: read.duration_nanos, notes }
             }
         };
-        let batch = self.interval.batch(profile, duration_nanos, &[self.query.as_bytes(), &file]);
-        Ok(Imported { batch, origin })
+        let service_name =
+            self.settings(budget)?.labels.get(SERVICE_NAME).unwrap_or_default().to_owned();
+        let content = [self.query.as_bytes(), &file];
+        Ok((
+            Imported { batch: self.interval.batch(profile, duration_nanos, &content), origin },
+            Remarks { service_name, notes },
+        ))
+    }
+
+    /// Refuses what would otherwise be passed over in silence.
+    fn check_parameters(&self, format: Format, has_labels: bool) -> Result<(), ImportError> {
+        let only = |given: bool, name, wanted, of| {
+            if given && format != wanted {
+                Err(mistake(name, format!("it is for {of}, and this file is none")))
+            } else {
+                Ok(())
+            }
+        };
+        only(!self.sample_types.is_empty(), "sample_types", Format::Pprof, "pprof")?;
+        only(self.is_cumulative == Some(true), "cumulative", Format::Pprof, "pprof")?;
+        only(has_labels, "labels", Format::Jfr, "JFR")
+    }
+
+    fn settings(&self, budget: &Budget) -> Result<Settings, ImportError> {
+        let rate = self.rate.as_deref().and_then(|rate| rate.parse::<f64>().ok());
+        let period = rate.and_then(|rate| Duration::try_from_secs_f64(rate.recip()).ok());
+        Ok(Settings {
+            labels: self.labels(self.name.service_and_family().0, budget)?,
+            period_nanos: period.and_then(|it| it.as_nanos().try_into().ok()).filter(|&it| it > 0),
+        })
     }
 
     fn pprof_options(
@@ -193,15 +209,13 @@ impl Request {
         form: Option<&Form>,
         budget: &Budget,
     ) -> Result<pprof::Options, ImportError> {
-        let (service, family) = self.name.service_and_family();
-        let rate = self.rate.as_deref().and_then(|rate| rate.parse::<f64>().ok());
-        let period = rate.and_then(|rate| Duration::try_from_secs_f64(rate.recip()).ok());
+        let Settings { labels, period_nanos } = self.settings(budget)?;
         Ok(pprof::Options {
-            labels: self.labels(service, budget)?,
-            family: family.map(str::to_owned),
+            labels,
+            family: self.name.service_and_family().1.map(str::to_owned),
             display_names: form.map_or_else(BTreeMap::new, |it| it.display_names.clone()),
             only: self.sample_types.clone(),
-            period_nanos: period.and_then(|it| it.as_nanos().try_into().ok()).filter(|&it| it > 0),
+            period_nanos,
         })
     }
 
@@ -211,14 +225,6 @@ impl Request {
         layout: Layout,
         budget: &mut Budget,
     ) -> Result<Profile, ImportError> {
-        let mistake =
-            |name, problem| ImportError::Malformed(format!("parameter {name}: {problem}"));
-        if !self.sample_types.is_empty() {
-            return Err(mistake("sample_types", "it is for pprof, and this is text".to_owned()));
-        }
-        if self.is_cumulative == Some(true) {
-            return Err(mistake("cumulative", "it is for pprof, and this is text".to_owned()));
-        }
         if self.is_plain_form && layout == Layout::Counted && has_lost_its_line_breaks(file) {
             return Err(ImportError::Malformed(
                 "the text has no line break, and a count in the middle; with curl, send a file by --data-binary, \
@@ -276,6 +282,10 @@ impl Request {
     }
 }
 
+fn mistake(name: &str, problem: impl std::fmt::Display) -> ImportError {
+    ImportError::Malformed(format!("parameter {name}: {problem}"))
+}
+
 /// Joined lines would pass for one stack, with the last line's count.
 fn has_lost_its_line_breaks(text: &[u8]) -> bool {
     let starts_with_a_count = |word: &[u8]| {
@@ -290,9 +300,14 @@ fn has_lost_its_line_breaks(text: &[u8]) -> bool {
 fn parse_format(text: &str) -> Result<Format, String> {
     match text.to_ascii_lowercase().as_str() {
         "pprof" => Ok(Format::Pprof),
-        "folded" | "collapsed" => Ok(Format::Text(Layout::Counted)),
-        "lines" => Ok(Format::Text(Layout::Bare)),
-        _ => Err(format!("{text:?} cannot be imported; use pprof, folded or lines")),
+        "jfr" => Ok(Format::Jfr),
+        "perf_script" => Ok(Format::PerfScript),
+        "cpuprofile" => Ok(Format::CpuProfile),
+        "folded" | "collapsed" => Ok(Format::Folded(Layout::Counted)),
+        "lines" => Ok(Format::Folded(Layout::Bare)),
+        _ => Err(format!(
+            "{text:?} cannot be imported; use jfr, perf_script, cpuprofile, pprof, folded or lines"
+        )),
     }
 }
 

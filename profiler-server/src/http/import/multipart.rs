@@ -1,4 +1,4 @@
-//! A profile in a form, as the Go SDK and `curl -F` send it.
+//! A profile in a form, as the Go and Java SDKs and `curl -F` send it.
 
 use std::{collections::BTreeMap, convert::Infallible};
 
@@ -15,6 +15,8 @@ const MAX_CONFIG_BYTES: usize = 64 << 10;
 
 pub struct Form {
     pub profile: Bytes,
+    /// Those of a JFR recording.
+    pub labels: Option<Bytes>,
     /// By sample type.
     pub display_names: BTreeMap<String, String>,
     /// What the `sample_type_config` says, if there is one.
@@ -39,13 +41,13 @@ impl Form {
     }
 
     async fn of(mut parts: multer::Multipart<'_>) -> Result<Self, ImportError> {
-        let (mut profile, mut config) = (None, None);
+        let (mut profile, mut config, mut labels) = (None, None, None);
         while let Some(part) = parts.next_field().await.map_err(damaged)? {
             let name = shorten_value(part.name().unwrap_or_default()).to_owned();
             let place = match name.as_str() {
-                "profile" => &mut profile,
+                "profile" | "jfr" => &mut profile,
                 "sample_type_config" => &mut config,
-                "jfr" | "labels" => return Err(ImportError::Jfr),
+                "labels" => &mut labels,
                 "prev_profile" => {
                     return Err(refusal(
                         "has a prev_profile to subtract, which is not supported; upgrade the SDK",
@@ -69,7 +71,7 @@ impl Form {
             config.as_ref().map(|it| it.values().any(|it| it.cumulative == Some(true)));
         let names =
             config.into_iter().flatten().filter_map(|(name, it)| Some((name, it.display_name?)));
-        Ok(Self { profile, display_names: names.collect(), is_cumulative })
+        Ok(Self { profile, labels, display_names: names.collect(), is_cumulative })
     }
 }
 

@@ -10,6 +10,8 @@ use crate::{http::batches::Status, ingest::Ingested};
 #[derive(Serialize, ToSchema)]
 pub struct ImportReceipt {
     status: Status,
+    /// The label that the samples have, unless they bring their own.
+    service_name: String,
     /// The start of the profile's window, in Unix milliseconds. A profile without samples has none.
     from: Option<i64>,
     /// The window's end.
@@ -28,16 +30,16 @@ struct TypeTotal {
     total: u64,
 }
 
+/// What only the reader of the file knows.
+#[derive(Clone, Default)]
+pub struct Remarks {
+    pub service_name: String,
+    pub notes: Vec<String>,
+}
+
 impl ImportReceipt {
-    pub fn new(batches: &[Ingested], assumes_period: bool) -> Self {
-        let (mut types, mut notes) = (Vec::new(), Vec::new());
-        if assumes_period {
-            notes.push(
-                "on_cpu: the file counts samples and has no period, so 100 a second are assumed; sampleRate gives \
-                 another rate"
-                    .to_owned(),
-            );
-        }
+    pub fn new(batches: &[Ingested], Remarks { service_name, mut notes }: Remarks) -> Self {
+        let mut types = Vec::new();
         for batch in batches {
             for (measured, &total) in &batch.totals {
                 let (id, unit) = (measured.id().to_owned(), measured.unit().to_owned());
@@ -49,6 +51,7 @@ impl ImportReceipt {
         let range = batches.first().map(|batch| batch.range);
         Self {
             status: Status::of(batches),
+            service_name,
             from: range.map(TimeRange::start_millis),
             until: range.map(TimeRange::end_millis),
             types,

@@ -1,21 +1,12 @@
 //! The names of classes and methods, and the numbers in which the JVM packs its metadata.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use profiler_model::names::java;
 
 use super::tables::Tables;
 use crate::inspect::memory::ProcessMemory;
 use crate::inspect::runtime::Refusal;
 
 const MAX_SYMBOL_BYTES: usize = 1024;
-/// Classes that the JVM numbers as it makes them, differently in every run.
-const NUMBERED: [&str; 4] = [
-    "$Proxy",
-    "GeneratedMethodAccessor",
-    "GeneratedConstructorAccessor",
-    "GeneratedSerializationConstructorAccessor",
-];
 
 /// Where the slot of the name of a class's source file is.
 #[derive(Clone, Copy)]
@@ -99,7 +90,7 @@ impl Symbols {
     }
 
     pub fn class(&self, class: u64) -> Option<String> {
-        Some(readable(&self.symbol(self.class_mark(class)?)?))
+        Some(java::class(&self.symbol(self.class_mark(class)?)?))
     }
 
     pub fn parts(&self, method: u64) -> Option<Parts> {
@@ -120,7 +111,7 @@ impl Symbols {
     /// The name of a method of a class that was generated and numbered, as Flink's SQL does, without the numbers. Such
     /// a class has no package, and unlike an anonymous one it has no source file.
     pub fn without_serials(&self, pool: u64, name: &str) -> Option<String> {
-        let plain = unnumbered(name)?;
+        let plain = java::without_serials(name)?;
         (self.source_slot(pool)? == 0).then_some(plain)
     }
 
@@ -154,70 +145,9 @@ fn unpack(bytes: &mut &[u8], bias: u8) -> Option<u64> {
     Some(sum)
 }
 
-/// `Calc$22.process_split7` gives `Calc.process_split`.
-fn unnumbered(name: &str) -> Option<String> {
-    static SERIALS: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\$[0-9]+|(_[a-zA-Z]+)[0-9]+").expect("it is valid"));
-    let (class, method) = name.split_once('.')?;
-    (!method.contains('.') && SERIALS.is_match(class))
-        .then(|| SERIALS.replace_all(name, "$1").into_owned())
-}
-
-/// A class's name with dots, and without the addresses and counters that differ from run to run.
-fn readable(internal: &str) -> String {
-    let mut name = internal.split_once("+0x").map_or(internal, |(name, _)| name);
-    if let Some(at) = name.find("$$Lambda") {
-        name = &name[..at + "$$Lambda".len()];
-    }
-    let unnumbered = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
-    if NUMBERED.iter().any(|stem| unnumbered.ends_with(stem)) {
-        name = unnumbered;
-    }
-    // The package of a proxy is numbered too.
-    if name.starts_with("jdk/proxy") {
-        return "jdk.proxy.$Proxy".to_owned();
-    }
-    name.replace('/', ".")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn what_differs_between_runs_is_no_part_of_a_name() {
-        let cases = [
-            ("a/B$$Lambda$12+0x00007f3a0c001234", "a.B$$Lambda"),
-            ("a/B$$Lambda$12", "a.B$$Lambda"),
-            ("java/lang/invoke/LambdaForm$MH+0x0000000800c01000", "java.lang.invoke.LambdaForm$MH"),
-            (
-                "jdk/internal/reflect/GeneratedMethodAccessor17",
-                "jdk.internal.reflect.GeneratedMethodAccessor",
-            ),
-            ("jdk/proxy2/$Proxy31", "jdk.proxy.$Proxy"),
-            ("a/B$1", "a.B$1"),
-        ];
-        for (internal, expected) in cases {
-            assert_eq!(readable(internal), expected);
-        }
-    }
-
-    #[test]
-    fn generated_code_loses_its_serial_numbers() {
-        let cases = [
-            (
-                "StreamExecCalc$22.processElement_split7",
-                Some("StreamExecCalc.processElement_split"),
-            ),
-            ("Correlate$9$Collector$4.collect", Some("Correlate$Collector.collect")),
-            ("KeyProjection$3.processElement1", Some("KeyProjection.processElement1")),
-            ("shop.Orders$1.run", None),
-            ("Orders.lambda$main$0", None),
-        ];
-        for (name, expected) in cases {
-            assert_eq!(unnumbered(name).as_deref(), expected);
-        }
-    }
 
     #[test]
     fn a_packed_number_has_six_more_bits_in_each_byte() {

@@ -3,15 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use profiler_model::names::jit;
+
 const MAX_BYTES: usize = 32 << 20;
-const MAX_NAME_BYTES: usize = 1024;
 /// What an entry takes beside its name.
 const ENTRY_BYTES: usize = 80;
 /// No function is larger. A line that says so would wipe out all others.
 const MAX_CODE_BYTES: u64 = 64 << 20;
-/// V8 starts a function's name with one of these, and a sign for the tier that compiled it.
-const V8_TAGS: [&str; 6] =
-    ["JS:", "LazyCompile:", "Function:", "InterpretedFunction:", "Script:", "Eval:"];
 
 #[derive(Default)]
 pub struct Symbols {
@@ -30,7 +28,7 @@ impl Symbols {
         let mut number = || u64::from_str_radix(fields.next()?.trim_start_matches("0x"), 16).ok();
         let (start, size) = (number()?, number()?);
         let end = start.checked_add(size).filter(|_| (1..=MAX_CODE_BYTES).contains(&size))?;
-        let name = name_of(fields.next()?);
+        let name = jit::of_symbol(fields.next()?);
         while let Some((&other, (other_end, name))) = self.by_start.range(..end).next_back()
             && *other_end > start
         {
@@ -50,17 +48,6 @@ impl Symbols {
         let (_, (end, name)) = self.by_start.range(..=address).next_back()?;
         (address < *end).then_some(name)
     }
-}
-
-/// A function is one frame, whichever tier runs it.
-fn name_of(text: &str) -> String {
-    let name = match V8_TAGS.iter().find_map(|tag| text.strip_prefix(tag)) {
-        Some(rest) => rest.trim_start_matches(['~', '^', '+', '*', '\'']),
-        None => text.trim_start(),
-    };
-    let name = &name[..name.floor_char_boundary(MAX_NAME_BYTES)];
-    let name = name.replace(char::is_control, "\u{fffd}");
-    if name.is_empty() || name.starts_with(' ') { format!("(anonymous){name}") } else { name }
 }
 
 #[cfg(test)]
@@ -95,13 +82,5 @@ mod tests {
             b"20 8 b\xff\0",
         ];
         assert_eq!(names(&lines, &[0x10, 0x20]), ["a", "b\u{fffd}\u{fffd}"]);
-    }
-
-    #[test]
-    fn the_tiers_of_a_javascript_function_have_one_name() {
-        for text in ["JS:~f a.js:1:2", "JS:*'f a.js:1:2", "LazyCompile:^f a.js:1:2"] {
-            assert_eq!(name_of(text), "f a.js:1:2");
-        }
-        assert_eq!(name_of("JS:* a.js:3:4"), "(anonymous) a.js:3:4");
     }
 }

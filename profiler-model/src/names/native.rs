@@ -8,14 +8,18 @@ const MAX_BYTES: usize = 4096;
 /// What compilers append to their copies and parts of a function, as in `parse.isra.0`.
 const SUFFIXES: [&str; 6] = ["isra", "constprop", "part", "cold", "llvm", "lto_priv"];
 
+/// Demangled, and the same for all of a compiler's copies of a function.
 pub fn of_symbol(symbol: &str) -> Box<str> {
     // glibc calls itself through aliases with this prefix.
     let symbol = symbol.strip_prefix("__GI_").unwrap_or(symbol);
+    // That is how a demangler writes the suffix of a copy.
+    let symbol = symbol.split_once(" [clone .").map_or(symbol, |(name, _)| name);
     // A symbol table may give the version too, as in `memcpy@@GLIBC_2.14`.
     let unversioned = symbol.split_once("@@").or_else(|| symbol.split_once("@GLIBC"));
     capped(&demangled(original(unversioned.map_or(symbol, |(name, _)| name))))
 }
 
+/// A name that needs nothing but a limit.
 pub fn capped(name: &str) -> Box<str> {
     name[..name.floor_char_boundary(MAX_BYTES)].into()
 }
@@ -62,7 +66,7 @@ mod tests {
 
     #[test]
     fn a_compilers_copies_of_a_function_share_its_name() {
-        for symbol in ["f.isra.0", "f.part.0.cold", "f.llvm.123", "__GI_f"] {
+        for symbol in ["f.isra.0", "f.part.0.cold", "f.llvm.123", "__GI_f", "f [clone .part.1]"] {
             assert_eq!(&*of_symbol(symbol), "f");
         }
     }
