@@ -69,12 +69,12 @@ struct Receipt {
     service_name: String,
     from: Option<i64>,
     until: Option<i64>,
-    types: Vec<Total>,
+    types: Vec<Stored>,
     notes: Vec<String>,
 }
 
 #[derive(Deserialize)]
-struct Total {
+struct Stored {
     id: String,
     unit: String,
     total: u64,
@@ -156,7 +156,7 @@ impl Receipt {
         let first = self.types.iter().find(|it| it.total > 0);
         let status = if first.is_some() { &self.status } else { "no samples" };
         say(&format!("{}: {status}", file.display()));
-        for Total { id, unit, total } in &self.types {
+        for Stored { id, unit, total } in &self.types {
             say(&format!("  {id}: {total} {unit}"));
         }
         for note in &self.notes {
