@@ -111,7 +111,7 @@ fn perf_script_gives_the_total_of_perf_report_with_any_fields() {
     };
     let mut record = perf("record --no-buildid-cache --no-bpf-event -e cpu-clock -F 999 -g sh -c");
     output(record.arg("i=0; while [ $i -lt 100000 ]; do i=$((i + 1)); done"));
-    let report = output(&mut perf("report --stdio --no-children -g none --sort comm"));
+    let report = output(&mut perf("report -i perf.data --stdio --no-children -g none --sort comm"));
     let total = report.lines().find_map(|line| line.strip_prefix("# Event count (approx.): "));
     let total = total.expect("it has a total").parse().expect("a number");
     for (name, options) in [
@@ -121,7 +121,8 @@ fn perf_script_gives_the_total_of_perf_report_with_any_fields() {
         ("flat", "script --hide-call-graph"),
     ] {
         let file = scratch.path(format!("{name}.txt"));
-        fs::write(&file, output(&mut perf(options))).expect("the folder is writable");
+        fs::write(&file, output(perf(options).args(["-i", "perf.data"])))
+            .expect("the folder is writable");
         assert_total(&imported(&server, &file)("on_cpu"), "task=sh;", total);
     }
 
