@@ -206,8 +206,11 @@ mod tests {
     #[test]
     fn every_flag_has_its_environment_variable() {
         let command = Config::command();
-        for flag in
-            command.get_subcommands().chain([&command]).flat_map(clap::Command::get_arguments)
+        for flag in command
+            .get_subcommands()
+            .chain([&command])
+            .flat_map(clap::Command::get_arguments)
+            .filter(|it| !it.is_positional())
         {
             let expected =
                 format!("PROFILER_{}", flag.get_long().unwrap().to_uppercase().replace('-', "_"));
