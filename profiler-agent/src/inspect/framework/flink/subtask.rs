@@ -38,7 +38,8 @@ impl Subtask {
         if self.labels.is_none() {
             let read = thread
                 .read(|thread| Some(task::of_thread(&thread).map(|it| task::read_labels(&it))));
-            self.has_no_task = matches!(read, Some(None));
+            // A read that met a collection says nothing.
+            self.has_no_task = read.as_ref().map_or(self.has_no_task, Option::is_none);
             if let Some(read) = read.flatten() {
                 self.lacking = task::missing(&read).collect();
                 self.labels = Some(name.labels().iter().chain(read.iter()).collect());
