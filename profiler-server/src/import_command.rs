@@ -16,9 +16,13 @@ use flate2::{Compression, read::GzEncoder};
 use futures_util::stream;
 use http_body::Frame;
 use http_body_util::StreamBody;
-
 use indicatif::{ProgressBar, ProgressStyle};
-use profiler_model::{Selector, labels, selector::Matcher};
+use profiler_model::{
+    Selector,
+    import::{GZIP_MAGIC, PUSH},
+    labels,
+    selector::Matcher,
+};
 use profiler_service::client::{ServerFlags, Servers};
 use reqwest::{Body, Method, RequestBuilder, header::CONTENT_LENGTH};
 use serde::Deserialize;
@@ -29,7 +33,6 @@ use crate::{
 };
 
 const TIMEOUT: Duration = Duration::from_mins(10);
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 /// The bar moves by this much.
 const PIECE_BYTES: usize = 64 << 10;
 
@@ -167,7 +170,7 @@ impl Receipt {
         };
         let mut selector = Selector::default();
         selector.push(Matcher::equal(labels::SERVICE_NAME, &self.service_name));
-        selector.push(Matcher::equal(labels::SOURCE, profiler_model::import::PUSH));
+        selector.push(Matcher::equal(labels::SOURCE, PUSH));
         let mut link = servers.link("/");
         link.query_pairs_mut().extend_pairs([
             ("view", "flame"),

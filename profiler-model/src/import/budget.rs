@@ -7,7 +7,8 @@ use flate2::bufread::MultiGzDecoder;
 use super::{ImportError, Result, within};
 use crate::{BatchLimits, Labels, Profile, batch::Limit};
 
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+/// The first bytes of a gzipped file.
+pub const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 /// The most that deflate makes of a byte.
 const MAX_RATIO: usize = 1032;
 /// What an entry takes once it is decoded.

@@ -17,7 +17,7 @@ mod text;
 use std::{borrow::Cow, fmt};
 
 pub use self::{
-    budget::Budget,
+    budget::{Budget, GZIP_MAGIC},
     cumulative::{Basis, Cumulative, Increase},
     format::Format,
     labels::{PUSH, is_pushed, is_request_id, pushed_labels},

@@ -151,16 +151,18 @@ impl Request {
         let labels = form.as_ref().and_then(|form| form.labels.as_deref());
         self.check_parameters(format, labels.is_some())?;
         let (labels, mut origin) = (budget.unpack(labels.unwrap_or_default())?, Origin::default());
+        let settings = self.settings(budget)?;
+        let service_name = settings.labels.get(SERVICE_NAME).unwrap_or_default().to_owned();
         let Recording { profile, duration_nanos, notes } = match format {
             Format::Folded(layout) => Recording {
                 profile: self.read_text(&file, layout, budget)?,
                 ..Recording::default()
             },
-            Format::Jfr => jfr::read(&file, &labels, &self.settings(budget)?, budget)?,
-            Format::PerfScript => perf::read(&file, &self.settings(budget)?, budget)?,
-            Format::CpuProfile => cpuprofile::read(&file, &self.settings(budget)?, budget)?,
+            Format::Jfr => jfr::read(&file, &labels, &settings, budget)?,
+            Format::PerfScript => perf::read(&file, &settings, budget)?,
+            Format::CpuProfile => cpuprofile::read(&file, &settings, budget)?,
             Format::Pprof => {
-                let options = self.pprof_options(form.as_ref(), budget)?;
+                let options = self.pprof_options(form.as_ref(), settings);
                 let read = pprof::read(&file, &options, budget)?;
                 // SDKs subtract before they send, and not all of them give the difference a duration.
                 let stated = (self.is_cumulative.or(form.as_ref().and_then(|it| it.is_cumulative)))
@@ -172,8 +174,6 @@ impl Request {
                 Recording { profile: read.profile, duration_nanos: read.duration_nanos, notes }
             }
         };
-        let service_name =
-            self.settings(budget)?.labels.get(SERVICE_NAME).unwrap_or_default().to_owned();
         let content = [self.query.as_bytes(), &file];
         Ok((
             Imported { batch: self.interval.batch(profile, duration_nanos, &content), origin },
@@ -204,19 +204,15 @@ impl Request {
         })
     }
 
-    fn pprof_options(
-        &self,
-        form: Option<&Form>,
-        budget: &Budget,
-    ) -> Result<pprof::Options, ImportError> {
-        let Settings { labels, period_nanos } = self.settings(budget)?;
-        Ok(pprof::Options {
+    fn pprof_options(&self, form: Option<&Form>, settings: Settings) -> pprof::Options {
+        let Settings { labels, period_nanos } = settings;
+        pprof::Options {
             labels,
             family: self.name.service_and_family().1.map(str::to_owned),
             display_names: form.map_or_else(BTreeMap::new, |it| it.display_names.clone()),
             only: self.sample_types.clone(),
             period_nanos,
-        })
+        }
     }
 
     fn read_text(
