@@ -7,13 +7,14 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tempfile::TempDir;
 
-use crate::programs;
+use crate::{Schedstat, assert_near, programs};
 
 static MACHINE: Mutex<()> = Mutex::new(());
 
 /// A temporary folder. Only one exists at a time, so tests do not compete for the CPU.
 pub struct Scratch {
     folder: TempDir,
+    stolen_before: f64,
     _turn: MutexGuard<'static, ()>,
 }
 
@@ -29,7 +30,17 @@ impl Scratch {
         // On a disk, as /tmp may not be; and open to the other users that tests and Postgres run as.
         let mut folder = tempfile::Builder::new();
         folder.prefix("profiler-e2e-").permissions(Permissions::from_mode(0o755));
-        Self { folder: folder.tempdir_in("/var/tmp").expect("/var/tmp is writable"), _turn: turn }
+        let folder = folder.tempdir_in("/var/tmp").expect("/var/tmp is writable");
+        Self { folder, stolen_before: Schedstat::stolen(), _turn: turn }
+    }
+
+    /// Compares time on a CPU with what threads' CPU clocks counted. Those stand still while a hypervisor has the CPU,
+    /// so the profile may also hold what the kernel says was stolen during this test.
+    #[track_caller]
+    pub fn assert_cpu_time(&self, what: &str, actual: f64, clocks: f64, tolerance: f64) {
+        let stolen = Schedstat::stolen() - self.stolen_before;
+        let what = format!("{what}, with {stolen:.2} s stolen,");
+        assert_near(&what, actual, actual.clamp(clocks, clocks + stolen), tolerance);
     }
 
     /// The folder itself.

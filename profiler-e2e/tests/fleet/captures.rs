@@ -5,7 +5,7 @@ use profiler_e2e::{Agent, Cgroup, Process, Schedstat, Stack, Window, assert_near
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::kernel::{perf_events, stolen_seconds};
+use crate::support::kernel::perf_events;
 use crate::support::pods::{ApiServer, Pod};
 use crate::support::totals::{assert_captured, assert_stored, assert_unbroken, of_capture};
 use crate::support::{Rig, SECOND, assert_mentions, await_open_window, entry, now, number};
@@ -37,7 +37,7 @@ fn a_capture_starts_within_2_s_and_samples_only_matching_threads_faster_and_tota
     let timers = perf_events(&agent.process);
     let tasks = ["burning", "starved", "napping"];
     let clocks = || tasks.map(|task| Schedstat::of(&states, task).running);
-    let (before, stolen_before) = (clocks(), stolen_seconds());
+    let (before, stolen_before) = (clocks(), Schedstat::stolen());
     states.signal(Signal::CONT);
 
     let asked = now();
@@ -47,7 +47,7 @@ fn a_capture_starts_within_2_s_and_samples_only_matching_threads_faster_and_tota
     assert_eq!(capture["status"], "complete", "{capture}");
     assert_eq!(capture["agents"][0]["threads"], 1);
     states.freeze();
-    let stolen = stolen_seconds() - stolen_before;
+    let stolen = Schedstat::stolen() - stolen_before;
     let samples = settled_samples(&agent, "on_cpu");
     assert_eq!(perf_events(&agent.process), timers, "the capture's timer runs on");
     agent.stop();

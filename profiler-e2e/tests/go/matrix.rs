@@ -3,7 +3,7 @@
 #[macro_use]
 mod checks;
 
-use profiler_e2e::{Agent, Collector, Process, Scratch, Window, assert_near, wait_until};
+use profiler_e2e::{Agent, Collector, Process, Scratch, Window, wait_until};
 
 go_tests!("1.19");
 
@@ -20,5 +20,10 @@ fn an_older_go_keeps_its_symbols_and_its_time_and_gets_one_log_line() {
     let report = old.finish().succeeded();
     let burned = report.measured("one") + report.measured("three");
     let running = Window::merge(&collector.windows()).with("state", "running");
-    assert_near("its CPU time", running.under("main.leaf").seconds(), burned, burned * 0.1);
+    scratch.assert_cpu_time(
+        "its CPU time",
+        running.under("main.leaf").seconds(),
+        burned,
+        burned * 0.1,
+    );
 }

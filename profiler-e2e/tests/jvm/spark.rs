@@ -1,7 +1,7 @@
 //! Spark's tasks carry their stage, though a thread goes on to another every 10 ms.
 
 use profiler_e2e::java::{self, Jvm};
-use profiler_e2e::{Profile, Recording, Scratch, Stack, assert_near};
+use profiler_e2e::{Profile, Recording, Scratch, Stack};
 
 use crate::shared_run;
 
@@ -67,7 +67,12 @@ impl Run {
         let work = profile.with("state", "running");
         let work = work.filter(|stack| stages.iter().any(|stage| stage.ran(stack)));
         let burned = workload.measured("burned");
-        assert_near("the time in the stages' functions", work.seconds(), burned, burned * 0.1);
+        scratch.assert_cpu_time(
+            "the time in the stages' functions",
+            work.seconds(),
+            burned,
+            burned * 0.1,
+        );
         assert!(work.seconds() * 997.0 >= 2000.0, "too few samples");
         let id = workload.stdout.lines().find_map(|line| line.strip_prefix("application "));
         Self {

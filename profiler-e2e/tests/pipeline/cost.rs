@@ -8,13 +8,17 @@ use profiler_e2e::{
 const PARTS: [&str; 2] = ["one_part", "three_parts"];
 
 /// Lets the workloads run, and compares the profile with the CPU time that they measured.
-fn assert_shares(workloads: &mut [Process], profile: impl FnOnce() -> Profile) -> Profile {
+fn assert_shares(
+    scratch: &Scratch,
+    workloads: &mut [Process],
+    profile: impl FnOnce() -> Profile,
+) -> Profile {
     workloads.iter_mut().for_each(Process::go);
     let outcomes: Vec<Outcome> = workloads.iter_mut().map(|it| it.finish().succeeded()).collect();
     let measured = PARTS.map(|part| outcomes.iter().map(|it| it.measured(part)).sum::<f64>());
     let (all, total) = (profile(), measured[0] + measured[1]);
     let running = all.with("state", "running");
-    assert_near("the CPU time", running.seconds(), total, 0.02 * total);
+    scratch.assert_cpu_time("the CPU time", running.seconds(), total, 0.02 * total);
     assert_near(
         "the share of one part",
         running.under(PARTS[0]).seconds() / total,
@@ -39,7 +43,7 @@ fn above_its_budget_the_agent_takes_fewer_samples_says_so_and_stays_right() {
     });
 
     let mut samples = 0.0;
-    let profile = assert_shares(&mut workloads, || {
+    let profile = assert_shares(&scratch, &mut workloads, || {
         agent.await_windows(2);
         samples = agent.samples("on_cpu");
         agent.stop();
@@ -57,7 +61,7 @@ fn on_cpu_only_has_the_kernels_cpu_time_and_no_waits() {
     let mut workloads = [Process::ready(&mut programs::workload("shares"))];
     let agent =
         Agent::start(&scratch, collector.url(), &[&workloads[0]], "--frequency 997 --on-cpu-only");
-    let profile = assert_shares(&mut workloads, || {
+    let profile = assert_shares(&scratch, &mut workloads, || {
         agent.await_windows(2);
         assert!(agent.samples("on_cpu") >= 2000.0 && agent.samples("off_cpu") == 0.0);
         agent.stop();
@@ -73,7 +77,7 @@ fn on_cpu_only_keeps_the_time_of_a_child_that_ends_just_before_the_recording() {
         programs::wrap(programs::shell(r#""$@"; true"#), &programs::workload("recursion 20 300"));
     let Recording { profile, workload } = Record::new(&scratch, "--on-cpu-only").command(&script);
     let burned = workload.measured("burned");
-    assert_near(
+    scratch.assert_cpu_time(
         "its CPU time",
         profile.with("process", "recursion").seconds(),
         burned,

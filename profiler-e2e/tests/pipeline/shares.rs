@@ -4,14 +4,13 @@ use profiler_e2e::programs::workload;
 use profiler_e2e::{Agent, Process, Profile, Recording, Scratch, Server, Stack, assert_near};
 
 /// Profiles a workload from start to end. With 2,000 samples, 5 points are over 4 standard errors.
-fn profile(line: &str, profile_type: &str, flags: &str) -> Recording {
-    let scratch = Scratch::new();
-    let server = Server::start(&scratch);
+fn profile(scratch: &Scratch, line: &str, profile_type: &str, flags: &str) -> Recording {
+    let server = Server::start(scratch);
     let mut process = Process::ready(&mut workload(line));
     // It keeps the scope from becoming empty, and belongs to another process.
     let bystander = Process::ready(&mut workload("burn 0"));
     let flags = format!("--frequency 997 {flags}");
-    let agent = Agent::start(&scratch, &server.url, &[&process, &bystander], &flags);
+    let agent = Agent::start(scratch, &server.url, &[&process, &bystander], &flags);
 
     let workload = process.finish().succeeded();
     agent.await_windows(1);
@@ -29,7 +28,8 @@ fn share_of_first(profile: &Profile, functions: [&str; 2]) -> f64 {
 
 #[test]
 fn one_to_three_below_a_libc_callback_reads_25_to_75_with_whole_stacks() {
-    let Recording { profile, workload } = profile("shares", "on_cpu", "");
+    let scratch = Scratch::new();
+    let Recording { profile, workload } = profile(&scratch, "shares", "on_cpu", "");
 
     for (function, share) in [("one_part", 0.25), ("three_parts", 0.75)] {
         assert_near(function, profile.share(|it| it.has_calls(&[function])), share, 0.05);
@@ -38,11 +38,11 @@ fn one_to_three_below_a_libc_callback_reads_25_to_75_with_whole_stacks() {
     profile.assert_share(0.99, "reaches _start or the thread's entry", Stack::is_whole);
     assert_near("the main thread's share", profile.share(|it| it.frames[0] == "_start"), 0.5, 0.05);
     let burned = workload.measured("one_part") + workload.measured("three_parts");
-    assert_near("the total", profile.seconds(), burned, burned * 0.05);
+    scratch.assert_cpu_time("the total", profile.seconds(), burned, burned * 0.05);
 }
 
 fn assert_naps_keep_their_proportion(flags: &str) {
-    let Recording { profile, workload } = profile("naps 50", "off_cpu", flags);
+    let Recording { profile, workload } = profile(&Scratch::new(), "naps 50", "off_cpu", flags);
     let [short, long] = ["short_naps", "long_nap"].map(|function| workload.measured(function));
     let share = share_of_first(&profile, ["short_naps", "long_nap"]);
     assert_near("the share of the short naps", share, short / (short + long), 0.05);

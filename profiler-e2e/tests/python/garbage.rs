@@ -12,7 +12,7 @@ pub fn check(python: Python) {
     let (running, unharmed) = (own.with("state", "running"), workload.measured("unharmed"));
     running.assert_calls(&["__main__.main", "__main__.unharmed"], unharmed);
     let burned = unharmed + workload.measured("ring");
-    assert_near("the vandal's CPU time", running.seconds(), burned, burned * 0.1);
+    scratch.assert_cpu_time("the vandal's CPU time", running.seconds(), burned, burned * 0.1);
 
     let victims = profile.filter(|it| it.label("task") != "MainThread");
     assert_near("the victims' time", victims.seconds(), 40.0 * own.seconds(), own.seconds());

@@ -20,7 +20,7 @@ fn check(python: Python, reason: &str) {
     let reports = pythons.map(|mut python| python.finish().succeeded());
     let burned: f64 = reports.iter().map(|it| it.measured("one") + it.measured("three")).sum();
     let running = Window::merge(&collector.windows()).with("state", "running");
-    assert_near("their CPU time", running.seconds(), burned, burned * 0.05);
+    scratch.assert_cpu_time("their CPU time", running.seconds(), burned, burned * 0.05);
     running.assert_calls(&["Py_BytesMain", "_PyEval_EvalFrameDefault"], burned);
 }
 

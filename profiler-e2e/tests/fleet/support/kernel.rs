@@ -54,13 +54,6 @@ pub fn perf_events(process: &Process) -> usize {
     descriptors(process).matches("link_type:\tperf").count()
 }
 
-/// The time that a hypervisor has taken from all CPUs.
-pub fn stolen_seconds() -> f64 {
-    let stat = fs::read_to_string("/proc/stat").unwrap();
-    let ticks: f64 = stat.split_whitespace().nth(8).unwrap().parse().unwrap();
-    ticks / rustix::param::clock_ticks_per_second() as f64
-}
-
 fn descriptors(process: &Process) -> String {
     let entries = fs::read_dir(format!("/proc/{}/fdinfo", process.pid())).unwrap().flatten();
     entries.filter_map(|entry| fs::read_to_string(entry.path()).ok()).collect()
