@@ -263,6 +263,11 @@ pub fn validate_name(name: &str) -> Result<(), InvalidName> {
     }
 }
 
+/// The name under which a pod's label is stored.
+pub fn of_pod_label(key: &str) -> String {
+    format!("label_{}", key.replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
+}
+
 /// Whether a name needs no quotes in a selector.
 pub fn is_plain_name(name: &str) -> bool {
     name.starts_with(|c: char| !c.is_ascii_digit())

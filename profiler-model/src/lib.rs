@@ -18,6 +18,7 @@
 
 pub mod batch;
 mod builds;
+mod conventions;
 mod coverage;
 mod deletion;
 mod diff;

@@ -18,6 +18,7 @@ use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::fleet::{Capture, MemberStatus, Status};
+use crate::terminal::{printable, say};
 
 const POLL: Duration = Duration::from_millis(250);
 const TIMEOUT: Duration = Duration::from_mins(2);
@@ -237,13 +238,4 @@ fn report(capture: &Capture, output: &Path) -> ExitCode {
         capture.agents.len()
     ));
     if capture.status == Status::Complete { ExitCode::SUCCESS } else { PARTIAL.into() }
-}
-
-pub fn say(line: &str) {
-    let _ = writeln!(io::stderr(), "{}", printable(line));
-}
-
-/// Names come from other machines, and must not steer the terminal.
-pub fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
 }

@@ -6,7 +6,7 @@ use std::{
     pin::Pin,
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
     task::{Context, Poll, ready},
     time::Duration,
@@ -96,17 +96,33 @@ impl Listener for Acceptor {
     }
 }
 
-/// Tells a connection whose turn it is. The count is odd while the server works on a request, however long that takes.
+/// Tells a connection whether the server works on any of its requests, however long that takes.
 #[derive(Clone, Default)]
-pub struct Turns(Arc<AtomicU64>);
+pub struct Turns(Arc<Requests>);
+
+#[derive(Default)]
+struct Requests {
+    begun: AtomicU64,
+    ended: AtomicU64,
+    /// HTTP/2 sends pings and the like between requests, which are not the start of a head.
+    are_multiplexed: AtomicBool,
+}
+
+/// Ends a request, also one that its client cancels.
+struct Turn<'a>(&'a Requests);
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        self.0.ended.fetch_add(1, Relaxed);
+    }
+}
 
 impl Turns {
-    pub async fn serve<T>(&self, request: impl Future<Output = T>) -> T {
-        self.0.fetch_add(1, Relaxed);
-        // It is only ever dropped along with its connection.
-        let answer = request.await;
-        self.0.fetch_add(1, Relaxed);
-        answer
+    pub async fn serve<T>(&self, is_multiplexed: bool, request: impl Future<Output = T>) -> T {
+        self.0.are_multiplexed.store(is_multiplexed, Relaxed);
+        self.0.begun.fetch_add(1, Relaxed);
+        let _turn = Turn(&self.0);
+        request.await
     }
 }
 
@@ -147,13 +163,14 @@ impl Connection {
 
     /// Whether the server is working on a request. It starts the clocks anew when the turn has changed.
     fn is_served(&mut self) -> bool {
-        let turns = self.turns.0.load(Relaxed);
+        let (ended, begun) = (self.turns.0.ended.load(Relaxed), self.turns.0.begun.load(Relaxed));
+        let turns = begun + ended;
         if std::mem::replace(&mut self.seen_turns, turns) != turns {
             self.head_bytes = None;
             self.pace = Pace::new(self.terms.patience);
             self.rest();
         }
-        turns % 2 == 1
+        begun > ended
     }
 
     fn rest(&mut self) {
@@ -208,7 +225,8 @@ impl AsyncRead for Connection {
         // SAFETY: `part` is the start of the buffer's unfilled bytes, and has this many filled.
         unsafe { buffer.assume_init(count) };
         buffer.advance(count);
-        Poll::Ready(if is_served || count == 0 { Ok(()) } else { this.note_head(count) })
+        let is_head = !is_served && count > 0 && !this.turns.0.are_multiplexed.load(Relaxed);
+        Poll::Ready(if is_head { this.note_head(count) } else { Ok(()) })
     }
 }
 

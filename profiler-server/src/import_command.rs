@@ -28,8 +28,8 @@ use reqwest::{Body, Method, RequestBuilder, header::CONTENT_LENGTH};
 use serde::Deserialize;
 
 use crate::{
-    capture_command::{printable, say},
     clock::{self, NANOS_PER_MILLI},
+    terminal::{printable, say},
 };
 
 const TIMEOUT: Duration = Duration::from_mins(10);

@@ -70,6 +70,22 @@ pub struct Ingested {
     pub increases: Vec<Increase>,
 }
 
+/// What becomes of an upload that has a batch of a time which cannot be stored.
+pub enum Untimely<'a> {
+    /// Nothing of it is stored.
+    Refuse,
+    /// The others are stored, and this list gets the batch's time and the cause.
+    LeaveOut(&'a mut Vec<(TimeRange, IngestError)>),
+}
+
+impl Untimely<'_> {
+    fn meet(&mut self, batch: &PreparedBatch, cause: IngestError) -> Result<(), IngestError> {
+        let Self::LeaveOut(list) = self else { return Err(cause) };
+        list.push((batch.batch().range(), cause));
+        Ok(())
+    }
+}
+
 pub type Decoded = (Batch<FlatProfile>, Origin);
 
 /// Reads an agent's batch, once there is memory for it.
@@ -109,10 +125,11 @@ impl Ingest {
     pub async fn ingest(
         &self,
         body: Vec<u8>,
+        untimely: Untimely<'_>,
         decode: impl FnOnce(Vec<u8>, &BatchLimits) -> Result<Vec<Decoded>, IngestError> + Send + 'static,
     ) -> Result<Vec<Ingested>, IngestError> {
         let arrived = Instant::now();
-        let written = tokio::time::timeout(TIMEOUT, self.store(body, decode)).await;
+        let written = tokio::time::timeout(TIMEOUT, self.store(body, untimely, decode)).await;
         self.metrics.ingest_time.observe(arrived.elapsed());
         written.map_err(|_| StorageError::Unavailable("it does not answer in time".to_owned()))?
     }
@@ -120,6 +137,7 @@ impl Ingest {
     async fn store(
         &self,
         body: Vec<u8>,
+        mut untimely: Untimely<'_>,
         decode: impl FnOnce(Vec<u8>, &BatchLimits) -> Result<Vec<Decoded>, IngestError> + Send + 'static,
     ) -> Result<Vec<Ingested>, IngestError> {
         let waiting = self.metrics.ingest_queue.enter();
@@ -130,12 +148,16 @@ impl Ingest {
         // The permit travels with the work, which goes on even if the client leaves.
         let decode = move || (prepare(decode(body, &limits)), worker);
         let (batches, _worker) = memory::spawn_blocking(decode).await?;
-        let batches = batches?;
-        let check =
-            |now| batches.iter().try_for_each(|(_, it)| self.check_interval(it.batch(), now));
-        if check(clock::now_unix_nanos()).is_err() {
+        let (mut batches, now) = (batches?, clock::now_unix_nanos());
+        if batches.iter().any(|(_, it)| self.check_interval(it.batch(), now).is_err()) {
             // A refusal is for good, so it must not rest on this server's clock alone.
-            check(self.storage.postgres().now_unix_nanos().await?)?;
+            let now = self.storage.postgres().now_unix_nanos().await?;
+            for batch in std::mem::take(&mut batches) {
+                match self.check_interval(batch.1.batch(), now) {
+                    Ok(()) => batches.push(batch),
+                    Err(cause) => untimely.meet(&batch.1, cause)?,
+                }
+            }
         }
 
         let mut ingested = Vec::new();
@@ -143,7 +165,9 @@ impl Ingest {
             let (prepared, parts) = self.cut_parts(prepared).await?;
             let written = self.storage.write(&prepared).await?;
             if let Written::TooOld = written {
-                return Err(IngestError::Removed { start: prepared.batch().start_unix_nanos });
+                let start = prepared.batch().start_unix_nanos;
+                untimely.meet(&prepared, IngestError::Removed { start })?;
+                continue;
             }
             if let Written::PartlyStored = written {
                 return Err(IngestError::PartlyStored);

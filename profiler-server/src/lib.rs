@@ -32,6 +32,7 @@ mod rounding;
 mod scope;
 mod stop;
 mod storage;
+mod terminal;
 mod tls;
 mod upkeep;
 mod validity;

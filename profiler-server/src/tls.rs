@@ -97,7 +97,8 @@ impl TlsFlags {
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_cert_resolver(certificate);
-        config.alpn_protocols = vec![b"http/1.1".to_vec()];
+        // The first that a client offers is taken, so only those of gRPC get HTTP/2.
+        config.alpn_protocols = vec![b"http/1.1".to_vec(), b"h2".to_vec()];
         Ok(Some(Arc::new(config).into()))
     }
 }

@@ -39,13 +39,13 @@ const INTERRUPTED: u8 = 130;
 #[derive(Args)]
 #[command(group = ArgGroup::new("subject").required(true))]
 pub struct Record {
-    /// The file to write. Its ending gives the format: .svg, .folded, .pb.gz, .json or .speedscope.json.
+    /// The file to write. Its ending gives the format: .svg, .folded, .pb.gz, .otlp, .json or .speedscope.json.
     #[arg(short, long, env = "PROFILER_OUTPUT", value_name = "FILE")]
     output: PathBuf,
     /// What to show: `on_cpu`, `off_cpu`, full, blocker, `wait_count`, alloc or faults.
     #[arg(long = "type", env = "PROFILER_TYPE", default_value = "on_cpu", value_name = "TYPE")]
     selection: TypeSelection,
-    /// The format, whatever the file's ending: svg, folded, pprof, json or speedscope.
+    /// The format, whatever the file's ending: svg, folded, pprof, otlp, json or speedscope.
     #[arg(long, env = "PROFILER_FORMAT")]
     format: Option<Format>,
     /// Put these labels' values at the root of every stack.
@@ -70,7 +70,7 @@ pub struct Record {
 impl Record {
     pub async fn execute(self) -> Result<ExitCode> {
         let format = self.format.or_else(|| Format::from_path(&self.output)).with_context(|| {
-            format!("cannot tell the format of {}: end it in .svg, .folded, .pb.gz, .json or .speedscope.json, or give --format", self.output.display())
+            format!("cannot tell the format of {}: end it in .svg, .folded, .pb.gz, .otlp, .json or .speedscope.json, or give --format", self.output.display())
         })?;
         let scope = self.pid.map_or(Ok(Scope::Command), |pid| Scope::chosen(&[pid], &[]))?;
         let running = self.pid.map(Exit::of).transpose()?;

@@ -1,6 +1,7 @@
 //! What the user has chosen: which pods to profile, and which of their labels to pass on.
 
 use profiler_common::control::pods;
+use profiler_model::labels::of_pod_label;
 
 use super::pod::Pod;
 
@@ -26,8 +27,7 @@ pub struct LabelKey {
 
 impl LabelKey {
     pub fn new(key: &str) -> Self {
-        let plain = key.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
-        Self { key: key.to_owned(), name: format!("label_{plain}") }
+        Self { key: key.to_owned(), name: of_pod_label(key) }
     }
 }
 

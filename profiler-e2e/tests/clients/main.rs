@@ -4,6 +4,7 @@ mod dashboards;
 mod go_client;
 mod go_tools;
 mod one_core;
+mod otlp;
 mod pprof_tool;
 mod prometheus;
 mod python_sdk;

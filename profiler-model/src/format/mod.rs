@@ -1,9 +1,10 @@
 //! The file formats of a flame graph.
 
+mod calls;
 pub(crate) mod folded;
 mod json;
-mod pprof;
-pub mod quoted;
+mod otlp;
+pub(crate) mod pprof;
 mod speedscope;
 mod svg;
 mod text;
@@ -11,7 +12,7 @@ mod text;
 use std::{fmt, path::Path, str::FromStr};
 
 pub use json::{Document as JsonGraph, Node as JsonNode, PlaceFields};
-pub use pprof::Profile as PprofMessage;
+pub use pprof::message as pprof_message;
 pub use svg::SCRIPT as SVG_SCRIPT;
 pub use text::{Markup, Nanoseconds, Utc};
 
@@ -29,13 +30,16 @@ pub enum Format {
     Svg,
     /// Gzipped `profile.proto`.
     Pprof,
+    /// OpenTelemetry's `ProfilesData`, in protobuf.
+    Otlp,
     /// The JSON of the viewer speedscope.
     Speedscope,
 }
 
 impl Format {
     /// Every format.
-    pub const ALL: [Self; 5] = [Self::Json, Self::Folded, Self::Svg, Self::Pprof, Self::Speedscope];
+    pub const ALL: [Self; 6] =
+        [Self::Json, Self::Folded, Self::Svg, Self::Pprof, Self::Otlp, Self::Speedscope];
 
     /// The format that a file's name ends in.
     pub fn from_path(path: impl AsRef<Path>) -> Option<Self> {
@@ -51,6 +55,7 @@ impl Format {
             Self::Folded => "folded",
             Self::Svg => "svg",
             Self::Pprof => "pprof",
+            Self::Otlp => "otlp",
             Self::Speedscope => "speedscope",
         }
     }
@@ -62,15 +67,16 @@ impl Format {
             Self::Folded => ".folded",
             Self::Svg => ".svg",
             Self::Pprof => ".pb.gz",
+            Self::Otlp => ".otlp",
             Self::Speedscope => ".speedscope.json",
         }
     }
 
-    /// The detail of a graph in this format, given whether lines are asked for. pprof has them unless told otherwise, as
-    /// its readers merge by function themselves.
+    /// The detail of a graph in this format, given whether lines are asked for. pprof and OTLP have them unless told
+    /// otherwise, as their readers merge by function themselves.
     pub fn detail(self, lines: Option<bool>) -> Detail {
         match (self, lines) {
-            (Self::Pprof, None | Some(true)) => Detail::Inlining,
+            (Self::Pprof | Self::Otlp, None | Some(true)) => Detail::Inlining,
             (_, Some(true)) => Detail::Lines,
             _ => Detail::Functions,
         }
@@ -83,6 +89,7 @@ impl Format {
             Self::Folded => "text/plain; charset=utf-8",
             Self::Svg => "image/svg+xml",
             Self::Pprof => "application/octet-stream",
+            Self::Otlp => "application/x-protobuf",
         }
     }
 }
@@ -95,7 +102,7 @@ impl fmt::Display for Format {
 
 /// A name that is no format.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0:?} is not a format: use json, folded, svg, pprof or speedscope")]
+#[error("{0:?} is not a format: use json, folded, svg, pprof, otlp or speedscope")]
 pub struct UnknownFormat(String);
 
 impl FromStr for Format {
@@ -118,6 +125,7 @@ pub(crate) fn render(
         Format::Folded => folded::Folded(graph).to_string().into_bytes(),
         Format::Svg => svg::Svg { graph, title, coverage }.to_string().into_bytes(),
         Format::Pprof => pprof::render(graph, title, coverage),
+        Format::Otlp => otlp::render(graph, coverage),
         Format::Speedscope => speedscope::render(graph, title),
     }
 }
@@ -136,7 +144,8 @@ pub(crate) fn estimated_size(graph: &FlameGraph, format: Format) -> usize {
             Format::Svg if svg::is_drawn(graph, node) => 2 * name + 220,
             Format::Folded if node.self_time > 0 => path + 12,
             Format::Pprof | Format::Speedscope if node.self_time > 0 => 8 * node.depth + 64,
-            Format::Svg | Format::Folded | Format::Pprof | Format::Speedscope => 0,
+            Format::Otlp if node.self_time > 0 => 8 * node.depth + 160,
+            Format::Svg | Format::Folded | Format::Pprof | Format::Otlp | Format::Speedscope => 0,
         }
     });
     sizes.fold(0, usize::saturating_add)

@@ -104,6 +104,13 @@ impl Budget {
         self.ask(entries.saturating_mul(ENTRY_BYTES))
     }
 
+    /// Counts the messages in protobuf's JSON, before it is read.
+    pub fn count_json(&mut self, text: &[u8]) -> Result<()> {
+        let (messages, bytes) = profiler_proto::json::cost(text);
+        self.count(messages)?;
+        self.ask(bytes + messages * ENTRY_BYTES)
+    }
+
     /// Counts entries that a reader needs for a part of the file, until it [releases](Self::release) them.
     pub(super) fn hold(&mut self, entries: usize) -> Result<()> {
         self.held = self.held.saturating_add(entries);

@@ -3,7 +3,7 @@
 use super::{
     ImportError, Result, cpuprofile,
     folded::{self, Layout},
-    jfr, perf, pprof,
+    jfr, otlp, perf, pprof,
 };
 
 /// As much of a text as is looked at.
@@ -53,6 +53,8 @@ pub enum Format {
     Jfr,
     /// What `perf script` prints.
     PerfScript,
+    /// OpenTelemetry's profiles, in protobuf or JSON.
+    Otlp,
     /// V8's JSON.
     CpuProfile,
 }
@@ -66,6 +68,10 @@ impl Format {
         let (head, ..) = encoding_rs::UTF_8.decode(&bytes[..bytes.len().min(HEAD_BYTES)]);
         Ok(if bytes.starts_with(jfr::MAGIC) {
             Self::Jfr
+        } else if otlp::Encoding::of(bytes)
+            .is_some_and(|it| it == otlp::Encoding::Json || !folded::may_be_text(bytes))
+        {
+            Self::Otlp
         } else if !folded::may_be_text(bytes) && pprof::may_be_pprof(bytes) {
             Self::Pprof
         } else if cpuprofile::is_json(&head) {

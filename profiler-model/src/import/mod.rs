@@ -8,11 +8,13 @@ mod format;
 pub mod jfr;
 mod labels;
 pub mod magnitude;
+pub mod otlp;
 pub mod perf;
 pub mod pprof;
 pub mod protobuf;
 mod recording;
 mod text;
+mod types;
 
 use std::{borrow::Cow, fmt};
 
@@ -24,6 +26,9 @@ pub use self::{
     recording::{Recording, Settings},
 };
 use crate::{Frame, FrameKind, FrameView, Profile, batch::Limit};
+
+/// The unpacked bytes that a frame of a sample counts as. It bounds the time that a file can take.
+const FRAME_COST: usize = 8;
 
 /// Why a file was not accepted.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -41,7 +46,7 @@ pub enum ImportError {
         /// Its value.
         allowed: usize,
     },
-    /// Some of a pprof profile's values are below zero.
+    /// Some of a profile's values are below zero.
     #[error(
         "{samples} samples have a negative value of {}, as in a difference of two profiles, and a flame graph \
          cannot show that",
@@ -111,6 +116,17 @@ fn nameless(path: &str) -> Cow<'static, str> {
         file if file.starts_with('[') && file.ends_with(']') => Cow::Owned(file.to_owned()),
         file => Cow::Owned(format!("[{file}]")),
     }
+}
+
+/// Without a build id, a function that has moved counts as another build.
+fn build_by_start(name: &str, start_line: u32) -> String {
+    if start_line == 0 {
+        return String::new();
+    }
+    let mut digest = flate2::Crc::new();
+    digest.update(name.as_bytes());
+    digest.update(&start_line.to_le_bytes());
+    format!("{:08x}", digest.sum())
 }
 
 /// Queries, and pprof, count in signed 64 bits.

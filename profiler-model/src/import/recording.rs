@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::{Budget, Result, check_total, pushed_labels};
+use super::{Budget, Result, check_total, pushed_labels, types::WALL};
 use crate::{
     FrameId, FrameView, Labels, Profile, ProfileType, SeriesId, StackId, TypeId,
     labels::{TASK, shorten_value},
@@ -50,7 +50,11 @@ impl<'a> Recorder<'a> {
     /// The name may be empty.
     pub fn thread(&mut self, name: &str, more: &[(&str, &str)]) -> Result<Thread> {
         let pairs = [(TASK, shorten_value(name))].into_iter().chain(more.iter().copied());
-        let labels = pushed_labels(self.labels.clone(), pairs, self.budget)?;
+        self.thread_with(pushed_labels(self.labels.clone(), pairs, self.budget)?)
+    }
+
+    /// One with exactly these labels.
+    pub fn thread_with(&mut self, labels: Labels) -> Result<Thread> {
         self.budget.count_labels(&labels)?;
         self.threads.push(labels);
         Ok(Thread(self.threads.len() - 1))
@@ -108,5 +112,5 @@ pub(super) fn imported(parts: [&str; 5]) -> ProfileType {
 }
 
 pub(super) fn wall() -> ProfileType {
-    imported(["wall", "wall", "nanoseconds", "wall", "nanoseconds"])
+    imported(WALL)
 }

@@ -3,3 +3,4 @@
 pub mod java;
 pub mod jit;
 pub mod native;
+pub mod python;

@@ -7,8 +7,10 @@ mod cpuprofile;
 mod folded;
 mod jfr;
 mod jfr_writer;
+mod otlp;
 mod perf;
 mod pprof;
+mod round_trip;
 
 use std::collections::BTreeMap;
 

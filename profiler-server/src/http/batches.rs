@@ -16,7 +16,7 @@ use utoipa::ToSchema;
 use super::{ApiError, App, openapi::File, params::Params, upload::Upload};
 use crate::{
     clock,
-    ingest::{self, IngestError, Ingested},
+    ingest::{self, IngestError, Ingested, Untimely},
     metrics::Outcome,
 };
 
@@ -139,7 +139,10 @@ async fn accept(app: &App, params: Params, upload: &mut Upload) -> Result<Vec<In
         check_date(app, &dating).await?;
     }
     let (body, _place) = upload.receive(app).await?;
-    Ok(app.ingest.ingest(body, |body, limits| ingest::decode_batch(&body, limits)).await?)
+    Ok(app
+        .ingest
+        .ingest(body, Untimely::Refuse, |body, limits| ingest::decode_batch(&body, limits))
+        .await?)
 }
 
 /// The date is a part of the receipt, so samples that are stored under a wrong one must not be sent under another.

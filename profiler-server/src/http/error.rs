@@ -83,10 +83,20 @@ impl ApiError {
 
     /// The answer, in the JSON that `body` makes of the message.
     pub fn respond(self, body: impl FnOnce(String) -> Value) -> Response {
+        self.respond_as(|message| Json(body(message)))
+    }
+
+    /// Notes a failure that is the server's own.
+    pub fn log(&self) {
         if self.status.is_server_error() {
             tracing::warn!("answering {}: {}", self.status.as_u16(), self.message);
         }
-        let mut response = (self.status, Json(body(self.message))).into_response();
+    }
+
+    /// The answer, with whatever `body` makes of the message.
+    pub fn respond_as<B: IntoResponse>(self, body: impl FnOnce(String) -> B) -> Response {
+        self.log();
+        let mut response = (self.status, body(self.message)).into_response();
         if matches!(self.status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
             response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
         }

@@ -39,7 +39,7 @@ static SVG_POLICY: LazyLock<String> = LazyLock::new(|| {
     params(
         QueryParams,
         GroupBy,
-        ("format" = Option<String>, Query, description = "`json` (the default), `folded`, `svg`, `pprof` or `speedscope`"),
+        ("format" = Option<String>, Query, description = "`json` (the default), `folded`, `svg`, `pprof`, `otlp` or `speedscope`"),
         MaxNodes,
         Lines,
     ),
@@ -51,13 +51,13 @@ static SVG_POLICY: LazyLock<String> = LazyLock::new(|| {
             (String = "text/plain"),
             (String = "image/svg+xml"),
             (File = "application/octet-stream"),
+            (File = "application/x-protobuf"),
         ),
     )),
 )]
 pub async fn get(app: App, mut params: Params) -> Result<Response, ApiError> {
     let query = params.query(&app.limits, TypeSelection::OnCpu, Helpers::All)?;
-    let group_by = params.group_by(&app.limits)?;
-    let format: Format = params.parsed("format", str::parse)?.unwrap_or_default();
+    let (format, group_by) = params.format_and_groups(&app.limits)?;
     let max_nodes = params.max_nodes()?.filter(|_| format != Format::Folded);
     let shape = Shape { group_by, max_nodes, ..params.lines(format)? };
     params.finish()?;
@@ -82,7 +82,7 @@ pub fn respond(format: Format, types: &TypeSelection, graph: Vec<u8>) -> Respons
         Format::Svg => {
             ([(header::CONTENT_SECURITY_POLICY, SVG_POLICY.as_str())], body).into_response()
         }
-        Format::Pprof | Format::Speedscope => {
+        Format::Pprof | Format::Otlp | Format::Speedscope => {
             let name = types.as_str().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
             let file = format!("attachment; filename=\"{name}{}\"", format.extension());
             ([(header::CONTENT_DISPOSITION, file)], body).into_response()

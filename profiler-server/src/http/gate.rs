@@ -6,7 +6,7 @@ use std::{sync::Arc, time::Instant};
 
 use axum::{
     extract::{ConnectInfo, MatchedPath, Request, State},
-    http::{HeaderMap, HeaderValue, StatusCode, header},
+    http::{HeaderMap, HeaderValue, StatusCode, Version, header},
     middleware::Next,
     response::{IntoResponse, Response},
 };
@@ -15,6 +15,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use super::{
     ApiError, QueryThreads, body,
     error::BEARER,
+    import::otlp::GRPC_ROUTE,
     memory, openapi,
     routes::{Audience, Route},
 };
@@ -66,6 +67,13 @@ impl Gate {
 
     /// `routes` are those of the request's path. Gives the refusal, or else puts the caller's scope on the request.
     fn refusal(&self, request: &mut Request, routes: &[&Route]) -> Option<Response> {
+        // Its flow control would let a client hold an answer for good without stalling the socket. gRPC's are tiny.
+        if request.version() == Version::HTTP_2 && request.uri().path() != GRPC_ROUTE {
+            let message =
+                "HTTP/2 is served only for OpenTelemetry's profiles over gRPC; use HTTP/1.1";
+            // gRPC's clients read this status as a method that is not implemented.
+            return Some(ApiError::new(StatusCode::NOT_FOUND, message).into_response());
+        }
         let route = route_of(request, routes);
         let needed = match route.map(|route| route.audience) {
             Some(Audience::Anyone) => return None,
@@ -79,6 +87,7 @@ impl Gate {
         let token = token(request.headers());
         let host = request.headers().get(header::HOST);
         let host = host.map(|host| String::from_utf8_lossy(host.as_bytes()));
+        let host = host.or(request.uri().authority().map(|it| it.as_str().into()));
         let caller = Caller { token: token.as_deref(), host: host.as_deref() };
         match self.access.check(&caller, needed) {
             Ok(scope) => _ = request.extensions_mut().insert(scope),
@@ -118,7 +127,7 @@ pub async fn pass(
     request: Request,
     next: Next,
 ) -> Response {
-    turns.serve(answer(&gate, request, next)).await
+    turns.serve(request.version() == Version::HTTP_2, answer(&gate, request, next)).await
 }
 
 async fn answer(gate: &Gate, mut request: Request, next: Next) -> Response {
@@ -141,7 +150,8 @@ async fn answer(gate: &Gate, mut request: Request, next: Next) -> Response {
         next.run(request).await
     };
     let series = series.first().copied().unwrap_or(&gate.unknown_route);
-    series.count(response.status(), started.elapsed());
+    let status = response.extensions().get().copied().unwrap_or(response.status());
+    series.count(status, started.elapsed());
     // Answers hold names that profiled programs chose, and a browser must never take them for a page.
     response
         .headers_mut()

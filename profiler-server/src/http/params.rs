@@ -21,6 +21,7 @@ use crate::{
     memory::{self, costs},
     query::{Helpers, Query, Shape},
 };
+use profiler_model::labels::SERVICE_NAME;
 
 /// Labels that are also parameters.
 pub const SHORTHANDS: [&str; 8] = [NAMESPACE, POD, CONTAINER, NODE, TASK, JOB, OPERATOR, SUBTASK];
@@ -198,6 +199,19 @@ impl Params {
     pub fn lines(&mut self, format: Format) -> Result<Shape, ApiError> {
         let detail = format.detail(self.flag("lines")?);
         Ok(Shape { detail, build: self.string("build")?, ..Shape::default() })
+    }
+
+    /// Every resource of OTLP names its service.
+    pub fn format_and_groups(
+        &mut self,
+        limits: &Limits,
+    ) -> Result<(Format, Vec<String>), ApiError> {
+        let mut group_by = self.group_by(limits)?;
+        let format = self.parsed("format", str::parse)?.unwrap_or_default();
+        if format == Format::Otlp && !group_by.iter().any(|name| name == SERVICE_NAME) {
+            group_by.insert(0, SERVICE_NAME.to_owned());
+        }
+        Ok((format, group_by))
     }
 
     /// For a route on which a default could do harm.

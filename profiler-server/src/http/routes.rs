@@ -12,8 +12,9 @@ use profiler_model::{batch, fleet};
 
 use super::{
     ApiError, Shared, agents, batches, bottleneck, captures, connect, deadlocks, deletion, diff,
-    flame_graph, flink, grafana, health, import, labels, lines, openapi, operators, page, timeline,
-    top, waits,
+    flame_graph, flink, grafana, health,
+    import::{self, otlp},
+    labels, lines, openapi, operators, page, timeline, top, waits,
 };
 use crate::access::Role;
 
@@ -55,6 +56,11 @@ pub fn routes() -> Vec<Route> {
         Route {
             refuse: connect::refuse,
             ..route(Method::POST, import::push::ROUTE, INGEST, import::push::post)
+        },
+        Route { refuse: otlp::refuse, ..route(Method::POST, otlp::ROUTE, INGEST, otlp::post) },
+        Route {
+            refuse: otlp::refuse_grpc,
+            ..route(Method::POST, otlp::GRPC_ROUTE, INGEST, otlp::call)
         },
         route(Method::GET, flame_graph::ROUTE, READ, flame_graph::get),
         route(Method::GET, top::ROUTE, READ, top::get),

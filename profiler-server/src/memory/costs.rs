@@ -79,7 +79,7 @@ pub fn writing(graph: &FlameGraph, format: Format) -> usize {
         match format {
             Format::Json | Format::Svg => growth[node.frame],
             Format::Folded if node.self_time > 0 => above[node.depth],
-            Format::Folded | Format::Pprof | Format::Speedscope => 0,
+            Format::Folded | Format::Pprof | Format::Otlp | Format::Speedscope => 0,
         }
     });
     let bytes = extra.fold(size + growth.iter().sum::<usize>(), usize::saturating_add);

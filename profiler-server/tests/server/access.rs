@@ -54,6 +54,9 @@ fn documented(method: &str, path: &str) -> Audience {
         ("POST", "/api/v1/batches" | "/ingest" | "/push.v1.PusherService/Push") => {
             Audience::Only(Role::Ingest)
         }
+        ("POST", _) if path == "/v1development/profiles" || path.starts_with("/opentelemetry.") => {
+            Audience::Only(Role::Ingest)
+        }
         ("PUT" | "DELETE", "/api/v1/agents/{instance}") => Audience::Only(Role::Ingest),
         _ if path.starts_with("/api/v1/captures") => Audience::Only(Role::Admin),
         ("POST", _) if path.starts_with("/querier.v1.") || path.starts_with("/settings.v1.") => {
@@ -97,10 +100,16 @@ fn every_route_and_method_lets_in_its_own_role_and_admin_and_nobody_else() {
                 let answer = server.request(method, &path, &headers, &[]);
                 let what =
                     format!("{method} {path} as {login:?}: {} {}", answer.status, answer.text());
+                let found = match answer.headers.get("grpc-status").map(|it| it.to_str().unwrap()) {
+                    Some("16") => 401,
+                    Some("7") => 403,
+                    Some("12") if !exists => 405,
+                    _ => answer.status,
+                };
                 match refusal {
-                    Some(status) => assert_eq!(answer.status, status, "{what}"),
+                    Some(status) => assert_eq!(found, status, "{what}"),
                     // The handler may still dislike the made-up parameters, or the missing body.
-                    None => assert!([200, 400, 415].contains(&answer.status), "{what}"),
+                    None => assert!([200, 400, 415].contains(&found), "{what}"),
                 }
                 assert!(!answer.text().contains("s3cret"), "{what}");
             }

@@ -28,7 +28,7 @@ fn mistakes_in_parameters_and_files_store_nothing() {
         ("name=api.example.com", "api.example.com.cpu"),
         ("name=a&units=bytes", "use samples, milliseconds"),
         ("name=a&sampleRate=fast", "samples a second"),
-        ("name=a&format=trie", "pprof, folded or lines"),
+        ("name=a&format=trie", "pprof, otlp, folded or lines"),
         ("name=a&format=pprof", "not a valid pprof"),
         ("name=a&sample_types=cpu", "it is for pprof"),
         ("name=a&from=now&until=now-1s", "after until"),

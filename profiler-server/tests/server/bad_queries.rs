@@ -35,7 +35,7 @@ fn each_mistake_names_its_parameter_and_what_it_takes() {
         }
     }
     for (route, name, value, advice) in [
-        ("flamegraph", "format", "png", "json, folded, svg, pprof or speedscope"),
+        ("flamegraph", "format", "png", "json, folded, svg, pprof, otlp or speedscope"),
         ("top", "sort", "name", "self or total"),
         ("top", "limit", "0", "above zero"),
         ("diff", "base_query", "{a=b}", "a value in quotes"),

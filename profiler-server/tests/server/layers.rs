@@ -7,18 +7,17 @@ use std::{
 };
 
 /// A module may use those of later lines.
-const LAYERS: [&str; 11] = [
+const LAYERS: [&str; 10] = [
     "lifecycle",
     "config http upkeep rollups",
-    "import_command",
-    "capture_command tls",
+    "capture_command import_command tls",
     "query ingest fleet access connections private_postgres",
     "storage fleet_storage",
     "postgres",
     "metrics",
     "memory",
     "limits scope",
-    "clock pace priority rounding stop validity",
+    "clock pace priority rounding stop terminal validity",
 ];
 
 fn files(path: &Path) -> Vec<PathBuf> {

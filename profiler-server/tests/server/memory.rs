@@ -100,6 +100,29 @@ fn small_uploads_that_unpack_to_the_limit() {
 }
 
 #[test]
+fn otlp_requests_of_countless_tiny_entries() {
+    let (_turn, server) = (turn(), Server::plain(&[]));
+    let packed = |bytes: &[u8], times| {
+        let mut member = GzEncoder::new(Vec::new(), Compression::fast());
+        member.write_all(bytes).unwrap();
+        member.finish().unwrap().repeat(times)
+    };
+    // A dictionary whose one stack has a million locations, 240 times; and empty resources.
+    let stack = [&b"\x12\x88\x80\x40\x3a\x84\x80\x40\x0a\x80\x80\x40"[..], &vec![1; MIB]].concat();
+    let nulls = [packed(b"{\"a\":[null", 1), packed(&b",0".repeat(MIB / 2), 100), packed(b"]}", 1)];
+    for (content_type, body) in [
+        ("application/x-protobuf", packed(&stack, 240)),
+        ("application/x-protobuf", packed(&b"\x0a\x00".repeat(MIB / 2), 24)),
+        ("application/json", nulls.concat()),
+    ] {
+        let headers = [("content-type", content_type)];
+        let answer = server.request("POST", "/v1development/profiles", &headers, &body);
+        assert_eq!(answer.status, 413, "{}", answer.text());
+    }
+    assert_within_limit(&server);
+}
+
+#[test]
 fn senders_that_stop_short_of_the_end() {
     let (_turn, server) = (turn(), Server::start(&[]));
     let nearly_all = vec![b' '; 32 * MIB - 1];

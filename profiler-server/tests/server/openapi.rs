@@ -12,7 +12,14 @@ use crate::support::{
 
 const ID: &str = "0123456789abcdef0123456789abcdef";
 /// Their own protocols define these.
-const FOREIGN: [&str; 4] = ["/querier.v1.", "/settings.v1.", "/push.v1.", "/pyroscope/"];
+const FOREIGN: [&str; 6] = [
+    "/opentelemetry.",
+    "/v1development/",
+    "/querier.v1.",
+    "/settings.v1.",
+    "/push.v1.",
+    "/pyroscope/",
+];
 
 fn document(server: &Server) -> Value {
     server.get("/api/openapi.json", &[]).json()

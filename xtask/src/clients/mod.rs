@@ -19,14 +19,21 @@ use crate::setup::node::Node;
 use crate::setup::packages::{self, Package};
 use crate::setup::pip;
 
-/// Grafana's Go client of the querier, and Pyroscope's SDK for Python.
-const PYTHON_PACKAGES: [&str; 2] = ["mcp-grafana==2.1.1", "pyroscope-io==1.4.0"];
+/// Grafana's Go client of the querier, Pyroscope's SDK for Python, and OpenTelemetry's classes with gRPC.
+const PYTHON_PACKAGES: [&str; 4] =
+    ["mcp-grafana==2.1.1", "pyroscope-io==1.4.0", "opentelemetry-proto==1.46.2", "grpcio==1.86.1"];
+/// Older revisions of OTLP, and the classes that write them.
+const OLD_OTLP: [(&str, &str); 2] =
+    [("otlp-1.7", "opentelemetry-proto==1.39.1"), ("otlp-1.9", "opentelemetry-proto==1.41.0")];
 
 pub fn ensure() -> Result<()> {
     fs::create_dir_all(folder())?;
     let (python, packages) = ensure_python_packages()?;
     link(&python, &folder().join("python"))?;
     link(&packages, &folder().join("python-packages"))?;
+    for (name, classes) in OLD_OTLP {
+        link(&pip::ensure(&python, &[classes])?, &folder().join(name))?;
+    }
     // The wheel leaves it to its launcher to make the program executable.
     let client = packages.join("mcp_grafana/bin/mcp-grafana");
     fs::set_permissions(&client, fs::Permissions::from_mode(0o755))?;

@@ -12,7 +12,7 @@ use self::{
     types::{Column, CpuTime},
 };
 use super::{
-    Budget, ImportError, Result, check_total, frame, is_request_id,
+    Budget, FRAME_COST, ImportError, Result, check_total, frame, is_request_id,
     protobuf::{Damaged, fields, numbers},
     pushed_labels, within,
 };
@@ -21,8 +21,6 @@ use crate::{
     labels::MAX_NAME_BYTES,
 };
 
-/// The unpacked bytes that a frame of a sample counts as. It bounds the time that a file can take.
-const FRAME_COST: usize = 8;
 /// The time between two CPU samples, if neither the file nor the upload says.
 const USUAL_PERIOD_NANOS: u64 = 10_000_000;
 
@@ -79,7 +77,8 @@ pub fn may_be_pprof(bytes: &[u8]) -> bool {
 pub fn read(bytes: &[u8], options: &Options, budget: &mut Budget) -> Result<Pprof> {
     let tables = Tables::read(bytes, budget)?;
     let columns = types::columns(&tables, options)?;
-    let cpu_time = types::cpu_time(&tables, &columns);
+    // An export of ours holds exactly the type that it names.
+    let cpu_time = types::cpu_time(&tables, &columns).filter(|_| tables.family().is_none());
     let period = |it: CpuTime| it.nanos.or(options.period_nanos);
     let mut reader = Reader {
         cpu_time: cpu_time.map(|it| (it.column, period(it).unwrap_or(USUAL_PERIOD_NANOS))),
@@ -222,7 +221,8 @@ impl Reader<'_> {
     ) -> Result<FrameId> {
         let name = self.tables.name(line.name)?;
         let place = self.tables.place(&name, line.place);
-        let frame = FrameView { place: place.as_ref().map(Place::view), ..frame(&name) };
+        let named = line.kind.map_or_else(|| frame(&name), |kind| FrameView::new(&name, kind));
+        let frame = FrameView { place: place.as_ref().map(Place::view), ..named };
         budget.expand(frame.bytes())?;
         budget.ask(frame.bytes())?;
         Ok(*self.frames.entry(line).or_insert(profile.frame_of(frame)))

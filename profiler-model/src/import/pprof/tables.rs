@@ -6,12 +6,16 @@ use foldhash::HashMap;
 
 use super::{Process, malformed};
 use crate::{
-    Frame, Place,
+    Frame, FrameKind, Place,
+    format::pprof::{FAMILY_COMMENT, KIND_FILES},
     import::{
-        Budget, Result, nameless,
+        Budget, Result, build_by_start, nameless,
         protobuf::{fields, numbers},
     },
 };
+
+/// Those after them are not read.
+const MAX_COMMENTS: usize = 8;
 
 /// A name, as an index into the table of strings.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -26,6 +30,8 @@ pub enum Name {
 pub struct Line {
     pub name: Name,
     pub place: Place<u64>,
+    /// If the mapping tells it, as those of our own files do.
+    pub kind: Option<FrameKind>,
 }
 
 /// The name, the linker's name, the file and the start line.
@@ -52,6 +58,7 @@ pub struct Tables<'a> {
     pub samples: Vec<&'a [u8]>,
     pub time_nanos: i64,
     pub duration_nanos: i64,
+    comments: Vec<u64>,
 }
 
 impl<'a> Tables<'a> {
@@ -80,6 +87,7 @@ impl<'a> Tables<'a> {
                 10 => tables.duration_nanos = value.number()?.cast_signed(),
                 11 => tables.period_type = numbers(value.bytes()?, [1, 2])?,
                 12 => tables.period = value.number()?.cast_signed(),
+                13 => value.append_to(&mut tables.comments, MAX_COMMENTS)?,
                 _ => {}
             }
         }
@@ -104,6 +112,8 @@ impl<'a> Tables<'a> {
         budget: &mut Budget,
     ) -> Result<Vec<Line>> {
         let (mut frames, by_file) = (Vec::new(), Name::File(mapping.file));
+        let file = self.bytes(mapping.file).unwrap_or_default();
+        let kind = KIND_FILES.iter().find(|it| it.1.as_bytes() == file).map(|it| it.0);
         for field in fields(location) {
             let (4, line) = field? else { continue };
             budget.count(1)?;
@@ -116,11 +126,11 @@ impl<'a> Tables<'a> {
                 names.into_iter().find(|&name| !self.bytes(name).is_ok_and(<[u8]>::is_empty));
             let [line, start_line] = [line, start_line].map(|it| u32::try_from(it).unwrap_or(0));
             let place = Place { line, file, build: mapping.build_id, start_line, is_inlined: true };
-            frames.push(Line { name: name.map_or(by_file, Name::Function), place });
+            frames.push(Line { name: name.map_or(by_file, Name::Function), place, kind });
         }
         match frames.last_mut() {
             Some(outermost) => outermost.place.is_inlined = false,
-            None => frames.push(Line { name: by_file, place: Place::default() }),
+            None => frames.push(Line { name: by_file, place: Place::default(), kind: None }),
         }
         Ok(frames)
     }
@@ -155,18 +165,20 @@ impl<'a> Tables<'a> {
         Ok(String::from_utf8_lossy(&bytes[..bytes.len().min(Frame::MAX_NAME_BYTES + 4)]))
     }
 
-    /// A damaged text costs the frame only its line. Without a build id, a function that has moved counts as another
-    /// build.
+    /// A damaged text costs the frame only its line.
     pub fn place(&self, name: &str, place: Place<u64>) -> Option<Place<Cow<'a, str>>> {
         let (file, mut build) =
             (self.short_string(place.file).ok()?, self.short_string(place.build).ok()?);
-        if build.is_empty() && place.start_line > 0 {
-            let mut digest = flate2::Crc::new();
-            digest.update(name.as_bytes());
-            digest.update(&place.start_line.to_le_bytes());
-            build = format!("{:08x}", digest.sum()).into();
+        if build.is_empty() {
+            build = build_by_start(name, place.start_line).into();
         }
         Some(Place { file, build, ..place.map(|_| Cow::default()) })
+    }
+
+    /// The first part of the type's id, in a file of our own.
+    pub fn family(&self) -> Option<&'a str> {
+        let mut comments = self.comments.iter().filter_map(|&it| self.bytes(it).ok());
+        comments.find_map(|it| str::from_utf8(it.strip_prefix(FAMILY_COMMENT.as_bytes())?).ok())
     }
 
     pub fn name(&self, name: Name) -> Result<Cow<'a, str>> {

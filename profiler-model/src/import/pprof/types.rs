@@ -3,36 +3,18 @@
 use super::{Options, malformed, tables::Tables};
 use crate::{
     ProfileType, TypeId,
-    import::{ImportError, Result},
+    import::{
+        ImportError, Result,
+        types::{counts_samples, family, is_counter, nanos},
+    },
     labels::shorten_value,
 };
 
 const MAX_SAMPLE_TYPES: usize = 64;
 
-/// A word in a sample type, and the family that it shows. An earlier word decides.
-const FAMILIES: [(&str, &str); 7] = [
-    ("off_cpu", "off_cpu"),
-    ("cpu", "process_cpu"),
-    ("alloc_", "memory"),
-    ("inuse_", "memory"),
-    ("mutex_", "mutex"),
-    ("block_", "block"),
-    ("goroutines", "goroutines"),
-];
-
-/// Nanoseconds in each unit of time.
-const TIME_UNITS: [(&str, u64); 4] = [
-    ("nanoseconds", 1),
-    ("microseconds", 1000),
-    ("milliseconds", 1_000_000),
-    ("seconds", 1_000_000_000),
-];
-
 /// The sample types of Go's heap file, and those of its mutex and block files.
 const GO_FILES: [&[&str]; 2] =
     [&["alloc_objects", "alloc_space", "inuse_objects", "inuse_space"], &["contentions", "delay"]];
-/// Those of them that only ever grow.
-const COUNTERS: [&str; 4] = ["alloc_objects", "alloc_space", "contentions", "delay"];
 
 /// How to work out the CPU time of a profile that does not give it in nanoseconds.
 #[derive(Clone, Copy)]
@@ -64,7 +46,8 @@ pub fn columns(tables: &Tables, options: &Options) -> Result<Vec<Column>> {
         )));
     }
     let [period_type, period_unit] = pair(tables.period_type)?;
-    let family = options.family.as_deref().unwrap_or_else(|| family(&names, &period_type, options));
+    let family = (options.family.as_deref().or(tables.family()))
+        .unwrap_or_else(|| family(&names, &period_type, &options.display_names));
 
     let mut columns: Vec<Column> = Vec::new();
     for [name, unit] in &types {
@@ -89,17 +72,15 @@ pub fn columns(tables: &Tables, options: &Options) -> Result<Vec<Column>> {
 
 /// It comes from one column only, and from none if the profile has a column of `on_cpu`, read or not.
 pub fn cpu_time(tables: &Tables, columns: &[Column]) -> Option<CpuTime> {
-    let nanos = |unit: &str| TIME_UNITS.iter().find(|it| it.0 == unit).map(|it| it.1);
     let timed = columns.iter().enumerate().find_map(|(column, Column { id, .. })| {
         let nanos = nanos(id.sample_unit()).filter(|_| id.sample_type() == "cpu")?;
         Some(CpuTime { column, nanos: Some(nanos) })
     });
     let counted = || {
         columns.iter().enumerate().find_map(|(column, Column { id, .. })| {
-            let counts_samples = matches!(id.sample_type(), "samples" | "sample" | "cpu")
-                && matches!(id.sample_unit(), "count" | "samples");
-            let unit =
-                nanos(id.period_unit()).filter(|_| counts_samples && id.period_type() == "cpu")?;
+            let unit = nanos(id.period_unit()).filter(|_| {
+                counts_samples(id.sample_type(), id.sample_unit()) && id.period_type() == "cpu"
+            })?;
             let period = u64::try_from(tables.period).ok().filter(|&period| period > 0);
             Some(CpuTime { column, nanos: period.map(|period| period.saturating_mul(unit)) })
         })
@@ -112,24 +93,11 @@ pub fn cpu_time(tables: &Tables, columns: &[Column]) -> Option<CpuTime> {
 
 /// The types that are read, and that Go's runtime would count from the program's start.
 pub fn counters(columns: &[Column]) -> Vec<ProfileType> {
-    let counters = columns.iter().filter(|it| COUNTERS.contains(&it.id.sample_type()));
+    let counters = columns.iter().filter(|it| is_counter(&it.id));
     counters.filter_map(|it| it.profile_type.clone()).collect()
 }
 
 pub fn are_gos(columns: &[Column]) -> bool {
     let names: Vec<_> = columns.iter().map(|it| it.id.sample_type()).collect();
     GO_FILES.contains(&names.as_slice())
-}
-
-/// The first part of the ids, for a profile that came without one.
-fn family<'a>(names: &[&'a str], period_type: &'a str, options: &'a Options) -> &'a str {
-    if names.contains(&"wall") {
-        return "wall";
-    }
-    let shown = names.iter().map(|&name| options.display_names.get(name).map_or(name, |it| it));
-    let known = shown.chain([period_type]).find_map(|name| {
-        FAMILIES.iter().find(|(word, _)| name.contains(word)).map(|&(_, family)| family)
-    });
-    let fallback = if period_type.is_empty() { names.first().copied() } else { Some(period_type) };
-    known.or(fallback).unwrap_or_default()
 }

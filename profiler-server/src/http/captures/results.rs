@@ -4,7 +4,7 @@ use axum::{
     http::header,
     response::{IntoResponse, Response},
 };
-use profiler_model::{FlameGraph, Format, TypeSelection, format::JsonGraph};
+use profiler_model::{FlameGraph, TypeSelection, format::JsonGraph};
 
 use super::{id, unknown};
 use crate::{
@@ -31,21 +31,20 @@ pub const ARCHIVE: &str = "/api/v1/captures/{id}/archive";
         ("query" = Option<String>, Query, description = "A selector that narrows the capture's own"),
         ("type" = Option<String>, Query, description = "`on_cpu` (the default), `off_cpu`, `full`, `blocker`, `wait_count`, `alloc` or `faults`"),
         GroupBy,
-        ("format" = Option<String>, Query, description = "`json` (the default), `folded`, `svg`, `pprof` or `speedscope`"),
+        ("format" = Option<String>, Query, description = "`json` (the default), `folded`, `svg`, `pprof`, `otlp` or `speedscope`"),
         MaxNodes,
-        ("lines" = Option<bool>, Query, description = "Splits functions by line. Default: `false`; `true` for pprof"),
+        ("lines" = Option<bool>, Query, description = "Splits functions by line. Default: `false`; `true` for pprof and OTLP"),
     ),
     responses((
         status = 200,
         description = "The graph",
-        content((JsonGraph = "application/json"), (String = "text/plain"), (String = "image/svg+xml"), (File = "application/octet-stream")),
+        content((JsonGraph = "application/json"), (String = "text/plain"), (String = "image/svg+xml"), (File = "application/octet-stream"), (File = "application/x-protobuf")),
     )),
 )]
 pub async fn graph(app: App, path: PathParam, mut params: Params) -> Result<Response, ApiError> {
     let selector = params.parsed("query", |text| parse_selector(text, &app.limits))?;
     let types = params.parsed("type", str::parse)?.unwrap_or(TypeSelection::OnCpu);
-    let group_by = params.group_by(&app.limits)?;
-    let format: Format = params.parsed("format", str::parse)?.unwrap_or_default();
+    let (format, group_by) = params.format_and_groups(&app.limits)?;
     let (max_nodes, detail) = (params.max_nodes()?, format.detail(params.flag("lines")?));
     params.finish()?;
 

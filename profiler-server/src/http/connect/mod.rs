@@ -1,10 +1,6 @@
 //! Unary calls of the Connect protocol: one bare message in a `POST`, and one in its answer.
-//!
-//! A message derives prost's and serde's traits, so one struct serves both encodings. [`json`] has the rules of
-//! protobuf's JSON that serde lacks.
 
 mod error;
-pub mod json;
 mod request;
 
 use axum::{
@@ -48,14 +44,13 @@ impl Encoding {
 
     /// Go's clients insist on the content type, even if the message is empty.
     pub fn reply(self, message: &(impl Message + Serialize)) -> Response {
-        let body = match self {
+        ([(header::CONTENT_TYPE, self.content_type())], self.write(message)).into_response()
+    }
+
+    pub fn write(self, message: &(impl Message + Serialize)) -> Vec<u8> {
+        match self {
             Self::Protobuf => message.encode_to_vec(),
-            Self::Json => serde_json::to_vec(message).expect("a message has no map with odd keys"),
-        };
-        ([(header::CONTENT_TYPE, self.content_type())], body).into_response()
+            Self::Json => serde_json::to_vec(message).expect("an answer has no enum to be wrong"),
+        }
     }
 }
-
-/// A message without fields.
-#[derive(Message, Serialize, serde::Deserialize)]
-pub struct Empty {}

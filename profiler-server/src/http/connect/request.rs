@@ -41,11 +41,16 @@ fn decode<T: Message + Default + DeserializeOwned>(
 ) -> Result<T, ApiError> {
     let message = match encoding {
         Encoding::Json if !body.is_empty() => {
-            serde_json::from_slice(body).map_err(|error| error.to_string())
+            profiler_proto::json::read(body).map_err(|error| error.to_string())
         }
         _ => T::decode(body).map_err(|error| error.to_string()),
     };
     message.map_err(|problem| {
+        // Clients fall back on this status when they ask for a format that is newer than the server.
+        if problem.starts_with("unknown variant") {
+            let message = format_args!("Cluster Profiler does not serve that: {problem:.400}");
+            return ApiError::new(StatusCode::NOT_IMPLEMENTED, message);
+        }
         let content_type = encoding.content_type();
         malformed(format!("the body is not this method's message in {content_type}: {problem}"))
     })

@@ -11,24 +11,21 @@ use profiler_model::{
 };
 
 use super::{
-    Answer, Unary, answers, invalid, requests,
+    Answer, Unary, invalid, label,
     subject::{self, Listing},
 };
-use crate::{
-    clock::NANOS_PER_MILLI,
-    http::{App, connect::Empty},
-    storage::Wanted,
-};
+use crate::{clock::NANOS_PER_MILLI, http::App, storage::Wanted};
+use profiler_proto::querier::{self, Empty};
 
 /// It is also the data source's health check, which asks about 1970. So even then it goes to the database.
 pub async fn profile_types(
     app: App,
-    Unary(encoding, request): Unary<requests::ProfileTypes>,
+    Unary(encoding, request): Unary<querier::ProfileTypesRequest>,
 ) -> Answer {
     let stored = app.engine.stored_types(subject::range(request.start, request.end)?).await?;
     let full = stored.contains(&ProfileType::OffCpu).then_some(TypeSelection::Full);
     let types = stored.into_iter().map(TypeSelection::from).chain(full);
-    let types = types.filter_map(|it| it.type_id()).map(|id| answers::ProfileType {
+    let types = types.filter_map(|it| it.type_id()).map(|id| querier::ProfileType {
         id: id.to_string(),
         name: id.name().to_owned(),
         sample_type: id.sample_type().to_owned(),
@@ -36,13 +33,13 @@ pub async fn profile_types(
         period_type: id.period_type().to_owned(),
         period_unit: id.period_unit().to_owned(),
     });
-    Ok(encoding.reply(&answers::ProfileTypes { profile_types: types.collect() }))
+    Ok(encoding.reply(&querier::ProfileTypes { profile_types: types.collect() }))
 }
 
 pub async fn label_names(
     app: App,
     headers: HeaderMap,
-    Unary(encoding, request): Unary<requests::LabelNames>,
+    Unary(encoding, request): Unary<querier::LabelNamesRequest>,
 ) -> Answer {
     let any_name = takes_any_label_name(&headers);
     list(&app, &request.matchers, [request.start, request.end], Wanted::Names, move |found| {
@@ -54,7 +51,7 @@ pub async fn label_names(
 
 pub async fn label_values(
     app: App,
-    Unary(encoding, request): Unary<requests::LabelValues>,
+    Unary(encoding, request): Unary<querier::LabelValuesRequest>,
 ) -> Answer {
     if request.name.is_empty() {
         return Err(invalid("name", "it takes a label's name, such as operator").into());
@@ -70,7 +67,7 @@ pub async fn label_values(
                 entry.stored.get(&name).or(entry.of_type.get(&name)).map(str::to_owned)
             };
             let values: BTreeSet<_> = found.iter().filter_map(value).collect();
-            encoding.reply(&answers::Names { names: values.into_iter().collect() })
+            encoding.reply(&querier::Names { names: values.into_iter().collect() })
         },
     )
     .await
@@ -79,7 +76,7 @@ pub async fn label_values(
 pub async fn series(
     app: App,
     headers: HeaderMap,
-    Unary(encoding, request): Unary<requests::Series>,
+    Unary(encoding, request): Unary<querier::SeriesRequest>,
 ) -> Answer {
     let (wanted, most) = (request.label_names, app.limits.max_labels.get());
     if wanted.len() > most {
@@ -103,8 +100,8 @@ pub async fn series(
             .collect();
         let sets = sets.into_iter().filter(|set| !set.is_empty());
         let sets =
-            sets.map(|set| answers::LabelSet { labels: set.into_iter().map(Into::into).collect() });
-        encoding.reply(&answers::LabelSets { labels_set: sets.collect() })
+            sets.map(|set| querier::LabelSet { labels: set.into_iter().map(label).collect() });
+        encoding.reply(&querier::LabelSets { labels_set: sets.collect() })
     })
     .await
 }
@@ -114,7 +111,7 @@ pub async fn stats(app: App, Unary(encoding, _): Unary<Empty>) -> Answer {
     let [oldest_profile_time, newest_profile_time] =
         starts.unwrap_or_default().map(|start| start / NANOS_PER_MILLI);
     let data_ingested = starts.is_some();
-    Ok(encoding.reply(&answers::Stats { data_ingested, oldest_profile_time, newest_profile_time }))
+    Ok(encoding.reply(&querier::Stats { data_ingested, oldest_profile_time, newest_profile_time }))
 }
 
 /// A series under one of the types that count it.
@@ -173,7 +170,7 @@ fn takes_any_label_name(headers: &HeaderMap) -> bool {
     values.flat_map(|it| it.split([';', ','])).any(|it| it.trim() == "allow-utf8-labelnames=true")
 }
 
-fn sorted<'a>(names: impl Iterator<Item = &'a str>) -> answers::Names {
+fn sorted<'a>(names: impl Iterator<Item = &'a str>) -> querier::Names {
     let names: BTreeSet<_> = names.collect();
-    answers::Names { names: names.into_iter().map(str::to_owned).collect() }
+    querier::Names { names: names.into_iter().map(str::to_owned).collect() }
 }

@@ -1,12 +1,10 @@
 //! What Grafana's Pyroscope data source and Profiles Drilldown call: `querier.v1.QuerierService`, the settings, and
 //! the render routes.
 
-mod answers;
 mod dot;
 mod levels;
 pub mod lists;
 pub mod render;
-mod requests;
 pub mod series;
 pub mod stacks;
 mod subject;
@@ -23,8 +21,9 @@ use serde::de::DeserializeOwned;
 
 use super::{
     ApiError, Shared,
-    connect::{self, Empty, Encoding},
+    connect::{self, Encoding},
 };
+use profiler_proto::querier::{Empty, Label};
 
 /// A request has room for this many of the longest selector, as it may also hold a stack.
 const SELECTORS_IN_A_REQUEST: usize = 128;
@@ -58,6 +57,10 @@ impl IntoResponse for Refusal {
 }
 
 type Answer = Result<Response, Refusal>;
+
+fn label((name, value): (&str, &str)) -> Label {
+    Label { name: name.to_owned(), value: value.to_owned() }
+}
 
 /// A mistake in one field of a message.
 fn invalid(field: &str, problem: impl Display) -> ApiError {

@@ -9,7 +9,7 @@ use profiler_model::{FlameGraph, TimeRange, TypeId, format::Utc};
 use serde_json::json;
 
 use super::{
-    Answer, answers,
+    Answer,
     stacks::{self, MaxNodes, Side},
     subject::Subject,
 };
@@ -19,6 +19,7 @@ use crate::{
     limits::Limits,
     query::Shape,
 };
+use profiler_proto::querier;
 
 const DEFAULT_SPAN_NANOS: i64 = 15 * 60 * NANOS_PER_SECOND;
 
@@ -99,11 +100,13 @@ fn max_nodes(params: &mut Params) -> Result<MaxNodes, ApiError> {
     Ok(MaxNodes(given.unwrap_or_default()))
 }
 
-fn flamebearer(graph: answers::FlameGraph, type_id: &TypeId) -> Response {
+fn flamebearer(graph: querier::FlameGraph, type_id: &TypeId) -> Response {
     // Readers divide `samples` by the rate to get seconds.
     let (units, rate) = match (type_id.sample_type(), type_id.sample_unit()) {
         ("cpu", "nanoseconds") => ("samples", NANOS_PER_SECOND),
-        ("samples" | "goroutine" | "alloc_objects" | "inuse_objects", _) => ("objects", 100),
+        ("samples" | "goroutine" | "alloc_objects" | "inuse_objects", _) | (_, "samples") => {
+            ("objects", 100)
+        }
         (_, unit) => (unit, 100),
     };
     let levels: Vec<_> = graph.levels.into_iter().map(|level| level.values).collect();

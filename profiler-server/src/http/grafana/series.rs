@@ -8,8 +8,8 @@ use std::{cmp::Reverse, collections::BTreeSet, time::Duration};
 use profiler_model::{TimeRange, TypeSelection};
 
 use super::{
-    Answer, Unary, answers, invalid,
-    requests::{self, SelectSeries},
+    Answer, Unary, invalid, label,
+    stacks::has_other_filters,
     subject::{self, Subject},
     unimplemented,
 };
@@ -18,17 +18,18 @@ use crate::{
     http::{ApiError, App},
     query::{MAX_STEPS, Plot, Point, Steps},
 };
+use profiler_proto::querier::{self, SelectSeriesRequest, TimeSeriesAggregationType};
 
 /// The engine finds windows by their start. One that starts this long before the first step, which is the longest
 /// that an agent makes, may still reach into it.
 const LONGEST_WINDOW_NANOS: i64 = 300 * NANOS_PER_SECOND;
 const LONGEST_STEP_NANOS: i64 = 3660 * NANOS_PER_DAY;
 
-pub async fn select(app: App, Unary(encoding, request): Unary<SelectSeries>) -> Answer {
+pub async fn select(app: App, Unary(encoding, request): Unary<SelectSeriesRequest>) -> Answer {
     let asked = subject::range(request.start, request.end)?;
     let (steps, read) = lay_out(asked, request.step)?;
     let Subject { query, type_id } =
-        Subject::new(&app.limits, &request.type_id, &request.label_selector, asked)?;
+        Subject::new(&app.limits, &request.profile_type_id, &request.label_selector, asked)?;
     check_options(&request, &query.types, app.limits.max_labels.get())?;
     let largest = usize::try_from(request.limit).ok().filter(|&limit| limit > 0);
     let timeline =
@@ -51,28 +52,28 @@ pub async fn select(app: App, Unary(encoding, request): Unary<SelectSeries>) -> 
     let type_labels = subject::type_labels(&type_id);
     let series = groups.into_iter().map(|(labels, sums)| {
         let value = |name| labels.get(name).or(type_labels.get(name)).unwrap_or_default();
-        let point = |Point { start, value, elapsed_nanos }| answers::Point {
+        let point = |Point { start, value, elapsed_nanos }| querier::Point {
             value: value as f64 * elapsed_nanos.map_or(1.0, |nanos| step as f64 / nanos as f64),
             timestamp: (start + step) / NANOS_PER_MILLI,
         };
-        answers::Series {
-            labels: names.iter().map(|&name| (name, value(name)).into()).collect(),
+        querier::Series {
+            labels: names.iter().map(|&name| label((name, value(name)))).collect(),
             points: sums.into_iter().map(point).collect(),
         }
     });
-    Ok(encoding.reply(&answers::Timeline { series: series.collect() }))
+    Ok(encoding.reply(&querier::Timeline { series: series.collect() }))
 }
 
 fn check_options(
-    request: &SelectSeries,
+    request: &SelectSeriesRequest,
     types: &TypeSelection,
     max_labels: usize,
 ) -> Result<(), ApiError> {
-    if request.aggregation != requests::SUM && !types.is_snapshot() {
+    if request.aggregation != i32::from(TimeSeriesAggregationType::Sum) && !types.is_snapshot() {
         return Err(unimplemented("averages", "leave aggregation out to get each step's sum"));
     }
     let stacks = request.stack_trace_selector.as_ref();
-    if stacks.is_some_and(|it| !it.call_site.is_empty() || it.has_other_filters()) {
+    if stacks.is_some_and(|it| !it.call_site.is_empty() || has_other_filters(it)) {
         return Err(unimplemented("time series of chosen frames", "select by labels alone"));
     }
     if request.group_by.len() > max_labels {

@@ -5,12 +5,11 @@ use std::num::NonZeroUsize;
 use axum::response::Response;
 use profiler_model::{
     Coverage, Detail, FlameGraph, Format, Labels, Profile, ProfileType, StackId, TypeId,
-    TypeSelection, format::PprofMessage,
+    TypeSelection, format,
 };
 
 use super::{
-    Answer, Unary, answers, dot, invalid, levels,
-    requests::{self, SelectMergeStacktraces},
+    Answer, Unary, dot, invalid, levels,
     subject::{self, Subject},
     unimplemented,
 };
@@ -20,35 +19,33 @@ use crate::{
     memory::{self, costs},
     query::{QueryError, Shape},
 };
+use profiler_proto::{
+    pprof,
+    querier::{self, ProfileFormat, SelectMergeStacktracesRequest, StackTraceSelector},
+};
 
 pub async fn select_merge_stacktraces(
     app: App,
-    Unary(encoding, request): Unary<SelectMergeStacktraces>,
+    Unary(encoding, request): Unary<SelectMergeStacktracesRequest>,
 ) -> Answer {
-    let (format, max_nodes) = (request.format, MaxNodes(request.max_nodes));
-    if ![requests::UNSPECIFIED, requests::FLAME_GRAPH, requests::DOT, requests::PPROF]
-        .contains(&format)
-    {
-        let remedy =
-            "ask for PROFILE_FORMAT_FLAMEGRAPH, PROFILE_FORMAT_DOT or PROFILE_FORMAT_PPROF";
-        return Err(unimplemented(format_args!("format {format}"), remedy).into());
-    }
+    let format = served(request.format, &[ProfileFormat::Dot, ProfileFormat::Pprof])?;
+    let max_nodes = MaxNodes(request.max_nodes);
     let max_bytes = app.limits.max_graph_size;
     let view = move |graph: FlameGraph, type_id: &TypeId, covered| {
-        let mut answer = answers::Stacks::default();
+        let mut answer = querier::Stacks::default();
         match format {
-            requests::DOT => answer.dot = Some(as_dot(graph, type_id, max_nodes, max_bytes)?),
-            requests::PPROF => {
+            ProfileFormat::Dot => answer.dot = Some(as_dot(graph, type_id, max_nodes, max_bytes)?),
+            ProfileFormat::Pprof => {
                 let profile = as_pprof(graph, type_id, covered, max_nodes, max_bytes)?;
-                answer.pprof = Some(answers::Pprof { profile });
+                answer.pprof = Some(querier::Pprof { profile: Some(profile) });
             }
             _ => answer.flamegraph = Some(as_levels(graph, max_nodes, max_bytes)?),
         }
         Ok(encoding.reply(&answer))
     };
     let shape = match format {
-        requests::DOT => Shape::default(),
-        requests::PPROF => max_nodes.of_pprof(),
+        ProfileFormat::Dot => Shape::default(),
+        ProfileFormat::Pprof => max_nodes.of_pprof(),
         _ => Shape { max_nodes: max_nodes.of_levels(0), ..Shape::default() },
     };
     merge(&app, request, shape, view).await
@@ -56,9 +53,19 @@ pub async fn select_merge_stacktraces(
 
 pub async fn select_merge_profile(
     app: App,
-    Unary(encoding, request): Unary<requests::SelectMergeProfile>,
+    Unary(encoding, request): Unary<querier::SelectMergeProfileRequest>,
 ) -> Answer {
-    let request = SelectMergeStacktraces::from(request);
+    let request = SelectMergeStacktracesRequest {
+        profile_type_id: request.profile_type_id,
+        label_selector: request.label_selector,
+        start: request.start,
+        end: request.end,
+        max_nodes: request.max_nodes,
+        stack_trace_selector: request.stack_trace_selector,
+        profile_id_selector: request.profile_id_selector,
+        trace_id_selector: request.trace_id_selector,
+        ..SelectMergeStacktracesRequest::default()
+    };
     let (max_nodes, max_bytes) = (MaxNodes(request.max_nodes), app.limits.max_graph_size);
     let view = move |graph, type_id: &TypeId, covered| {
         Ok(encoding.reply(&as_pprof(graph, type_id, covered, max_nodes, max_bytes)?))
@@ -66,9 +73,11 @@ pub async fn select_merge_profile(
     merge(&app, request, max_nodes.of_pprof(), view).await
 }
 
-pub async fn diff(app: App, Unary(encoding, request): Unary<requests::Diff>) -> Answer {
-    let side = |name: &str, request: Option<SelectMergeStacktraces>| {
+pub async fn diff(app: App, Unary(encoding, request): Unary<querier::DiffRequest>) -> Answer {
+    served(request.format, &[])?;
+    let side = |name: &str, request: Option<SelectMergeStacktracesRequest>| {
         let request = request.ok_or_else(|| invalid(name, "a diff needs both of its sides"))?;
+        served(request.format, &[])?;
         let max_nodes = MaxNodes(request.max_nodes);
         let side = Side::new(&app.limits, request);
         let named = |error: ApiError| {
@@ -79,9 +88,22 @@ pub async fn diff(app: App, Unary(encoding, request): Unary<requests::Diff>) -> 
     let (left, left_nodes) = side("left", request.left)?;
     let (right, right_nodes) = side("right", request.right)?;
     let view = move |graph| {
-        encoding.reply(&answers::Stacks { flamegraph: Some(graph), dot: None, pprof: None })
+        encoding.reply(&querier::Stacks { flamegraph: Some(graph), dot: None, pprof: None })
     };
     compare(&app, [left, right], left_nodes.or(right_nodes), view).await
+}
+
+/// Every method has flame graphs, and some have `others` too.
+fn served(format: i32, others: &[ProfileFormat]) -> Result<ProfileFormat, ApiError> {
+    let all = || [ProfileFormat::Unspecified, ProfileFormat::Flamegraph].iter().chain(others);
+    all().copied().find(|&it| i32::from(it) == format).ok_or_else(|| {
+        let names: Vec<_> = all().skip(1).map(ProfileFormat::as_str_name).collect();
+        unimplemented(format_args!("format {format}"), &format!("ask for {}", names.join(" or ")))
+    })
+}
+
+pub(super) fn has_other_filters(stacks: &StackTraceSelector) -> bool {
+    stacks.go_pgo.is_some() || stacks.frame_filter.is_some()
 }
 
 /// The stacks that one request asks for.
@@ -92,7 +114,7 @@ pub(super) struct Side {
 }
 
 impl Side {
-    fn new(limits: &Limits, request: SelectMergeStacktraces) -> Result<Self, ApiError> {
+    fn new(limits: &Limits, request: SelectMergeStacktracesRequest) -> Result<Self, ApiError> {
         let ids =
             [&request.profile_id_selector, &request.trace_id_selector, &request.span_selector];
         if ids.iter().any(|ids| !ids.is_empty()) {
@@ -102,7 +124,7 @@ impl Side {
             ));
         }
         let stacks = request.stack_trace_selector.unwrap_or_default();
-        if stacks.has_other_filters() {
+        if has_other_filters(&stacks) {
             return Err(unimplemented(
                 "go_pgo or frame_filter",
                 "stack_trace_selector takes call_site",
@@ -110,7 +132,12 @@ impl Side {
         }
         let range = subject::range(request.start, request.end)?;
         Ok(Self {
-            subject: Subject::new(limits, &request.type_id, &request.label_selector, range)?,
+            subject: Subject::new(
+                limits,
+                &request.profile_type_id,
+                &request.label_selector,
+                range,
+            )?,
             call_site: stacks.call_site.into_iter().map(|location| location.name).collect(),
         })
     }
@@ -147,7 +174,7 @@ impl MaxNodes {
 
 async fn merge(
     app: &App,
-    request: SelectMergeStacktraces,
+    request: SelectMergeStacktracesRequest,
     shape: Shape,
     view: impl FnOnce(FlameGraph, &TypeId, Coverage) -> Result<Response, QueryError> + Send + 'static,
 ) -> Answer {
@@ -161,7 +188,7 @@ pub(super) async fn compare(
     app: &App,
     [left, right]: [Side; 2],
     max_nodes: MaxNodes,
-    view: impl FnOnce(answers::FlameGraph) -> Response + Send + 'static,
+    view: impl FnOnce(querier::FlameGraph) -> Response + Send + 'static,
 ) -> Answer {
     let [left_unit, right_unit] = [&left, &right].map(|side| side.subject.type_id.sample_unit());
     if left_unit != right_unit {
@@ -188,7 +215,7 @@ pub(super) fn as_levels(
     mut graph: FlameGraph,
     max_nodes: MaxNodes,
     max_bytes: usize,
-) -> Result<answers::FlameGraph, QueryError> {
+) -> Result<querier::FlameGraph, QueryError> {
     let limit = max_nodes.of_levels(graph.frames().len());
     flame_graph::fit(&mut graph, Format::Json, limit, max_bytes)?;
     Ok(levels::of_graph(&graph))
@@ -214,9 +241,9 @@ fn as_pprof(
     covered: Coverage,
     max_nodes: MaxNodes,
     max_bytes: usize,
-) -> Result<PprofMessage, QueryError> {
+) -> Result<pprof::Profile, QueryError> {
     flame_graph::fit(&mut graph, Format::Pprof, max_nodes.limit(), max_bytes)?;
-    Ok(PprofMessage::new(&graph, Some(type_id), covered, levels::name))
+    Ok(format::pprof_message(&graph, Some(type_id), covered, levels::name))
 }
 
 /// Keeps the stacks that begin with these frames, whole.

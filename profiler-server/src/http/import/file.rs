@@ -18,7 +18,7 @@ use profiler_model::{
     import::{
         Budget, Format, ImportError, Recording, Settings, cpuprofile,
         folded::{self, Layout},
-        jfr, perf, pprof, pushed_labels,
+        jfr, otlp, perf, pprof, pushed_labels,
     },
     labels::SERVICE_NAME,
 };
@@ -33,6 +33,7 @@ use super::{
 };
 use crate::{
     http::{ApiError, App, openapi::File, params::Params, time, upload::Upload},
+    ingest::Untimely,
     storage::Origin,
 };
 
@@ -43,14 +44,14 @@ const RATE_OF_A_UNIT: u64 = 1_000_000;
 const LIKELY_THREADS: u64 = 256;
 const ASSUMED_RATE: &str = "on_cpu: the file counts samples and has no period, so 100 a second are assumed; sampleRate gives another rate";
 
-/// Imports one profile: pprof, JFR, folded text, that of `perf script`, or a `.cpuprofile`. Any may be gzipped.
+/// Imports one profile: pprof, OTLP, JFR, folded text, that of `perf script`, or a `.cpuprofile`. Any may be gzipped.
 #[utoipa::path(
     post, path = ROUTE, operation_id = "import", tag = "Uploads",
     params(
         ("name" = String, Query, description = "The service and further labels: `checkout{env=prod}`. For folded text, an ending such as `.wall` or `.alloc_space` names the type"),
         ("from" = Option<String>, Query, description = "The profile's start: a time as in queries, or Unix microseconds or nanoseconds"),
         ("until" = Option<String>, Query, description = "The profile's end. Without either, the profile ends now"),
-        ("format" = Option<String>, Query, description = "`pprof`, `jfr`, `perf_script`, `cpuprofile`, `folded`, or `lines` for stacks without counts. Without it, the bytes decide among all but the last"),
+        ("format" = Option<String>, Query, description = "`pprof`, `otlp`, `jfr`, `perf_script`, `cpuprofile`, `folded`, or `lines` for stacks without counts. Without it, the bytes decide among all but the last"),
         ("sample_types" = Option<String>, Query, description = "For pprof, the sample types to import, with commas between. Default: all"),
         ("units" = Option<String>, Query, description = "For folded text, what the counts are: `samples` (the default for time), `milliseconds`, `microseconds`, `nanoseconds`, `bytes` or `count`"),
         ("sampleRate" = Option<u64>, Query, description = "Samples a second, for folded text and for another file that counts CPU samples and has no period. Default for folded text and pprof: 100"),
@@ -81,7 +82,7 @@ pub async fn post(
             Ok(vec![imported])
         }
     });
-    let batches = import(&app, upload, read).await?;
+    let batches = import(&app, upload, read, Untimely::Refuse).await?;
     Ok(Json(ImportReceipt::new(&batches, remarks.get().cloned().unwrap_or_default())))
 }
 
@@ -159,6 +160,7 @@ impl Request {
                 ..Recording::default()
             },
             Format::Jfr => jfr::read(&file, &labels, &settings, budget)?,
+            Format::Otlp => otlp::read(&file, &settings, budget)?,
             Format::PerfScript => perf::read(&file, &settings, budget)?,
             Format::CpuProfile => cpuprofile::read(&file, &settings, budget)?,
             Format::Pprof => {
@@ -296,13 +298,14 @@ fn has_lost_its_line_breaks(text: &[u8]) -> bool {
 fn parse_format(text: &str) -> Result<Format, String> {
     match text.to_ascii_lowercase().as_str() {
         "pprof" => Ok(Format::Pprof),
+        "otlp" => Ok(Format::Otlp),
         "jfr" => Ok(Format::Jfr),
         "perf_script" => Ok(Format::PerfScript),
         "cpuprofile" => Ok(Format::CpuProfile),
         "folded" | "collapsed" => Ok(Format::Folded(Layout::Counted)),
         "lines" => Ok(Format::Folded(Layout::Bare)),
         _ => Err(format!(
-            "{text:?} cannot be imported; use jfr, perf_script, cpuprofile, pprof, folded or lines"
+            "{text:?} cannot be imported; use jfr, perf_script, cpuprofile, pprof, otlp, folded or lines"
         )),
     }
 }

@@ -1,9 +1,11 @@
-//! The routes by which Pyroscope's SDKs and people upload profiles. Both turn them into batches.
+//! The routes by which SDKs, collectors and people upload profiles. All turn them into batches.
 
 mod cumulative;
 pub mod file;
+mod grpc;
 mod multipart;
 mod name;
+pub mod otlp;
 pub mod push;
 mod receipt;
 
@@ -17,13 +19,15 @@ use uuid::Uuid;
 use super::{ApiError, App, batches, body, upload::Upload};
 use crate::{
     clock::{self, NANOS_PER_MILLI},
-    ingest::{Decoded, Ingested},
+    ingest::{Decoded, Ingested, Untimely},
     memory,
     storage::Origin,
 };
 
 /// Imports that are read at once. Each may unpack to the limit, and agents keep the other workers.
 pub const WORKERS: usize = 3;
+/// Each profile has a time of its own, and so a transaction of its own.
+const MAX_PROFILES: usize = 4096;
 
 /// Stores what `read` makes of the body, unless `read` is a refusal already. It runs off the threads that serve
 /// requests.
@@ -31,6 +35,7 @@ async fn import<F>(
     app: &App,
     mut upload: Upload,
     read: Result<F, ApiError>,
+    untimely: Untimely<'_>,
 ) -> Result<Vec<Ingested>, ApiError>
 where
     F: FnOnce(&[u8], &mut Budget) -> Result<Vec<Imported>, ImportError> + Send + 'static,
@@ -41,7 +46,7 @@ where
         body::is_gzipped(&upload.headers)?;
         let (body, _place) = upload.receive(app).await?;
         let _turn = app.imports.acquire().await;
-        let ingested = app.ingest.ingest(body, |body, limits| {
+        let ingested = app.ingest.ingest(body, untimely, |body, limits| {
             let mut budget = Budget::new(limits).asking(memory::has_room);
             // Not every SDK marks what it compresses, so the bytes decide.
             let profiles = read(&budget.unpack(&body)?, &mut budget)?;

@@ -27,7 +27,7 @@ fn a_mistake_is_an_invalid_argument_that_names_its_field() {
         ),
         ("SelectMergeProfile", select(CPU, &long, &json!({})), "--max-selector-size"),
         ("SelectMergeProfile", cpu(json!({"start": at(61)})), "is after end"),
-        ("SelectMergeProfile", cpu(json!({"start": "soon"})), "soon is not a number"),
+        ("SelectMergeProfile", cpu(json!({"start": "soon"})), "invalid digit"),
         ("SelectSeries", cpu(json!({})), "step: it takes seconds"),
         ("SelectSeries", cpu(json!({"step": "NaN"})), "step: it takes seconds"),
         (
@@ -100,6 +100,18 @@ fn a_filter_or_a_method_that_is_not_served_is_refused_and_never_ignored() {
             json!({"step": 15, "stackTraceSelector": {"callSite": [{"name": "a"}]}}),
             "frames",
         ),
+        (
+            "SelectMergeStacktraces",
+            json!({"format": "PROFILE_FORMAT_FUNCTIONS"}),
+            "PROFILE_FORMAT_FUNCTIONS",
+        ),
+        ("Diff", json!({"format": "PROFILE_FORMAT_FUNCTIONS"}), "PROFILE_FORMAT_FUNCTIONS"),
+        (
+            "Diff",
+            json!({"left": {"format": "PROFILE_FORMAT_FUNCTION_TREE"}}),
+            "PROFILE_FORMAT_FUNCTION_TREE",
+        ),
+        ("Diff", json!({"left": {"format": "PROFILE_FORMAT_PPROF"}}), "format 4"),
         ("SelectHeatmap", json!({}), "SelectHeatmap"),
     ] {
         assert_refused(

@@ -84,3 +84,26 @@ fn a_call_graph_counts_recursion_once_and_keeps_names_in_their_quotes() {
     let short = render(&server, CPU, &[("format", "dot"), ("maxNodes", "2")]).ok().text();
     assert!(short.contains("8.00 s, 80% of 10.00 s total") && !short.contains("N3"), "{short}");
 }
+
+/// Grafana scales a value by the third part of the id, and the render routes' readers by `units`. Both know only these.
+#[test]
+fn each_of_the_agents_types_has_a_unit_that_grafana_scales() {
+    let server = shop();
+    for (name, unit, rendered) in [
+        ("on_cpu", "nanoseconds", "samples"),
+        ("off_cpu", "nanoseconds", "nanoseconds"),
+        ("full", "nanoseconds", "nanoseconds"),
+        ("blocker", "nanoseconds", "nanoseconds"),
+        ("wait_count", "count", "count"),
+        ("alloc", "bytes", "bytes"),
+        ("faults", "bytes", "bytes"),
+    ] {
+        let id = profiler_model::TypeSelection::from_id(name).unwrap().type_id().unwrap();
+        assert_eq!(id.as_str().split(':').nth(2), Some(unit));
+        let answer = server.get("/pyroscope/render", &[("query", id.as_str())]).json();
+        assert_eq!(answer["metadata"]["units"], rendered, "{name}");
+    }
+    // A count in the unit `samples` would read as time.
+    let counted = server.get("/pyroscope/render", &[("query", "perf:misses:samples::")]).json();
+    assert_eq!(counted["metadata"]["units"], "objects");
+}

@@ -268,7 +268,7 @@ fn client() -> Agent {
 pub struct Answer {
     pub status: u16,
     pub body: Vec<u8>,
-    headers: HeaderMap,
+    pub headers: HeaderMap,
 }
 
 impl From<Response<Body>> for Answer {

@@ -9,6 +9,7 @@ const FORMATS = [
   ['svg', 'SVG', '.svg'],
   ['pprof', 'pprof', '.pb.gz'],
   ['folded', 'folded', '.folded'],
+  ['otlp', 'OTLP', '.otlp'],
   ['speedscope', 'speedscope', '.speedscope.json'],
 ] as const;
 

@@ -8,8 +8,7 @@ mod tests;
 
 use indexmap::IndexSet;
 use profiler_model::{Diff, FlameGraph, Frame, FrameKind};
-
-use super::answers::{self, Level};
+use profiler_proto::querier::{self, Level};
 
 /// The most names that Grafana tells apart.
 pub const MAX_NAMES: usize = 1 << 16;
@@ -20,23 +19,23 @@ pub fn name(frame: &Frame) -> String {
     if is_pruned { "other".to_owned() } else { frame.to_string() }
 }
 
-pub fn of_graph(graph: &FlameGraph) -> answers::FlameGraph {
+pub fn of_graph(graph: &FlameGraph) -> querier::FlameGraph {
     let bars = graph.nodes().iter().map(|node| Bar {
         frame: node.frame,
         depth: node.depth,
         sides: [(node.total, node.self_time)],
     });
-    answers::FlameGraph { total: graph.total(), ..encode(graph.frames(), bars) }
+    querier::FlameGraph { total: graph.total(), ..encode(graph.frames(), bars) }
 }
 
-pub fn of_diff(diff: &Diff) -> answers::FlameGraph {
+pub fn of_diff(diff: &Diff) -> querier::FlameGraph {
     let bars = diff.nodes().iter().map(|node| Bar {
         frame: node.frame,
         depth: node.depth,
         sides: [node.base, node.current].map(|side| (side.total, side.self_time)),
     });
     let (left, right) = (diff.nodes()[0].base.total, diff.nodes()[0].current.total);
-    answers::FlameGraph {
+    querier::FlameGraph {
         total: left.saturating_add(right).min(i64::MAX.unsigned_abs()),
         left_ticks: Some(left),
         right_ticks: Some(right),
@@ -62,8 +61,8 @@ struct Cursor {
 fn encode<const SIDES: usize>(
     frames: &[Frame],
     bars: impl Iterator<Item = Bar<SIDES>>,
-) -> answers::FlameGraph {
-    let mut graph = answers::FlameGraph::default();
+) -> querier::FlameGraph {
+    let mut graph = querier::FlameGraph::default();
     let mut cursors = vec![[Cursor::default(); SIDES]];
     // Name 0 is the root's alone, even if a function is called `total`.
     let mut names = IndexSet::new();

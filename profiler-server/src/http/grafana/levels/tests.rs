@@ -26,7 +26,7 @@ fn graph(stacks: &Stacks) -> FlameGraph {
 }
 
 /// Reads one side as a client does: a bar's parent is the one above that contains it.
-fn decode(encoded: &answers::FlameGraph, sides: usize, side: usize) -> Stacks {
+fn decode(encoded: &querier::FlameGraph, sides: usize, side: usize) -> Stacks {
     let mut stacks = Stacks::new();
     // Each bar of the level above: its stack, and the span that its children must fill.
     let mut above: Vec<(Vec<String>, u64, u64)> = Vec::new();
@@ -66,7 +66,7 @@ fn stacks() -> impl Strategy<Value = Stacks> {
     btree_map(vec(name, 1..7), prop_oneof![1..4_u64, 1..1_u64 << 56], 0..40)
 }
 
-fn values(encoded: &answers::FlameGraph) -> Vec<&[u64]> {
+fn values(encoded: &querier::FlameGraph) -> Vec<&[u64]> {
     encoded.levels.iter().map(|level| &level.values[..]).collect()
 }
 
