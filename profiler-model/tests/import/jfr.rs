@@ -150,10 +150,10 @@ fn what_two_classes_of_events_measure_counts_once() {
 #[test]
 fn the_limits_hold_and_a_chunks_constants_count_only_while_it_is_read() {
     let deep = |frames| allocations(&[(vec!["f".to_owned(); frames], 1)]);
-    let limits = BatchLimits { entries: 1000, stack_depth: 50, ..BatchLimits::DEFAULT };
+    let limits = BatchLimits { entries: 1200, stack_depth: 50, ..BatchLimits::DEFAULT };
     assert_eq!(read_with(&deep(50).repeat(20), b"", &limits).unwrap().profile.total(), 20);
     assert_refused(read_with(&deep(51), b"", &limits), &["50 frames"]);
-    assert_refused(read_with(&deep(300), b"", &limits), &["1000 entries"]);
+    assert_refused(read_with(&deep(300), b"", &limits), &["1200 entries"]);
 }
 
 #[test]
@@ -169,4 +169,44 @@ fn what_a_thread_allocated_before_the_recording_is_left_out() {
     };
     assert_eq!(recorded(0), named([("alloc_space", 123)]));
     assert_eq!(recorded(START_MILLIS - 500), named([("alloc_space", 5123)]));
+}
+
+#[test]
+fn datadogs_samples_replace_the_jdks_of_the_same_time() {
+    let (mut jdk, mut datadog) = (Chunk::default(), Chunk::default());
+    jdk.execution(0, 0, "");
+    jdk.event("jdk.ObjectAllocationInNewTLAB", &[0, 16, 1000]);
+    datadog.event("datadog.ExecutionSample", &[0, 2]);
+    // Without a period, they cannot.
+    assert_eq!(totals(&[&jdk, &datadog]), named([("alloc_space", 1000), ("on_cpu", 20 * MILLI)]));
+    assert!(read(&datadog.bytes()).unwrap().notes[0].contains("1 datadog.ExecutionSample"));
+
+    datadog.setting_of("datadog.ExecutionSample", 0, "interval", "7");
+    assert_eq!(totals(&[&jdk, &datadog]), named([("alloc_space", 1000), ("on_cpu", 14)]));
+
+    for weight in [2.5, -1.0, f32::NAN] {
+        datadog.datadog_object(64, weight);
+    }
+    datadog.event("jdk.CPUTimeSample", &[0, 5]);
+    // This one is after the end of Datadog's chunk.
+    jdk.execution(1, 0, "");
+    datadog.event("jdk.ObjectAllocationSample", &[0, 999, 1, 0]);
+    for chunks in [[&jdk, &datadog], [&datadog, &jdk]] {
+        assert_eq!(totals(&chunks), named([("alloc_space", 160), ("on_cpu", 20 * MILLI + 14)]));
+    }
+}
+
+#[test]
+fn datadogs_wall_clock_makes_up_for_the_threads_that_it_did_not_draw() {
+    let (mut chunk, tick) = (Chunk::default(), |millis| millis * MILLI / NANOS_PER_TICK);
+    chunk.setting_of("datadog.MethodSample", 0, "interval", "10");
+    for (millis, weight) in [(15, 1), (25, 100), (35, 10_000)] {
+        chunk.event("datadog.MethodSample", &[tick(millis), weight]);
+    }
+    assert_eq!(totals(&[&chunk]), named([("wall", 101_010)]));
+    for [start, threads, sampled, skipped] in [[10, 40, 16, 0], [0, 3, 3, 0], [20, 40, 2, 9]] {
+        chunk
+            .event("datadog.WallClockSamplingEpoch", &[tick(start), 10, threads, sampled, skipped]);
+    }
+    assert_eq!(totals(&[&chunk]), named([("wall", 102_510)]));
 }

@@ -1,7 +1,7 @@
 //! Writes JFR's chunks, for the cases that no JVM can be made to record.
 
 /// A class's id is its place here, plus 2. `*` marks a field as pooled, and `[` as a list.
-const CLASSES: [(&str, &str); 19] = [
+const CLASSES: [(&str, &str); 24] = [
     ("long", ""),
     ("java.lang.String", ""),
     ("Symbol", "string=java.lang.String"),
@@ -27,6 +27,14 @@ const CLASSES: [(&str, &str); 19] = [
     ("jdk.ObjectAllocationInNewTLAB", "stackTrace=*Trace allocationSize=long tlabSize=long"),
     ("jdk.JavaMonitorEnter", "stackTrace=*Trace duration=long"),
     ("jdk.NativeMethodSample", "stackTrace=*Trace"),
+    ("float", ""),
+    ("datadog.ExecutionSample", "stackTrace=*Trace weight=long"),
+    ("datadog.MethodSample", "startTime=long weight=long"),
+    ("datadog.ObjectSample", "size=long weight=float"),
+    (
+        "datadog.WallClockSamplingEpoch",
+        "startTime=long duration=long samplePoolSize=long numSuccessfulSamples=long numSuppressedSampledRun=long",
+    ),
 ];
 pub const START_MILLIS: u64 = 60_000;
 pub const NANOS_PER_TICK: u64 = 4;
@@ -122,9 +130,18 @@ impl Chunk {
     }
 
     pub fn setting(&mut self, tick: u64, name: &str, value: &str) {
-        let of = id(if name == "event" { "jdk.ActiveRecording" } else { "jdk.ExecutionSample" });
+        let of = if name == "event" { "jdk.ActiveRecording" } else { "jdk.ExecutionSample" };
+        self.setting_of(of, tick, name, value);
+    }
+
+    pub fn setting_of(&mut self, class: &str, tick: u64, name: &str, value: &str) {
         let [name, value] = [name, value].map(|text| self.symbol(text));
-        self.event("jdk.ActiveSetting", &[tick, of, name, value]);
+        self.event("jdk.ActiveSetting", &[tick, id(class), name, value]);
+    }
+
+    pub fn datadog_object(&mut self, size: u64, weight: f32) {
+        let fields = [&packed(&[size])[..], &weight.to_be_bytes()].concat();
+        self.events.extend(event(id("datadog.ObjectSample"), &fields));
     }
 
     /// Of the thread `worker 1`, in the context 1.

@@ -38,9 +38,10 @@ pub struct Chunk<'a> {
 
 #[derive(Clone, Copy)]
 pub enum Value<'a> {
-    /// Also what a missing field or constant reads as.
+    /// Also what a missing field or constant reads as, and a `double`.
     Nothing,
     Number(u64),
+    Float(f32),
     Text(Text<'a>),
     Constant {
         class: u64,
@@ -136,6 +137,12 @@ impl<'a> Chunk<'a> {
         Ok(())
     }
 
+    /// A tick's Unix time in nanoseconds. One from before the chunk reads as its start.
+    pub fn time(&self, tick: u64) -> u64 {
+        let ticks = tick.saturating_sub(self.start_ticks);
+        self.start_nanos.saturating_add(self.nanos(self.start_ticks, ticks))
+    }
+
     /// The nanoseconds of `ticks` from the tick `from` on. Both ends are rounded, as the JDK's own reader does.
     pub fn nanos(&self, from: u64, ticks: u64) -> u64 {
         let since_start = i128::from(from) - i128::from(self.start_ticks);
@@ -172,7 +179,10 @@ impl Chunk<'_> {
         Ok(match class.shape {
             Shape::Byte => Value::Number(bytes.byte()?.into()),
             Shape::Number => Value::Number(bytes.number()?),
-            Shape::Float(length) => bytes.take(length).map(|_| Value::Nothing)?,
+            Shape::Float(length) => bytes
+                .take(length)?
+                .try_into()
+                .map_or(Value::Nothing, |it| Value::Float(f32::from_be_bytes(it))),
             Shape::Text => Value::Text(bytes.text()?),
             Shape::Fields if class.fields.is_empty() || depth == MAX_DEPTH => {
                 return Err(damaged(format_args!(

@@ -1,9 +1,10 @@
-//! Reads recordings of Java Flight Recorder, as the JDK and async-profiler write them.
+//! Reads recordings of Java Flight Recorder, as the JDK, async-profiler and Datadog's profiler write them.
 
 mod backlog;
 mod bytes;
 mod chunk;
 mod contexts;
+mod datadog;
 mod metadata;
 mod sampling;
 mod stacks;
@@ -16,6 +17,7 @@ use self::{
     backlog::{ALLOCATION, Backlog},
     chunk::{Chunk, Value},
     contexts::Contexts,
+    datadog::{Clocks, Covered},
     sampling::{EXECUTION, Sampling},
     stacks::Stacks,
 };
@@ -52,6 +54,9 @@ enum Kind {
     Allocation(&'static str),
     /// The index of its types in [`Reader::waits`].
     Wait(usize),
+    DatadogCpu,
+    DatadogWall,
+    DatadogObject,
 }
 
 struct Reader<'a> {
@@ -60,6 +65,9 @@ struct Reader<'a> {
     period_nanos: Option<u64>,
     sampling: Sampling,
     backlog: Backlog,
+    /// By Datadog's profiler.
+    covered: Covered,
+    clocks: Clocks,
     wall: ProfileType,
     allocated: ProfileType,
     /// The count and the time of waits for monitors, and of parks.
@@ -84,6 +92,8 @@ pub fn read(
     };
     let mut reader = Reader {
         contexts: Contexts::read(labels, budget)?,
+        covered: Covered::of(bytes, budget)?,
+        clocks: Clocks::default(),
         recorder: Recorder::new(settings, budget),
         period_nanos: settings.period_nanos,
         sampling: Sampling::default(),
@@ -116,6 +126,7 @@ impl Reader<'_> {
         // Where two classes measure the same, the more exact one counts.
         let (mut sampling, mut cpu_ticks, mut has_buffers) =
             (Sampling::default(), None::<u64>, false);
+        let mut clocks = Clocks::default();
         chunk.each_event(|class, event| {
             match class {
                 "jdk.ActiveSetting" => sampling.set(chunk, event, self.recorder.budget)?,
@@ -130,13 +141,21 @@ impl Reader<'_> {
                 NEW_BUFFER | OUTSIDE_BUFFER => has_buffers = true,
                 _ => {}
             }
-            Ok(())
+            clocks.see(chunk, class, event, self.recorder.budget)
         })?;
         self.sampling = sampling.after(std::mem::take(&mut self.sampling));
+        self.clocks = clocks.sorted();
 
         let (mut stacks, mut threads) = (Stacks::new(chunk), HashMap::default());
         chunk.each_event(|class, event| {
+            if self.covered.has(chunk, class, event, self.recorder.budget)? {
+                self.leave_out(class);
+                return Ok(());
+            }
             let kind = match class {
+                datadog::CPU if self.clocks.cpu.is_some() => Kind::DatadogCpu,
+                datadog::WALL if self.clocks.wall.is_some() => Kind::DatadogWall,
+                datadog::OBJECT => Kind::DatadogObject,
                 EXECUTION if cpu_ticks.is_none() => Kind::Execution,
                 CPU_TIME => Kind::CpuTime,
                 LOST if cpu_ticks.is_some() => Kind::Lost(cpu_ticks.unwrap_or_default()),
@@ -218,6 +237,17 @@ impl Reader<'_> {
                 (self.wall.clone(), number("samples")?.saturating_mul(self.sampling.wall_period()))
             }
             Kind::Allocation(field) => (self.allocated.clone(), number(field)?),
+            Kind::DatadogCpu => (
+                ProfileType::OnCpu,
+                number("weight")?.saturating_mul(self.clocks.cpu.unwrap_or_default()),
+            ),
+            Kind::DatadogWall => {
+                let nanos = self.clocks.wall_nanos(chunk.time(number("startTime")?));
+                (self.wall.clone(), number("weight")?.saturating_mul(nanos))
+            }
+            Kind::DatadogObject => {
+                (self.allocated.clone(), datadog::allocated(chunk, event, budget)?)
+            }
             Kind::Wait(index) => {
                 let [count, time] = self.waits[index].clone();
                 return Ok([
@@ -240,7 +270,15 @@ impl Reader<'_> {
 
     /// Counts the events that one might look for in a profile.
     fn leave_out(&mut self, class: &str) {
-        const OTHERS: [&str; 3] = [LOST, "profiler.LiveObject", "profiler.Malloc"];
+        const OTHERS: [&str; 7] = [
+            LOST,
+            NEW_BUFFER,
+            OUTSIDE_BUFFER,
+            "profiler.LiveObject",
+            "profiler.Malloc",
+            "datadog.HeapLiveObject",
+            "datadog.NativeMemoryAllocation",
+        ];
         if let Some(count) = self.unread.get_mut(class) {
             *count += 1;
         } else if (class.ends_with("Sample") || OTHERS.contains(&class))
