@@ -2,21 +2,21 @@
 
 use std::{fmt, str::FromStr, sync::Arc};
 
-/// The longest part. A longer one is cut.
-const MAX_PART_BYTES: usize = 128;
-
 /// `name:sample_type:sample_unit:period_type:period_unit`, such as `memory:alloc_space:bytes:space:bytes`. Only the
 /// last two parts may be empty.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct TypeId(Arc<str>);
 
 impl TypeId {
+    /// The longest part. A longer one is cut.
+    pub const MAX_PART_BYTES: usize = 128;
+
     /// Joins any five texts. What would end a part, or the id before a selector, becomes `_`.
     pub fn new(parts: [&str; 5]) -> Self {
         const UNNAMED: [&str; 5] = ["profile", "samples", "count", "", ""];
         let parts = parts.into_iter().zip(UNNAMED).map(|(part, unnamed)| {
             let part = if part.is_empty() { unnamed } else { part };
-            part[..part.floor_char_boundary(MAX_PART_BYTES)].replace(is_reserved, "_")
+            part[..part.floor_char_boundary(Self::MAX_PART_BYTES)].replace(is_reserved, "_")
         });
         Self(parts.collect::<Vec<_>>().join(":").into())
     }
@@ -87,7 +87,7 @@ impl FromStr for TypeId {
     fn from_str(text: &str) -> Result<Self, MalformedTypeId> {
         let is_sound = |(index, part): (usize, &str)| {
             (index > 2 || !part.is_empty())
-                && part.len() <= MAX_PART_BYTES
+                && part.len() <= Self::MAX_PART_BYTES
                 && !part.contains(is_reserved)
         };
         let is_id = text.split(':').count() == 5 && text.split(':').enumerate().all(is_sound);

@@ -63,6 +63,9 @@ def build(kind, name):
         add_cpu(scope, values=[3])
     elif kind == "event":
         add_cpu(scope, values=[1], timestamps_unix_nano=times[:1])
+    elif kind == "link":
+        request.dictionary.link_table.add(trace_id=b"1" * 16, span_id=b"2" * 8)
+        add_cpu(scope, link_index=1, timestamps_unix_nano=times[:1])
     elif kind == "mixed":
         add_cpu(scope, values=[40])
         add_cpu(scope, values=[-1])

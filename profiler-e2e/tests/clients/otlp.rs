@@ -82,7 +82,7 @@ fn an_older_revision_is_named_and_nothing_of_it_is_stored() {
         assert_answer(&oldest.send(&format!("{transport} value old")), "400", "older revision");
     }
     let mut older = Exporter::start(&scratch, "otlp-1.9", &[&server.url]);
-    for kind in ["timestamps", "value", "event"] {
+    for kind in ["timestamps", "value", "event", "link"] {
         assert_answer(&older.send(&format!("protobuf {kind} old")), "400", "older revision");
     }
     assert_eq!(server.label_values("service_name"), [""; 0]);

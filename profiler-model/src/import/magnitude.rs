@@ -4,7 +4,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use super::{Cumulative, ImportError, Result};
-use crate::{Batch, FlatProfile, Profile, ProfileType};
+use crate::{Batch, Coverage, FlatProfile, Profile, ProfileType};
 
 /// Of one type in one upload: 104 days, or 8 PiB. A graph has room for 1,024 such uploads.
 pub const MAX_TOTAL: u64 = 1 << 53;
@@ -14,8 +14,6 @@ const MAX_AGENTS_OFF_CPU: u64 = 1 << 56;
 const MAX_CUMULATIVE_NANOS: u64 = 1 << 60;
 /// More than a machine has, since a file may be the sum of many.
 const MAX_CPUS: u64 = 100_000;
-/// The window of an upload that does not say how long it took.
-const INSTANT_NANOS: u64 = 1_000_000;
 /// Senders round their windows to this.
 const SECOND_NANOS: u64 = 1_000_000_000;
 
@@ -89,7 +87,7 @@ fn check(measured: &ProfileType, total: u64, most: u64) -> Result<()> {
 
 fn check_cpus(total: u64, window_nanos: u64) -> Result<()> {
     let cpus = total / window_nanos.max(SECOND_NANOS);
-    if window_nanos == INSTANT_NANOS || cpus <= MAX_CPUS {
+    if window_nanos == Coverage::INSTANT_NANOS || cpus <= MAX_CPUS {
         return Ok(());
     }
     Err(impossible(format_args!(

@@ -189,7 +189,13 @@ fn frames_get_the_agents_names_and_kinds() {
 fn attributes_become_our_labels_and_secrets_and_ids_are_left_out() {
     let mut request = Request::default();
     let samples = ["1", "2"].map(|id| {
-        let own = [("thread.name", "worker"), ("thread.id", id), ("process.environment_variable.KEY", "s3cret")];
+        let own = [
+            ("thread.name", "worker"),
+            ("thread.id", id),
+            ("process.environment_variable.KEY", "s3cret"),
+            ("process.context.label.trace_id", id),
+            ("process.context.label.route", "/cart"),
+        ];
         json!({"attributeIndices": own.map(|(key, text)| request.attribute(key, text)), "values": [4]})
     });
     let profile = request.profile("cpu/ns", 0, &json!(samples));
@@ -200,6 +206,8 @@ fn attributes_become_our_labels_and_secrets_and_ids_are_left_out() {
         ("k8s.pod.name", "shop-0"),
         ("k8s.pod.label.app.kubernetes.io/name", "store"),
         ("k8s.pod.annotation.last-applied", "s3cret"),
+        ("k8s.pod.annotations.password", "s3cret"),
+        ("k8s.pod.labels.tier", "web"),
         ("host.name", "n1"),
         ("process.command_line", "java -Dpassword=s3cret"),
     ];
@@ -213,6 +221,8 @@ fn attributes_become_our_labels_and_secrets_and_ids_are_left_out() {
         ("label_app_kubernetes_io_name", "store"),
         ("host.name", "n1"),
         ("node", "n1"),
+        ("label_tier", "web"),
+        ("route", "/cart"),
         ("task", "worker"),
         ("source", "push"),
     ]);
@@ -263,6 +273,7 @@ fn a_reference_to_nothing_refuses_the_request() {
         (json!({"stackIndex": -1, "values": [1]}), "stack -1"),
         (json!({"attributeIndices": [9], "values": [1]}), "attribute 9"),
         (json!({"linkIndex": 9, "values": [1]}), "link 9"),
+        (json!({"values": [7], "timestampsUnixNano": [1, 2]}), "differ in number"),
         (json!({"stackIndex": 1}), "neither values nor timestamps"),
     ] {
         assert_refused(Request::of("cpu/ns", 0, &json!([sample])).read(), &[part]);
@@ -284,4 +295,38 @@ fn resources_share_a_batch_unless_they_hold_snapshots_which_belong_at_their_end(
         .collect();
     let [start, end] = [100, 105].map(|it| Some(it * SECOND.cast_signed()));
     assert_eq!(found, [(start, 2, false), (end, 1, true), (end, 1, true)]);
+}
+
+#[test]
+fn running_totals_are_compared_only_with_those_of_the_same_origin_and_start() {
+    let origins = |start: u64, age: u64| {
+        let mut request = Request::default();
+        let pids = ["1", "2"].map(|it| request.attribute("process.pid", it));
+        let profiles = [
+            ("inuse_space/bytes", 0),
+            ("alloc_space/bytes", 0),
+            ("alloc_space/bytes", 1),
+            ("alloc_space/bytes", 1),
+        ]
+        .map(|(types, pid)| {
+            let mut profile = request.profile(types, 0, &json!([{"values": [1]}]));
+            (profile["timeUnixNano"], profile["durationNano"]) = (json!(start), json!(age));
+            profile["attributeIndices"] = json!([pids[pid]]);
+            profile
+        });
+        request.resource(&[], &profiles);
+        let parts = request.read().unwrap().parts.into_iter();
+        let origin = |part: otlp::Part| {
+            assert_eq!(
+                (part.read.counters.len(), part.read.time_unix_nanos),
+                (1, Some((start + age).cast_signed()))
+            );
+            part.process.unwrap().attributes
+        };
+        parts.map(origin).collect::<std::collections::BTreeSet<_>>()
+    };
+    assert_eq!(origins(100, 5).len(), 3);
+    assert_eq!(origins(100, 5), origins(100, 10));
+    assert!(origins(100, 5).is_disjoint(&origins(105, 5)));
+    assert_eq!(origins(100, 0), origins(105, 0));
 }

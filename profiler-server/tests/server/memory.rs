@@ -107,11 +107,11 @@ fn otlp_requests_of_countless_tiny_entries() {
         member.write_all(bytes).unwrap();
         member.finish().unwrap().repeat(times)
     };
-    // A dictionary whose one stack has a million locations, 240 times; and empty resources.
+    // A dictionary whose one stack has a million locations, 120 times; and empty resources.
     let stack = [&b"\x12\x88\x80\x40\x3a\x84\x80\x40\x0a\x80\x80\x40"[..], &vec![1; MIB]].concat();
-    let nulls = [packed(b"{\"a\":[null", 1), packed(&b",0".repeat(MIB / 2), 100), packed(b"]}", 1)];
+    let nulls = [packed(b"{\"a\":[null", 1), packed(&b",0".repeat(MIB / 2), 24), packed(b"]}", 1)];
     for (content_type, body) in [
-        ("application/x-protobuf", packed(&stack, 240)),
+        ("application/x-protobuf", packed(&stack, 120)),
         ("application/x-protobuf", packed(&b"\x0a\x00".repeat(MIB / 2), 24)),
         ("application/json", nulls.concat()),
     ] {

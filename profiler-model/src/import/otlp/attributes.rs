@@ -25,6 +25,11 @@ const LEFT_OUT: [&str; 13] = [
     "__",
 ];
 
+/// The conventions have the first, and the collector writes the second.
+const POD_LABELS: [&str; 2] = ["k8s.pod.label.", "k8s.pod.labels."];
+/// What the eBPF profiler puts before the labels that a program gives its work.
+const PROGRAMS_OWN: &str = "process.context.label.";
+
 /// OpenTelemetry's name for a service that has none, which a program's name may follow.
 const UNKNOWN_SERVICE: &str = "unknown_service";
 /// Holds the service that a file names, if its upload names one too.
@@ -47,9 +52,12 @@ const STAND_INS: [(&str, &[&str]); 3] = [
     (CONTAINER, &["container.name"]),
 ];
 
-/// Whether an attribute becomes a label.
+/// Whether an attribute becomes a label. The time that it takes does not depend on the key's length.
 pub fn is_kept((key, text): (&str, &str)) -> bool {
-    let is_annotation = key.starts_with("k8s.") && key.split('.').nth(2) == Some("annotation");
+    let mut parts = key[..key.floor_char_boundary(64)].split('.');
+    let is_annotation =
+        parts.next() == Some("k8s") && matches!(parts.nth(1), Some("annotation" | "annotations"));
+    let key = key.strip_prefix(PROGRAMS_OWN).unwrap_or(key);
     let is_left_out = is_annotation || LEFT_OUT.iter().any(|start| key.starts_with(start));
     !(key.is_empty() || text.is_empty() || is_left_out || is_request_id(key))
 }
@@ -61,9 +69,11 @@ pub fn add<'a>(
     budget: &Budget,
 ) -> Result<Labels> {
     attributes.into_iter().filter(|&it| is_kept(it)).try_fold(labels, |labels, (key, text)| {
-        let name: Cow<str> = match key.strip_prefix("k8s.pod.label.") {
+        let name: Cow<str> = match POD_LABELS.iter().find_map(|it| key.strip_prefix(it)) {
             Some(key) => of_pod_label(key).into(),
-            None => conventions::label_of(key).unwrap_or(key).into(),
+            None => {
+                conventions::label_of(key).or(key.strip_prefix(PROGRAMS_OWN)).unwrap_or(key).into()
+            }
         };
         pushed_labels(labels, [(&*name, text)], budget)
     })

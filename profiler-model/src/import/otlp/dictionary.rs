@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 
-use profiler_proto::otlp::{self, AnyValue, ValueType, any_value::Value};
+use profiler_proto::otlp::{self, AnyValue, KeyValue, ValueType, any_value::Value};
 
 use super::malformed;
 use crate::{
-    Frame, FrameId, FrameKind, FrameView, Place, conventions,
+    Frame, FrameId, FrameKind, FrameView, Place, TypeId, conventions,
     import::{Result, build_by_start, nameless, recording::Recorder},
     names::{java, native, python},
 };
@@ -41,7 +41,10 @@ impl<'a> Dictionary<'a> {
 
     pub fn value_type(self, given: Option<ValueType>) -> Result<[&'a str; 2]> {
         let ValueType { type_strindex, unit_strindex } = given.unwrap_or_default();
-        Ok([self.short_string(type_strindex)?, self.short_string(unit_strindex)?])
+        let part = |index| {
+            self.string(index).map(|it| &it[..it.floor_char_boundary(TypeId::MAX_PART_BYTES)])
+        };
+        Ok([part(type_strindex)?, part(unit_strindex)?])
     }
 
     /// Empty for a value that is no text.
@@ -53,12 +56,22 @@ impl<'a> Dictionary<'a> {
         }
     }
 
-    /// Its key and its text.
+    /// A resource's attribute.
+    pub fn pair(self, pair: &'a KeyValue) -> Result<(&'a str, Option<&'a AnyValue>)> {
+        let key = if pair.key.is_empty() { self.string(pair.key_strindex)? } else { &pair.key };
+        Ok((key, pair.value.as_ref()))
+    }
+
+    /// Any other attribute.
+    pub fn entry(self, index: i32) -> Result<(&'a str, Option<&'a AnyValue>)> {
+        let found = entry(&self.0.attribute_table, "attribute", index)?;
+        found.map_or(Ok(("", None)), |it| Ok((self.string(it.key_strindex)?, it.value.as_ref())))
+    }
+
+    /// The same, as its key and its text.
     pub fn attribute(self, index: i32) -> Result<(&'a str, &'a str)> {
-        let Some(found) = entry(&self.0.attribute_table, "attribute", index)? else {
-            return Ok(("", ""));
-        };
-        Ok((self.string(found.key_strindex)?, self.text(found.value.as_ref())?))
+        let (key, value) = self.entry(index)?;
+        Ok((key, self.text(value)?))
     }
 
     /// The text of the first of these keys that the attributes have.

@@ -19,6 +19,9 @@ use super::{
 };
 use crate::{Labels, TimeRange, batch::Limit};
 
+/// Each takes a transaction of its own.
+const MAX_PARTS: usize = 4096;
+
 /// The profiles of a request that have the same time, and so can be stored together.
 #[derive(Debug)]
 pub struct Part {
@@ -35,7 +38,7 @@ pub struct Part {
 pub struct Process {
     /// Its resource's.
     pub labels: Labels,
-    /// All of that resource's attributes, as one text.
+    /// All that tells it from others, as one text.
     pub attributes: String,
 }
 
@@ -84,15 +87,22 @@ pub fn read_request(bytes: &[u8], encoding: Encoding, budget: &mut Budget) -> Re
     let (dictionary, mut export) = (Dictionary(&tables), Export::default());
     let mut groups = BTreeMap::<_, Vec<Source>>::new();
     for source in sources::list(&request.resource_profiles, dictionary)? {
-        let process = source.is_of_one_process().then_some(source.resource.number);
+        let process = source.origin();
         groups.entry((source.time, source.duration_nanos, process)).or_default().push(source);
+    }
+    if groups.len() > MAX_PARTS {
+        let problem =
+            format!("the request has profiles of more than {MAX_PARTS} times or heaps; split it");
+        return Err(ImportError::Malformed(problem));
     }
     for ((time_unix_nanos, duration_nanos, process), sources) in groups {
         let mut reader = Reader::new(dictionary, &settings, budget);
         let profiles = export.read(&sources, &mut reader)?;
+        let counters = || sources.iter().filter(|it| it.counts_since.is_some());
+        let first = counters().next().unwrap_or(&sources[0]);
         let process =
-            process.filter(|_| profiles > 0).map(|_| reader.process(&sources[0])).transpose()?;
-        let mut counters: Vec<_> = sources.iter().filter_map(Source::counter).collect();
+            process.filter(|_| profiles > 0).map(|_| reader.process(first)).transpose()?;
+        let mut counters: Vec<_> = counters().map(|it| it.profile_type.clone()).collect();
         counters.sort();
         counters.dedup();
         let read = Pprof {

@@ -32,7 +32,7 @@ pub enum Encoding {
 }
 
 impl Encoding {
-    /// That of a file which starts as OTLP does: with a resource that holds a scope. pprof starts with numbers.
+    /// That of a file which starts as OTLP does: with a resource that holds a profile, or a dictionary. pprof has numbers there.
     pub fn of(bytes: &[u8]) -> Option<Self> {
         static JSON: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r#"^\u{feff}?\s*\{\s*"(resource_?[pP]rofiles|dictionary)"\s*:"#)
@@ -49,8 +49,9 @@ impl Encoding {
         if JSON.is_match(bytes) {
             return Some(Self::Json);
         }
-        let scope = first(bytes, 1).and_then(|resource| first(resource, 2));
-        scope.and_then(|it| first(it, 2)).map(|_| Self::Protobuf)
+        let profile = first(bytes, 1).and_then(|it| first(it, 2)).and_then(|it| first(it, 2));
+        let strings = || first(bytes, 2).and_then(|it| first(it, 5));
+        profile.or_else(strings).map(|_| Self::Protobuf)
     }
 }
 
@@ -74,7 +75,8 @@ pub fn decode(bytes: &[u8], encoding: Encoding, budget: &mut Budget) -> Result<P
     budget.count(size.entries)?;
     budget.ask(bytes.len() + NUMBER_BYTES * size.packed_bytes)?;
     let request = ProfilesData::decode(bytes).map_err(malformed)?;
-    if has_values_for_attributes(&request) {
+    let has_links = request.dictionary.as_ref().is_some_and(|it| it.link_table.len() > 1);
+    if (size.has_lone_values && has_links) || has_values_for_attributes(&request) {
         Err(old("1.8 or 1.9, or it is damaged"))
     } else {
         Ok(request)
@@ -107,6 +109,8 @@ enum Part {
 struct Size {
     entries: usize,
     packed_bytes: usize,
+    /// Current senders pack them. Up to 1.9, that field was a link.
+    has_lone_values: bool,
     /// An older one, which a field's wire type has shown.
     revision: Option<&'static str>,
 }
@@ -118,6 +122,7 @@ impl Size {
             let Value::Bytes(inner) = value else {
                 // Numbers of a list need not be packed.
                 self.packed_bytes += 1;
+                self.has_lone_values |= matches!((part, number), (Part::Sample, 4));
                 continue;
             };
             match (part, number) {
@@ -177,9 +182,10 @@ fn has_values_for_attributes(request: &ProfilesData) -> bool {
                       values,
                       ..
                   }: &Sample| {
-        !indices.is_empty()
-            && (times.is_empty() || times.len() == indices.len())
-            && (values.is_empty() && times.is_empty() || !indices.iter().any(is_for_samples))
+        values.is_empty()
+            && !indices.is_empty()
+            && (times.is_empty()
+                || times.len() == indices.len() && !indices.iter().any(is_for_samples))
     };
     profiles().flat_map(|it: &Profile| &it.samples).any(is_old)
 }

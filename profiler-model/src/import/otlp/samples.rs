@@ -66,7 +66,7 @@ impl<'a> Reader<'a> {
                 within(Limit::Labels, own.len(), self.recorder.budget.limits.labels)?;
                 *threads.entry(kept).or_insert(self.recorder.thread_with(own)?)
             };
-            let stack = self.stack((sample.stack_index, source.is_ours))?;
+            let stack = self.stack((sample.stack_index, source.is_ours()))?;
             read.push((thread, stack, value(sample)?.saturating_mul(source.scale)));
         }
         (read.into_iter()).try_for_each(|(thread, stack, value)| {
@@ -76,10 +76,7 @@ impl<'a> Reader<'a> {
 
     pub fn process(&mut self, source: &Source<'a>) -> Result<Process> {
         let labels = attributes::complete(self.resource(source)?, self.of_upload);
-        Ok(Process {
-            labels,
-            attributes: source.resource.describe(self.dictionary, self.recorder.budget)?,
-        })
+        Ok(Process { labels, attributes: source.describe(self.dictionary, self.recorder.budget)? })
     }
 
     pub fn finish(self) -> Result<Profile> {
@@ -87,15 +84,18 @@ impl<'a> Reader<'a> {
     }
 
     fn resource(&mut self, source: &Source<'a>) -> Result<Labels> {
-        if let Some(known) = self.resources.get(&source.resource.number) {
+        if let Some(known) = self.resources.get(&source.resource.0) {
             return Ok(known.clone());
         }
-        let given = source.resource.attributes(self.dictionary)?;
+        let text = |pair| {
+            self.dictionary.pair(pair).and_then(|(key, it)| Ok((key, self.dictionary.text(it)?)))
+        };
+        let given = source.resource.1.iter().map(text).collect::<Result<_>>()?;
         let mut labels = self.of_upload.clone();
         labels.set(SERVICE_NAME, "");
         let labels = self.adding(pushed_labels(labels, [], self.recorder.budget)?, given)?;
         self.recorder.budget.count_labels(&labels)?;
-        Ok(self.resources.entry(source.resource.number).or_insert(labels).clone())
+        Ok(self.resources.entry(source.resource.0).or_insert(labels).clone())
     }
 
     fn with(&mut self, labels: Labels, indices: &[i32]) -> Result<Labels> {
@@ -137,6 +137,9 @@ fn value(Sample { values, timestamps_unix_nano: times, .. }: &Sample) -> Result<
     match (values.len(), times.len()) {
         (0, 0) => Err(malformed("a sample has neither values nor timestamps")),
         (0, count) => Ok(count as u64),
+        (count, other @ 1..) if count != other => {
+            Err(malformed("a sample's values and timestamps differ in number"))
+        }
         _ => Ok(values.iter().fold(0, |sum: u64, it| sum.saturating_add(it.unsigned_abs()))),
     }
 }

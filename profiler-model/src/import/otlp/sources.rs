@@ -1,9 +1,9 @@
-//! Lists a request's profiles, each with its type, its time and its resource.
+//! Lists a request's profiles, each with its type, its time and what it is of.
 
 use std::fmt::Write;
 
-use foldhash::HashSet;
-use profiler_proto::otlp::{KeyValue, Profile, ResourceProfiles, any_value::Value};
+use foldhash::{HashMap, HashSet};
+use profiler_proto::otlp::{AnyValue, KeyValue, Profile, ResourceProfiles, any_value::Value};
 
 use super::{dictionary::Dictionary, malformed, measure::Measure};
 use crate::{
@@ -11,66 +11,69 @@ use crate::{
     import::{Budget, ImportError, Result, types::is_counter},
 };
 
-/// What some profiles are of.
-#[derive(Clone, Copy)]
-pub struct Resource<'a> {
-    pub number: usize,
-    attributes: &'a [KeyValue],
-}
-
-impl<'a> Resource<'a> {
-    /// Each key with its text.
-    pub fn attributes(self, dictionary: Dictionary<'a>) -> Result<Vec<(&'a str, &'a str)>> {
-        let pair = |it: &'a KeyValue| {
-            let key = if it.key.is_empty() { dictionary.string(it.key_strindex)? } else { &it.key };
-            Ok((key, dictionary.text(it.value.as_ref())?))
-        };
-        self.attributes.iter().map(pair).collect()
-    }
-
-    /// A text that is the same in every request of one process. It has what is not stored too, such as the PID.
-    pub fn describe(self, dictionary: Dictionary<'a>, budget: &mut Budget) -> Result<String> {
-        let numbers = self.attributes.iter().map(|it| match it.value.as_ref()?.value {
-            Some(Value::IntValue(number)) => Some(number),
-            _ => None,
-        });
-        let mut all: Vec<_> = self.attributes(dictionary)?.into_iter().zip(numbers).collect();
-        let bytes = all.iter().map(|((key, text), _)| key.len() + text.len() + 32).sum();
-        budget.expand(bytes)?;
-        budget.ask(2 * bytes)?;
-        all.sort_unstable();
-        Ok(all.into_iter().fold(String::new(), |mut all, ((key, text), number)| {
-            _ = write!(all, "{key}\0{text}\0{}\0", number.unwrap_or_default());
-            all
-        }))
-    }
-}
-
 /// A profile that has samples.
 pub struct Source<'a> {
     /// Counted from 1, over the whole request.
     pub number: usize,
     pub profile: &'a Profile,
-    pub resource: Resource<'a>,
-    pub is_ours: bool,
+    /// Its resource's place in the request, and that one's attributes.
+    pub resource: (usize, &'a [KeyValue]),
+    scope: &'a str,
     pub profile_type: ProfileType,
     /// What a value of 1 is in the type's unit.
     pub scale: u64,
     pub time: Option<i64>,
     pub duration_nanos: i64,
+    /// If its values are running totals: since when, or 0 for the program's start.
+    pub counts_since: Option<u64>,
+    /// How many profiles before it look the same, as Go's block and mutex profiles do.
+    twins: usize,
 }
 
-impl Source<'_> {
-    /// Its type, if it counts from its program's start. Such a profile has no duration, as Go's own files have none.
-    pub fn counter(&self) -> Option<ProfileType> {
-        let is_counted = matches!(&self.profile_type, ProfileType::Imported(id) if is_counter(id));
-        let has_times = self.profile.samples.iter().any(|it| !it.timestamps_unix_nano.is_empty());
-        (is_counted && self.duration_nanos == 0 && !has_times).then(|| self.profile_type.clone())
+/// Tells apart the sources of one request whose values must not be compared with each other.
+pub type Origin<'a> = (usize, &'a str, &'a [i32], usize);
+
+impl<'a> Source<'a> {
+    pub fn is_ours(&self) -> bool {
+        self.scope == conventions::SCOPE
     }
 
-    /// Whether its values are compared with the same process's earlier ones, or replace them.
-    pub fn is_of_one_process(&self) -> bool {
-        self.profile_type.is_snapshot() || self.counter().is_some()
+    /// Given if its values are compared with the same process's earlier ones, or replace them.
+    pub fn origin(&self) -> Option<Origin<'a>> {
+        (self.profile_type.is_snapshot() || self.counts_since.is_some()).then_some((
+            self.resource.0,
+            self.scope,
+            &self.profile.attribute_indices,
+            self.twins,
+        ))
+    }
+
+    /// A text that is the same in every request of its origin. It has what is not stored too, such as the PID.
+    pub fn describe(&self, dictionary: Dictionary<'a>, budget: &mut Budget) -> Result<String> {
+        let of_resource = self.resource.1.iter().map(|it| dictionary.pair(it));
+        let own = self.profile.attribute_indices.iter().map(|&it| dictionary.entry(it));
+        let number = |value: Option<&AnyValue>| match value?.value {
+            Some(Value::IntValue(number)) => Some(number),
+            _ => None,
+        };
+        let mut all = Vec::new();
+        for attribute in of_resource.chain(own) {
+            let (key, value) = attribute?;
+            let text = dictionary.text(value)?;
+            budget.expand(key.len() + text.len() + 32)?;
+            // Those describe the one profile.
+            if !key.starts_with("pprof.") && !key.starts_with("profile.") {
+                all.push((key, text, number(value).unwrap_or_default()));
+            }
+        }
+        budget.expand(self.scope.len())?;
+        budget.ask(2 * all.iter().map(|it| it.0.len() + it.1.len() + 32).sum::<usize>())?;
+        all.sort_unstable();
+        let start = format!("{}\0{}\0{}", self.scope, self.twins, self.counts_since.unwrap_or(0));
+        Ok(all.into_iter().fold(start, |mut all, (key, text, number)| {
+            _ = write!(all, "\0{key}\0{text}\0{number}");
+            all
+        }))
     }
 }
 
@@ -79,9 +82,11 @@ pub fn list<'a>(
     dictionary: Dictionary<'a>,
 ) -> Result<Vec<Source<'a>>> {
     let (mut sources, mut numbers) = (Vec::new(), 1..);
-    for (number, of_resource) in resources.iter().enumerate() {
+    for (place, of_resource) in resources.iter().enumerate() {
         let attributes = of_resource.resource.as_ref().map_or(&[][..], |it| &it.attributes);
         for of_scope in &of_resource.scope_profiles {
+            let scope = of_scope.scope.as_ref().map_or("", |it| &it.name);
+            let scope = &scope[..scope.floor_char_boundary(256)];
             let profiles =
                 of_scope.profiles.iter().zip(&mut numbers).filter(|it| !it.0.samples.is_empty());
             let measured = profiles.map(|it| Ok((it, Measure::of(it.0, dictionary)?)));
@@ -90,7 +95,11 @@ pub fn list<'a>(
                 .iter()
                 .map(|((it, _), own)| (own.profile_type(), it.time_unix_nano))
                 .collect();
-            for ((profile, its_number), own) in measured {
+            let heaps: HashSet<_> = (measured.iter().filter(|it| it.1.id.is_snapshot()))
+                .map(|((it, _), _)| (it.time_unix_nano, it.duration_nano))
+                .collect();
+            let mut seen = HashMap::<_, usize>::default();
+            for ((profile, number), own) in measured {
                 // A converted pprof file has the same samples twice, as a count and as a time.
                 let as_time = own.as_time(profile, dictionary)?;
                 let as_time = as_time
@@ -102,19 +111,24 @@ pub fn list<'a>(
                         measure.id
                     ))
                 })?;
-                let (time, duration_nanos) = window(profile, profile_type.is_snapshot());
+                let counts_since =
+                    counts_since(profile, &heaps).filter(|_| is_counter(&measure.id));
+                let (time, duration_nanos) =
+                    window(profile, profile_type.is_snapshot() || counts_since.is_some());
+                let twins = seen
+                    .entry((measure.id, profile.time_unix_nano, &profile.attribute_indices))
+                    .or_default();
                 sources.push(Source {
-                    number: its_number,
+                    number,
                     profile,
-                    resource: Resource { number, attributes },
-                    is_ours: of_scope
-                        .scope
-                        .as_ref()
-                        .is_some_and(|it| it.name == conventions::SCOPE),
+                    resource: (place, attributes),
+                    scope,
                     profile_type,
                     scale: measure.scale,
                     time,
                     duration_nanos,
+                    counts_since,
+                    twins: std::mem::replace(twins, *twins + 1),
                 });
             }
         }
@@ -122,8 +136,20 @@ pub fn list<'a>(
     Ok(sources)
 }
 
-/// Without a time of its own, a profile has that of its samples. A snapshot's duration may be its process's age.
-fn window(profile: &Profile, is_snapshot: bool) -> (Option<i64>, i64) {
+/// Go's own files have no duration, and count from the program's start. A heap's may last from that start, or from the
+/// previous one's end. Either way, one with a new start counts whole, and one with the same start by its increase.
+fn counts_since(profile: &Profile, heaps: &HashSet<(u64, u64)>) -> Option<u64> {
+    if profile.duration_nano > 0 {
+        heaps
+            .contains(&(profile.time_unix_nano, profile.duration_nano))
+            .then_some(profile.time_unix_nano)
+    } else {
+        profile.samples.iter().all(|it| it.timestamps_unix_nano.is_empty()).then_some(0)
+    }
+}
+
+/// Without a time of its own, a profile has that of its samples. What is a state belongs at its end.
+fn window(profile: &Profile, is_state: bool) -> (Option<i64>, i64) {
     let times = || profile.samples.iter().flat_map(|it| it.timestamps_unix_nano.iter().copied());
     let (start, duration) = match (profile.time_unix_nano, times().min().zip(times().max())) {
         (0, Some((first, last))) => (first, profile.duration_nano.max(last - first)),
@@ -131,13 +157,13 @@ fn window(profile: &Profile, is_snapshot: bool) -> (Option<i64>, i64) {
     };
     // Far enough in the future to be refused, and to add up without overflow.
     let [start, duration] = [start, duration].map(|it| it.min((1 << 62) - 1).cast_signed());
-    let (time, duration) = if is_snapshot { (start + duration, 0) } else { (start, duration) };
+    let (time, duration) = if is_state { (start + duration, 0) } else { (start, duration) };
     ((start > 0).then_some(time), duration)
 }
 
 /// A file is stored as one window, in which a process's snapshots or running totals would add up.
 pub fn check_moments(sources: &[Source]) -> Result<()> {
-    let mut times = sources.iter().filter(|it| it.is_of_one_process()).map(|it| it.time);
+    let mut times = sources.iter().filter(|it| it.origin().is_some()).map(|it| it.time);
     match times.next() {
         Some(first) if times.any(|it| it != first) => Err(ImportError::Malformed(
             "the file has snapshots or running totals of several times; send it to /v1development/profiles, which \

@@ -48,7 +48,9 @@ pub fn reply(message: &[u8]) -> Response {
         Frame::trailers(HeaderMap::from_iter([(STATUS, 0.into())])),
     ];
     let body = StreamBody::new(stream::iter(frames.map(Ok::<_, Infallible>)));
-    ([(header::CONTENT_TYPE, CONTENT_TYPE)], Body::new(body)).into_response()
+    // HTTP/1.1 carries only the trailers that are announced.
+    ([(header::CONTENT_TYPE, CONTENT_TYPE), (header::TRAILER, "grpc-status")], Body::new(body))
+        .into_response()
 }
 
 /// Exporters send again on `UNAVAILABLE`, and give up on the others.

@@ -26,8 +26,6 @@ use crate::{
 
 /// Imports that are read at once. Each may unpack to the limit, and agents keep the other workers.
 pub const WORKERS: usize = 3;
-/// Each profile has a time of its own, and so a transaction of its own.
-const MAX_PROFILES: usize = 4096;
 
 /// Stores what `read` makes of the body, unless `read` is a refusal already. It runs off the threads that serve
 /// requests.

@@ -18,7 +18,7 @@ use profiler_proto::otlp::{ExportResponse, PartialSuccess, Status};
 use prost::Message;
 
 pub use super::grpc::refuse as refuse_grpc;
-use super::{Imported, Interval, MAX_PROFILES, cumulative::Sender, grpc, identity, import};
+use super::{Imported, Interval, cumulative::Sender, grpc, identity, import};
 use crate::{
     http::{ApiError, App, connect::Encoding, upload::Upload},
     ingest::Untimely,
@@ -114,12 +114,6 @@ fn read(
     budget: &mut Budget,
 ) -> Result<(Vec<Imported>, Tally), ImportError> {
     let export = otlp::read_request(request, encoding, budget)?;
-    if export.parts.len() > MAX_PROFILES {
-        let problem = format!(
-            "the request has profiles of more than {MAX_PROFILES} times or heaps; split it"
-        );
-        return Err(ImportError::Malformed(problem));
-    }
     let cause = export.cause.map(|it| ApiError::from(it).message);
     let (whole, mut tally) =
         (identity(&[request]), Tally { rejected: export.rejected, cause, read: Vec::new() });

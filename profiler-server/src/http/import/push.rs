@@ -12,7 +12,7 @@ use profiler_model::{
 use profiler_proto::{json, push::Request, querier::Empty};
 use prost::Message;
 
-use super::{Imported, Interval, MAX_PROFILES, cumulative::Sender, import};
+use super::{Imported, Interval, cumulative::Sender, import};
 use crate::http::{
     App,
     connect::{self, Encoding},
@@ -21,6 +21,8 @@ use crate::http::{
 use crate::ingest::Untimely;
 
 pub const ROUTE: &str = "/push.v1.PusherService/Push";
+/// Each profile has a time of its own, and so a transaction of its own.
+const MAX_PROFILES: usize = 4096;
 
 pub async fn post(app: App, headers: HeaderMap, body: Body) -> Response {
     let encoding = Encoding::of(&headers);
