@@ -24,3 +24,10 @@ CREATE TABLE holes (
     partition oid    PRIMARY KEY,
     bytes     bigint NOT NULL
 );
+
+-- When a server last reached this database. While none does, agents cannot be heard, so their silence means nothing.
+CREATE TABLE hearing (last_ns bigint NOT NULL);
+INSERT INTO hearing VALUES (now_ns());
+
+-- The end of the latest such outage, if the agent was live when it began.
+ALTER TABLE agents ADD COLUMN excused_ns bigint NOT NULL DEFAULT 0;

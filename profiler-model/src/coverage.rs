@@ -17,9 +17,14 @@ pub struct Coverage {
     pub pushed_left_out: u64,
     /// Whether the values are averages of snapshots, and no sums.
     pub is_average: bool,
+    /// Whether some of the sum is from an upload that did not say how long it took, so that it has no rate.
+    pub lacks_duration: bool,
 }
 
 impl Coverage {
+    /// The window of an upload that does not say how long it took: the shortest that a query can name.
+    pub const INSTANT_NANOS: u64 = 1_000_000;
+
     /// What a total is divided by to give a rate.
     pub fn duration_nanos(self) -> i64 {
         self.elapsed_nanos.unwrap_or(self.range.duration_nanos())
@@ -49,6 +54,9 @@ pub struct CoverageFields {
     /// `true` if the values are averages of snapshots, and no sums.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub average: Option<bool>,
+    /// `true` if some of the total is from an upload without a duration, so that it has no rate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub no_duration: Option<bool>,
 }
 
 impl From<Coverage> for CoverageFields {
@@ -59,6 +67,7 @@ impl From<Coverage> for CoverageFields {
             duration: coverage.elapsed_nanos.map(|nanos| nanos as f64 / NANOS_PER_MILLI),
             pushed_left_out: Some(coverage.pushed_left_out).filter(|&nanos| nanos > 0),
             average: coverage.is_average.then_some(true),
+            no_duration: coverage.lacks_duration.then_some(true),
         }
     }
 }

@@ -126,6 +126,8 @@ impl Frame {
     pub const OTHER: &str = "[other]";
     /// Stands in a graph for a stack without frames.
     pub const NO_STACK: &str = "[no stack]";
+    /// Stands for a stack of which every frame was hidden.
+    pub const HIDDEN: &str = "[hidden]";
     /// Ends the name of a kernel frame, where that is displayed.
     pub const KERNEL_SUFFIX: &str = "_[k]";
     /// Longer names, which C++ templates can produce, are cut to this many bytes.

@@ -15,6 +15,7 @@ use crate::{
     access::AccessFlags,
     capture_command::CaptureCommand,
     fleet::CaptureFlags,
+    http::Settings,
     import_command::ImportCommand,
     limits::{INGEST_WORKERS, Limits},
     memory::Shares,
@@ -92,6 +93,9 @@ pub struct Config {
     pub(crate) captures: CaptureFlags,
 
     #[command(flatten)]
+    pub(crate) page: Settings,
+
+    #[command(flatten)]
     pub(crate) limits: Limits,
 }
 
@@ -100,7 +104,7 @@ pub struct Config {
 pub(crate) enum Task {
     /// Sample what a selector matches more closely, on every node, and save the result. It needs a running server
     Capture(CaptureCommand),
-    /// Upload profiles, and print their links: pprof, JFR, perf script, .cpuprofile or folded text. It needs a running server
+    /// Upload profiles, and print their links: pprof, OTLP, JFR, perf script, .cpuprofile or folded text. It needs a running server
     Import(ImportCommand),
 }
 

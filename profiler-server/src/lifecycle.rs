@@ -179,9 +179,17 @@ impl Server<'_> {
                 upkeep::run(&storage, &fleet, &metrics.upkeep),
                 rollups::run(&storage, &metrics.upkeep),
             );
-            anyhow::Ok(tokio::join!(upkeep, rollups, fleet.watch()).0)
+            anyhow::Ok(tokio::join!(upkeep, rollups, fleet.watch(), fleet.listen()).0)
         };
-        let router = http::router(&storage, &fleet, &metrics, config.limits, access, query_threads);
+        let router = http::router(
+            &storage,
+            &fleet,
+            &metrics,
+            config.limits,
+            config.page.clone(),
+            access,
+            query_threads,
+        );
 
         info!(
             "listening on {}://{}",

@@ -104,3 +104,12 @@ proptest! {
         _ = read(&damaged(file, &damage));
     }
 }
+
+#[test]
+fn an_empty_graph_reads_back_as_one() {
+    for format in [Format::Otlp, Format::Pprof] {
+        assert!(
+            read(&render(&Profile::new(), &TypeSelection::OnCpu, &[], format)).unwrap().is_empty()
+        );
+    }
+}

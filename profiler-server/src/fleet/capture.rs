@@ -72,7 +72,7 @@ pub struct CaptureAgent {
     pub started: Option<i64>,
     /// Its matching threads.
     pub threads: Option<i64>,
-    /// From 0 to 1.
+    /// From 0 to 1, by what has arrived.
     pub progress: f64,
     /// How much of the capture has arrived from it.
     pub captured: i64,
@@ -172,13 +172,9 @@ impl CaptureAgent {
             (false, _) if error.is_some() => MemberStatus::Incomplete,
             (false, _) => MemberStatus::Complete,
         };
-        let done = match status {
-            MemberStatus::Running => {
-                member.answered_nanos.map_or(0, |since| now - since).max(member.elapsed_nanos)
-            }
-            MemberStatus::Complete => asked.duration_nanos,
-            MemberStatus::Asked | MemberStatus::Incomplete => member.elapsed_nanos,
-        };
+        // The clock would run on for an agent that has died.
+        let is_complete = status == MemberStatus::Complete;
+        let done = if is_complete { asked.duration_nanos } else { member.elapsed_nanos };
         Self {
             instance: member.instance.to_string(),
             node: member.node.clone(),

@@ -28,7 +28,7 @@ pub use self::{
 };
 use crate::{
     clock::{self, NANOS_PER_MILLI},
-    fleet_storage::{FleetStorage, NewCapture},
+    fleet_storage::{FleetStorage, HEARING_PAUSE, NewCapture},
     postgres::StorageError,
     scope::Scope,
     stop::Stop,
@@ -116,6 +116,15 @@ impl Fleet {
             {
                 self.bell.send_if_modified(|known| std::mem::replace(known, version) != version);
             }
+        }
+    }
+
+    /// Keeps the record by which an outage is told from agents' silence, until it is dropped.
+    pub async fn listen(&self) -> Infallible {
+        loop {
+            // A failure is the gap that it stands for.
+            _ = tokio::time::timeout(4 * HEARING_PAUSE, self.storage.note_hearing()).await;
+            tokio::time::sleep(HEARING_PAUSE).await;
         }
     }
 

@@ -16,8 +16,6 @@ use crate::{
 use profiler_model::{labels::NODE, selector::Matcher};
 use std::collections::BTreeSet;
 
-/// Three heartbeats.
-const MAX_SILENCE_NANOS: i64 = 30 * NANOS_PER_SECOND;
 const MAX_SKEW_MILLIS: u64 = 2000;
 const MIN_WHOLE_STACKS: f64 = 0.8;
 
@@ -25,7 +23,7 @@ const MIN_WHOLE_STACKS: f64 = 0.8;
 #[serde(rename_all = "lowercase")]
 pub enum Presence {
     Live,
-    /// Silent for 30 s, without a goodbye.
+    /// Silent for 30 s in which it could have been heard, without a goodbye.
     Lost,
     Stopped,
     /// Another agent has taken over its state folder.
@@ -67,7 +65,7 @@ fn presence(row: &AgentRow) -> Presence {
         Presence::Replaced
     } else if row.is_stopped {
         Presence::Stopped
-    } else if row.silent_nanos > MAX_SILENCE_NANOS {
+    } else if row.is_overdue {
         Presence::Lost
     } else {
         Presence::Live

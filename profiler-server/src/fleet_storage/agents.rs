@@ -1,17 +1,31 @@
 //! The registry.
 
+use std::time::Duration;
+
 use profiler_model::fleet::{Heartbeat, Report};
 use sqlx::Row;
 use uuid::Uuid;
 
 use super::FleetStorage;
-use crate::postgres::{Result, StorageError};
+use crate::{
+    clock,
+    postgres::{Result, StorageError},
+};
+
+/// How often a server notes that agents can be heard.
+pub const HEARING_PAUSE: Duration = Duration::from_secs(4);
+/// A longer gap between two such notes is an outage, of the database or of all servers.
+const OUTAGE: Duration = Duration::from_secs(10);
+/// Three heartbeats.
+const MAX_SILENCE: Duration = Duration::from_secs(30);
 
 pub struct AgentRow {
     pub instance: Uuid,
     pub report: Report,
     pub contact_nanos: i64,
     pub silent_nanos: i64,
+    /// Whether it has been silent for too long, while it could have been heard.
+    pub is_overdue: bool,
     pub clock_skew_millis: i64,
     pub is_stopped: bool,
     pub replaced_by: Option<Uuid>,
@@ -65,10 +79,33 @@ impl FleetStorage {
         Ok(())
     }
 
+    /// Notes that agents can be heard. After an outage, those that were live before it get their time anew.
+    pub async fn note_hearing(&self) -> Result<()> {
+        let note = sqlx::query(
+            "WITH noted AS (
+                 UPDATE hearing SET last_ns = now_ns() FROM hearing AS earlier
+                 WHERE hearing.last_ns NOT BETWEEN now_ns() - $1 AND now_ns() RETURNING earlier.last_ns
+             )
+             UPDATE agents SET excused_ns = now_ns() FROM noted
+             WHERE last_ns < now_ns() - $2 AND greatest(contact_ns, excused_ns) > last_ns - $3",
+        );
+        let note = [HEARING_PAUSE / 2, OUTAGE, MAX_SILENCE]
+            .into_iter()
+            .fold(note, |it, time| it.bind(clock::nanos(time)));
+        note.execute(&mut *self.postgres.fleet.acquire().await?).await?;
+        Ok(())
+    }
+
     /// By node, and then the latest contact first.
     pub async fn agents(&self) -> Result<Vec<AgentRow>> {
-        let all = "SELECT *, now_ns() - contact_ns AS silent_ns FROM agents ORDER BY node, contact_ns DESC";
-        let rows = sqlx::query(all).fetch_all(&mut *self.postgres.fleet.acquire().await?).await?;
+        // This may be the first statement after an outage.
+        self.note_hearing().await?;
+        let all = sqlx::query(
+            "SELECT *, now_ns() - contact_ns AS silent_ns, now_ns() - greatest(contact_ns, excused_ns) > $1 AS is_overdue
+             FROM agents ORDER BY node, contact_ns DESC",
+        );
+        let all = all.bind(clock::nanos(MAX_SILENCE));
+        let rows = all.fetch_all(&mut *self.postgres.fleet.acquire().await?).await?;
         let agents = rows.iter().map(|row| {
             Ok(AgentRow {
                 instance: row.try_get("instance")?,
@@ -76,6 +113,7 @@ impl FleetStorage {
                     .map_err(|_| StorageError::damaged("an agent's report"))?,
                 contact_nanos: row.try_get("contact_ns")?,
                 silent_nanos: row.try_get("silent_ns")?,
+                is_overdue: row.try_get("is_overdue")?,
                 clock_skew_millis: row.try_get("clock_skew_ms")?,
                 is_stopped: row.try_get("is_stopped")?,
                 replaced_by: row.try_get("replaced_by")?,

@@ -9,7 +9,7 @@ mod parts;
 use std::{sync::Arc, time::Duration};
 
 pub use self::{
-    agents::AgentRow,
+    agents::{AgentRow, HEARING_PAUSE},
     captures::{CaptureRow, Member, NewCapture},
     orders::START_ALLOWANCE_NANOS,
     parts::Part,

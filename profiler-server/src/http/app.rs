@@ -9,7 +9,7 @@ use axum::{
 use profiler_model::Selector;
 use tokio::sync::Semaphore;
 
-use super::{ApiError, health::Pings, import, params::parse_selector};
+use super::{ApiError, Settings, health::Pings, import, params::parse_selector};
 use crate::{
     fleet::Fleet,
     ingest::Ingest,
@@ -31,6 +31,7 @@ pub struct Shared {
     pub imports: Semaphore,
     pub pings: Pings,
     pub limits: Limits,
+    pub settings: Settings,
     queries: Arc<Queries>,
 }
 
@@ -40,6 +41,7 @@ impl Shared {
         fleet: &Arc<Fleet>,
         metrics: &Arc<Metrics>,
         limits: Limits,
+        settings: Settings,
     ) -> Self {
         let (of_samples, of_fleet) = (Arc::clone(storage), fleet.storage().clone());
         Self {
@@ -52,6 +54,7 @@ impl Shared {
             imports: Semaphore::new(import::WORKERS),
             pings: Pings::default(),
             limits,
+            settings,
             queries: Arc::new(Queries::new(Arc::clone(storage), Arc::clone(metrics), &limits)),
         }
     }

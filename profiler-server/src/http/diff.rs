@@ -16,7 +16,7 @@ use utoipa::ToSchema;
 
 use super::{
     ApiError, App,
-    openapi::{GroupBy, Lines, MaxNodes, QueryParams},
+    openapi::{GroupBy, Lines, MaxNodes, QueryParams, Reshaping},
     params::Params,
     time,
 };
@@ -43,6 +43,8 @@ struct Answer<'a> {
     base_duration: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     base_pushed_left_out: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    base_no_duration: Option<bool>,
     /// What the nodes' base values were multiplied by.
     base_scale: f64,
     /// Present if some function has several on the two sides together, so that a line's number may not mean the same.
@@ -79,6 +81,7 @@ struct DiffNode<'a> {
         GroupBy,
         MaxNodes,
         Lines,
+        Reshaping,
         ("base_build" = Option<String>, Query, description = "The same for the base. Default: `build`"),
     ),
     responses((status = 200, description = "Every stack of either side", body = Answer)),
@@ -88,7 +91,8 @@ pub async fn get(app: App, mut params: Params) -> Result<Response, ApiError> {
     let selector = params.base_selector(&app.limits)?;
     let range = base_range(&mut params, query.range)?;
     let normalize = params.flag("normalize")?.unwrap_or(false);
-    let shape = Shape { group_by: params.group_by(&app.limits)?, ..params.lines(Format::Json)? };
+    let (group_by, reshaping) = (params.group_by(&app.limits)?, params.reshaping()?);
+    let shape = Shape { group_by, reshaping, ..params.lines(Format::Json)? };
     let (base_build, max_nodes) =
         (params.string("base_build")?, params.max_nodes()?.map(NonZeroUsize::get));
     params.finish()?;
@@ -130,6 +134,7 @@ pub async fn get(app: App, mut params: Params) -> Result<Response, ApiError> {
             base_until: base_covered.until,
             base_duration: base_covered.duration,
             base_pushed_left_out: base_covered.pushed_left_out,
+            base_no_duration: base_covered.no_duration,
             base_scale,
             several_builds: SeveralBuilds::among(base.frames().iter().chain(graph.frames())).list(),
             nodes: nodes.collect(),

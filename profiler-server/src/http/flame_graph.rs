@@ -15,7 +15,7 @@ use sha2::{Digest, Sha256};
 
 use super::{
     ApiError, App,
-    openapi::{File, GroupBy, Lines, MaxNodes, QueryParams},
+    openapi::{File, GroupBy, Lines, MaxNodes, QueryParams, Reshaping},
     params::Params,
 };
 use crate::{
@@ -42,6 +42,7 @@ static SVG_POLICY: LazyLock<String> = LazyLock::new(|| {
         ("format" = Option<String>, Query, description = "`json` (the default), `folded`, `svg`, `pprof`, `otlp` or `speedscope`"),
         MaxNodes,
         Lines,
+        Reshaping,
     ),
     responses((
         status = 200,
@@ -59,7 +60,8 @@ pub async fn get(app: App, mut params: Params) -> Result<Response, ApiError> {
     let query = params.query(&app.limits, TypeSelection::OnCpu, Helpers::All)?;
     let (format, group_by) = params.format_and_groups(&app.limits)?;
     let max_nodes = params.max_nodes()?.filter(|_| format != Format::Folded);
-    let shape = Shape { group_by, max_nodes, ..params.lines(format)? };
+    let shape =
+        Shape { group_by, max_nodes, reshaping: params.reshaping()?, ..params.lines(format)? };
     params.finish()?;
 
     let (title, max_bytes) = (title(&query), app.limits.max_graph_size);

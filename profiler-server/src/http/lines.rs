@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 
 use super::{
     ApiError, App,
-    openapi::{Build, QueryParams},
+    openapi::{Build, Filters, QueryParams},
     params::Params,
     top,
 };
@@ -52,12 +52,13 @@ struct Line<'a> {
 /// The time at each line of a function.
 #[utoipa::path(
     get, path = ROUTE, operation_id = "lines", tag = "Queries",
-    params(("function" = String, Query, description = "Its name, as `top` gives it"), QueryParams, Build),
+    params(("function" = String, Query, description = "Its name, as `top` gives it"), QueryParams, Build, Filters),
     responses((status = 200, description = "The lines that have time", body = Answer)),
 )]
 pub async fn get(app: App, mut params: Params) -> Result<Response, ApiError> {
     let query = params.query(&app.limits, TypeSelection::OnCpu, Helpers::All)?;
     let (function, build) = (params.string("function")?, params.string("build")?);
+    let reshaping = params.filters()?;
     params.finish()?;
     let name = function.clone().ok_or_else(|| {
         ApiError::parameter("function", "it is missing; give a name that /api/v1/top lists")
@@ -88,6 +89,6 @@ pub async fn get(app: App, mut params: Params) -> Result<Response, ApiError> {
         };
         Ok(Json(answer).into_response())
     };
-    let shape = Shape { detail: Detail::Lines, build, function, ..Shape::default() };
+    let shape = Shape { detail: Detail::Lines, build, function, reshaping, ..Shape::default() };
     Ok(app.engine.flame_graph(&query, shape, view).await?)
 }

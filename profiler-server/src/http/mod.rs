@@ -27,6 +27,7 @@ mod params;
 mod path;
 mod query_threads;
 mod routes;
+mod settings;
 mod time;
 mod timeline;
 mod top;
@@ -45,6 +46,7 @@ use self::{
 pub use self::{
     query_threads::QueryThreads,
     routes::{Audience, Route, routes},
+    settings::Settings,
 };
 use crate::{access::Access, fleet::Fleet, limits::Limits, metrics::Metrics, storage::Storage};
 
@@ -53,10 +55,11 @@ pub fn router(
     fleet: &Arc<Fleet>,
     metrics: &Arc<Metrics>,
     limits: Limits,
+    settings: Settings,
     access: Access,
     query_threads: QueryThreads,
 ) -> Router {
-    let shared = Arc::new(Shared::new(storage, fleet, metrics, limits));
+    let shared = Arc::new(Shared::new(storage, fleet, metrics, limits, settings));
     let table = routes();
     let router = table
         .iter()

@@ -7,9 +7,11 @@ use axum::{
     http::{StatusCode, request::Parts},
 };
 use profiler_model::{
-    Format, Selector, TimeRange, TypeSelection,
+    Format, Reshaping, Selector, TimeRange, TypeSelection,
     format::Utc,
-    labels::{CONTAINER, JOB, MAX_NAME_BYTES, NAMESPACE, NODE, OPERATOR, POD, SUBTASK, TASK},
+    labels::{
+        CONTAINER, JOB, MAX_NAME_BYTES, NAMESPACE, NODE, OPERATOR, POD, SERVICE_NAME, SUBTASK, TASK,
+    },
     selector::Matcher,
     waits,
 };
@@ -21,7 +23,6 @@ use crate::{
     memory::{self, costs},
     query::{Helpers, Query, Shape},
 };
-use profiler_model::labels::SERVICE_NAME;
 
 /// Labels that are also parameters.
 pub const SHORTHANDS: [&str; 8] = [NAMESPACE, POD, CONTAINER, NODE, TASK, JOB, OPERATOR, SUBTASK];
@@ -199,6 +200,21 @@ impl Params {
     pub fn lines(&mut self, format: Format) -> Result<Shape, ApiError> {
         let detail = format.detail(self.flag("lines")?);
         Ok(Shape { detail, build: self.string("build")?, ..Shape::default() })
+    }
+
+    /// What `focus` and `hide` ask of a graph's stacks.
+    pub fn filters(&mut self) -> Result<Reshaping, ApiError> {
+        let [focus, hide] = ["focus", "hide"].map(|name| {
+            self.parsed(name, |text| {
+                Some(text.trim()).filter(|it| !it.is_empty()).map(str::parse).transpose()
+            })
+        });
+        Ok(Reshaping { focus: focus?.flatten(), hide: hide?.flatten(), is_inverted: false })
+    }
+
+    /// The same with `inverted`.
+    pub fn reshaping(&mut self) -> Result<Reshaping, ApiError> {
+        Ok(Reshaping { is_inverted: self.flag("inverted")?.unwrap_or(false), ..self.filters()? })
     }
 
     /// Every resource of OTLP names its service.

@@ -14,7 +14,7 @@ use super::{
     ApiError, Shared, agents, batches, bottleneck, captures, connect, deadlocks, deletion, diff,
     flame_graph, flink, grafana, health,
     import::{self, otlp},
-    labels, lines, openapi, operators, page, timeline, top, waits,
+    labels, lines, openapi, operators, page, settings, timeline, top, waits,
 };
 use crate::access::Role;
 
@@ -85,6 +85,7 @@ pub fn routes() -> Vec<Route> {
         route(Method::GET, captures::results::GRAPH, ADMIN, captures::results::graph),
         route(Method::GET, captures::results::ARCHIVE, ADMIN, captures::results::archive),
         route(Method::DELETE, deletion::ROUTE, ADMIN, deletion::delete),
+        Route { is_query: false, ..route(Method::GET, settings::ROUTE, READ, settings::get) },
         route(Method::GET, openapi::ROUTE, READ, openapi::get),
         route(Method::GET, "/healthz", Audience::Anyone, health::alive),
         route(Method::GET, "/readyz", Audience::Anyone, health::ready),

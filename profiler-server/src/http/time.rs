@@ -11,6 +11,11 @@ const END_OF_MILLIS: i128 = 1000 * FIRST_MILLIS;
 
 /// Gives Unix nanoseconds. Times before 1970 or after 2262, where no sample can be, move to those years.
 pub fn parse(text: &str, now_unix_nanos: i64) -> Result<i64, String> {
+    if is_bare_date_or_clock(text) {
+        return Err(format!(
+            "{text:?} would be Unix time, far from what it seems to mean; write it like 2026-01-31T03:12:00Z"
+        ));
+    }
     let nanos = match text.strip_prefix("now") {
         Some(offset) => relative(offset)?.map(|offset| i128::from(now_unix_nanos) + offset),
         None => unix(text).or_else(|| rfc_3339(text)),
@@ -30,6 +35,13 @@ pub fn parse_any_precision(text: &str, now_unix_nanos: i64) -> Result<i64, Strin
         (19, Ok(nanos @ 0..)) => Ok(nanos),
         _ => parse(text, now_unix_nanos),
     }
+}
+
+/// `0312`, `20261229`, `202612290312` or `20261229031200`. No sample has any of these as its Unix time.
+fn is_bare_date_or_clock(text: &str) -> bool {
+    let is_clock = text.len() == 4 && text < "2400" && text.as_bytes()[2] < b'6';
+    let is_date = matches!(text.len(), 8 | 12 | 14) && text.starts_with("20");
+    (is_clock || is_date) && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 /// A `+` that was not percent-encoded arrives as a space, here and in a time zone's offset.
@@ -114,6 +126,9 @@ mod tests {
             "2001-09-09T01:46:40",
         ] {
             assert!(parse(text, 0).unwrap_err().contains("RFC 3339"), "{text}");
+        }
+        for text in ["0312", "1530", "20261229", "202612290312", "20261229031200"] {
+            assert!(parse(text, 0).unwrap_err().contains("would be Unix time"), "{text}");
         }
         assert!(parse("now-15", 0).unwrap_err().contains("need a unit"));
     }

@@ -42,6 +42,13 @@ struct OomKill {
 struct Series {
     labels: BTreeMap<String, String>,
     total: u128,
+    /// The start of its own first window.
+    from: i64,
+    /// The end of its own last one.
+    until: i64,
+    /// `true` if some of it is from an upload without a duration.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    no_duration: Option<bool>,
     points: Vec<Point>,
 }
 
@@ -82,6 +89,9 @@ pub async fn get(app: App, mut params: Params) -> Result<Json<Timeline>, ApiErro
             .map(|name| (name.clone(), labels.get(name).unwrap_or_default().to_owned()))
             .collect(),
         total: group.total,
+        from: group.span.start_millis(),
+        until: group.span.end_millis(),
+        no_duration: group.lacks_duration.then_some(true),
         points: group
             .points
             .into_iter()

@@ -14,12 +14,12 @@ use utoipa::ToSchema;
 
 use super::{
     ApiError, App,
-    openapi::{Lines, QueryParams},
+    openapi::{Filters, Lines, QueryParams},
     params::{Params, parse_count},
 };
 use crate::{
     memory::{self, costs},
-    query::{Helpers, QueryError},
+    query::{Helpers, QueryError, Shape},
 };
 
 pub const ROUTE: &str = "/api/v1/top";
@@ -61,6 +61,7 @@ struct Function<'a> {
         ("sort" = Option<String>, Query, description = "`self` (the default) or `total`"),
         ("limit" = Option<usize>, Query, minimum = 1, description = "The most functions to list. Default: 100"),
         Lines,
+        Filters,
     ),
     responses((status = 200, description = "The functions, largest first", body = Top)),
 )]
@@ -68,7 +69,7 @@ pub async fn get(app: App, mut params: Params) -> Result<Response, ApiError> {
     let query = params.query(&app.limits, TypeSelection::OnCpu, Helpers::All)?;
     let by_total = params.choice("sort", [("self", false), ("total", true)])?.unwrap_or(false);
     let limit = params.parsed("limit", parse_count)?.map_or(DEFAULT_LIMIT, NonZeroUsize::get);
-    let shape = params.lines(Format::Json)?;
+    let shape = Shape { reshaping: params.filters()?, ..params.lines(Format::Json)? };
     params.finish()?;
 
     let max_bytes = app.limits.max_graph_size;

@@ -204,6 +204,7 @@ impl Counted {
             None => [range, dated],
         });
         tally.pace.add(&run.span, 1.0);
+        tally.lacks_duration |= run.span.lacks_duration();
         Some(weight)
     }
 
@@ -214,6 +215,7 @@ impl Counted {
             elapsed_nanos: tally.pace.elapsed_nanos(dated.duration_nanos()),
             pushed_left_out: tally.left_out,
             is_average: self.held().is_some(),
+            lacks_duration: tally.lacks_duration && self.held().is_none(),
         }
     }
 }
@@ -224,6 +226,7 @@ struct Tally {
     hulls: Option<[TimeRange; 2]>,
     pace: Pace,
     left_out: u64,
+    lacks_duration: bool,
 }
 
 /// Divides a value in proportion to parts of a whole. Shares are differences of a running total, so rounding loses

@@ -4,8 +4,8 @@ use std::num::NonZeroUsize;
 
 use foldhash::HashMap;
 use profiler_model::{
-    Coverage, Detail, FlameGraph, Groups, StackTable, StackTree, TimeRange, TypeId, TypeSelection,
-    labels,
+    Coverage, Detail, FlameGraph, Groups, Reshaping, StackTable, StackTree, TimeRange, TypeId,
+    TypeSelection, labels,
 };
 
 use super::{Engine, Helpers, Query, QueryError, Result, Slot, counterparts::Renaming};
@@ -27,6 +27,7 @@ pub struct Shape {
     pub build: Option<String>,
     /// Only those that hold this function.
     pub function: Option<String>,
+    pub reshaping: Reshaping,
 }
 
 impl Shape {
@@ -246,6 +247,7 @@ impl Engine {
             tree,
             covered,
             type_id: query.types.type_id(),
+            reshaping: (shape.reshaping.clone(), group_by.len()),
         })
     }
 }
@@ -256,6 +258,8 @@ pub(super) struct Sums {
     tree: StackTree,
     covered: Coverage,
     type_id: Option<TypeId>,
+    /// With the levels of labels that it leaves alone.
+    reshaping: (Reshaping, usize),
 }
 
 impl Sums {
@@ -264,8 +268,14 @@ impl Sums {
         self,
         max_nodes: Option<NonZeroUsize>,
     ) -> Result<(FlameGraph, Coverage)> {
-        let max_nodes = max_nodes.map(NonZeroUsize::get);
-        let graph = self.tree.draw(self.groups, max_nodes, self.type_id, memory::keep_room)?;
+        let (max_nodes, (reshaping, levels)) = (max_nodes.map(NonZeroUsize::get), self.reshaping);
+        let draw =
+            |max_nodes| self.tree.draw(self.groups, max_nodes, self.type_id, memory::keep_room);
+        let graph = if reshaping.is_none() {
+            draw(max_nodes)?
+        } else {
+            reshaping.apply(&draw(None)?, levels, max_nodes, memory::keep_room)?
+        };
         memory::reserve(costs::reading(&graph))?;
         Ok((graph, self.covered))
     }

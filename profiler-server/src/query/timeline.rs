@@ -32,6 +32,9 @@ pub struct Group {
     pub total: u128,
     /// The steps that have a value, in order.
     pub points: Vec<Point>,
+    /// From its first window to its last.
+    pub span: TimeRange,
+    pub lacks_duration: bool,
 }
 
 pub struct Point {
@@ -56,6 +59,8 @@ pub struct Plot {
 struct Sums {
     total: Total,
     steps: BTreeMap<i64, Step>,
+    span: Option<TimeRange>,
+    lacks_duration: bool,
 }
 
 #[derive(Clone, Default)]
@@ -70,6 +75,8 @@ impl Sums {
     /// Snapshots hold no longer than `until`, or their own end.
     fn add(&mut self, steps: Steps, until: i64, run: &Run, weight: Weight) {
         self.total.add(run, weight);
+        self.span = Some(self.span.map_or(run.span.range, |it| it.hull(run.span.range)));
+        self.lacks_duration |= run.span.lacks_duration() && !matches!(weight, Weight::Held(_));
         let mut share = |ranges: &[TimeRange], value| {
             for (start, share, part) in steps.share(ranges, value) {
                 let step = self.steps.entry(start).or_default();
@@ -109,6 +116,8 @@ impl Sums {
         Group {
             total: self.total.round(rounding),
             points: points.filter(|it| it.value > 0).collect(),
+            span: self.span.unwrap_or_default(),
+            lacks_duration: self.lacks_duration,
         }
     }
 }

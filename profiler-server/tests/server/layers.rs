@@ -7,9 +7,10 @@ use std::{
 };
 
 /// A module may use those of later lines.
-const LAYERS: [&str; 10] = [
+const LAYERS: [&str; 11] = [
     "lifecycle",
-    "config http upkeep rollups",
+    "config",
+    "http upkeep rollups",
     "capture_command import_command tls",
     "query ingest fleet access connections private_postgres",
     "storage fleet_storage",

@@ -37,6 +37,7 @@ mod query_limits;
 mod read_replica;
 mod registry;
 mod released;
+mod reshaping;
 mod retention;
 mod rollups;
 mod shards;

@@ -108,7 +108,7 @@ fn the_common_parameters_narrow_it_as_they_do_a_flame_graph() {
         operators(&server, &[("subtask", "1")])["jobs"][0]["vertices"][0]["skew"],
         Value::Null
     );
-    let nothing = operators(&server, &[("from", "1000"), ("until", "2000")]);
+    let nothing = operators(&server, &[("from", "1000000000"), ("until", "1000002000")]);
     assert_eq!(
         nothing,
         json!({"unit": "nanoseconds", "total": 0, "from": 1_000_000, "until": 2_000_000, "jobs": [], "shared": []})

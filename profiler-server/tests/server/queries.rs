@@ -147,8 +147,10 @@ fn a_steady_load_is_level_in_a_timeline_whatever_the_step() {
             "unit": "nanoseconds", "total": 30 * SECOND + 900, "from": millis(0), "until": millis(60), "step": 15_000,
             "oom_kills": [],
             "series": [
-                {"labels": {"task": ""}, "total": 900, "points": [point(15, 300), point(30, 300), point(45, 300)]},
-                {"labels": {"task": "steady"}, "total": 30 * SECOND, "points": [point(0, 15 * SECOND), point(15, 15 * SECOND)]},
+                {"labels": {"task": ""}, "total": 900, "from": millis(15), "until": millis(60),
+                 "points": [point(15, 300), point(30, 300), point(45, 300)]},
+                {"labels": {"task": "steady"}, "total": 30 * SECOND, "from": millis(0), "until": millis(30),
+                 "points": [point(0, 15 * SECOND), point(15, 15 * SECOND)]},
             ],
         })
     );

@@ -103,6 +103,24 @@ fn an_agent_is_stopped_after_its_goodbye_lost_without_one_and_forgotten_after_a_
 }
 
 #[test]
+fn an_outage_makes_no_agent_lost_that_was_live_before_it() {
+    let server = Server::start(&[]);
+    let [live, lost] = ["a", "b"].map(|node| Agent::registered(&server, node));
+    lost.fall_silent(&server, 31);
+    let (hour, mut session) = (HOUR * 1_000_000, server.session());
+    session.run(&format!(
+        "BEGIN; UPDATE hearing SET last_ns = now_ns() - {hour}; UPDATE agents SET contact_ns = contact_ns - {hour}; COMMIT"
+    ));
+    assert_eq!(
+        [&live.listed(&server)["status"], &lost.listed(&server)["status"]],
+        ["live", "lost"]
+    );
+    // It has its usual time to return.
+    session.run("UPDATE agents SET excused_ns = excused_ns - 31000000000");
+    assert_mentions(&live.listed(&server)["problems"].to_string(), &["silent for 1h"]);
+}
+
+#[test]
 fn a_replaced_agent_gets_no_more_captures_and_what_it_left_still_counts() {
     let server = Server::start(&[]);
     let [mut old, mut copy] = ["a", "b"].map(|node| Agent::registered(&server, node));

@@ -12,7 +12,7 @@ use crate::{
     fleet_storage::CaptureRow,
     http::{
         ApiError, App, flame_graph,
-        openapi::{File, GroupBy, MaxNodes},
+        openapi::{File, GroupBy, MaxNodes, Reshaping},
         params::{Params, parse_selector},
         path::PathParam,
     },
@@ -33,6 +33,7 @@ pub const ARCHIVE: &str = "/api/v1/captures/{id}/archive";
         GroupBy,
         ("format" = Option<String>, Query, description = "`json` (the default), `folded`, `svg`, `pprof`, `otlp` or `speedscope`"),
         MaxNodes,
+        Reshaping,
         ("lines" = Option<bool>, Query, description = "Splits functions by line. Default: `false`; `true` for pprof and OTLP"),
     ),
     responses((
@@ -46,6 +47,7 @@ pub async fn graph(app: App, path: PathParam, mut params: Params) -> Result<Resp
     let types = params.parsed("type", str::parse)?.unwrap_or(TypeSelection::OnCpu);
     let (format, group_by) = params.format_and_groups(&app.limits)?;
     let (max_nodes, detail) = (params.max_nodes()?, format.detail(params.flag("lines")?));
+    let reshaping = params.reshaping()?;
     params.finish()?;
 
     let (max_bytes, own_types) = (app.limits.max_graph_size, types.clone());
@@ -59,6 +61,9 @@ pub async fn graph(app: App, path: PathParam, mut params: Params) -> Result<Resp
             detail,
             memory::keep_room,
         )?;
+        if !reshaping.is_none() {
+            graph = reshaping.apply(&graph, group_by.len(), None, memory::keep_room)?;
+        }
         flame_graph::fit(&mut graph, format, max_nodes, max_bytes)?;
         Ok(graph.render(
             format,

@@ -15,12 +15,13 @@ use serde_json::json;
 use utoipa::{OpenApi, ToSchema};
 
 pub use self::params::{
-    Build, GroupBy, Lines, MaxNodes, QueryParams, Range, SelectorParams, TypeAndRange,
+    Build, Filters, GroupBy, Lines, MaxNodes, QueryParams, Range, Reshaping, SelectorParams,
+    TypeAndRange,
 };
 use super::{
     ApiError, Audience, agents, batches, bottleneck, captures, deadlocks, deletion, diff,
     error::ErrorBody, flame_graph, flink, health, import, labels, lines, operators, params::Params,
-    routes, timeline, top, waits,
+    routes, settings, timeline, top, waits,
 };
 
 pub const ROUTE: &str = "/api/openapi.json";
@@ -59,6 +60,7 @@ pub struct File(#[expect(dead_code, reason = "only its schema is used")] Vec<u8>
         captures::stop,
         captures::results::graph,
         captures::results::archive,
+        settings::get,
         health::alive,
         health::ready,
         health::metrics,

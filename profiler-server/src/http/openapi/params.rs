@@ -102,7 +102,7 @@ pub struct Lines;
 impl IntoParams for Lines {
     fn into_params(place: impl Fn() -> Option<ParameterIn>) -> Vec<Parameter> {
         let description =
-            "Splits functions by line. Default: `false`; `true` for pprof and Flink's route";
+            "Splits functions by line. Default: `false`; `true` for pprof, OTLP and Flink's route";
         [vec![optional("lines", Type::Boolean, description)], Build::into_params(place)].concat()
     }
 }
@@ -116,5 +116,27 @@ impl IntoParams for Build {
             Type::String,
             "Keeps only the stacks that hold a line of this build",
         )]
+    }
+}
+
+/// What [`Params::filters`](crate::http::params::Params::filters) reads.
+pub struct Filters;
+
+impl IntoParams for Filters {
+    fn into_params(_: impl Fn() -> Option<ParameterIn>) -> Vec<Parameter> {
+        let focus = "Keeps only the stacks with a frame whose name holds this text, or matches this `/regular expression/`, in any letter case";
+        let hide = "Takes such frames out of their stacks, after `focus`. Their own time goes to their callers";
+        vec![optional("focus", Type::String, focus), optional("hide", Type::String, hide)]
+    }
+}
+
+/// What [`Params::reshaping`](crate::http::params::Params::reshaping) reads.
+pub struct Reshaping;
+
+impl IntoParams for Reshaping {
+    fn into_params(place: impl Fn() -> Option<ParameterIn>) -> Vec<Parameter> {
+        let inverted =
+            optional("inverted", Type::Boolean, "Starts each stack at its innermost frame");
+        [Filters::into_params(place), vec![inverted]].concat()
     }
 }

@@ -24,6 +24,10 @@ use crate::query::totals::SeriesTotal;
 pub struct Job {
     #[serde(flatten)]
     pub name: JobName,
+    /// The start of its own first window, in Unix milliseconds.
+    from: i64,
+    /// The end of its own last one.
+    until: i64,
     pub time: Time,
     /// Null if none was measured, as outside a JVM.
     allocation: Option<Allocation>,
@@ -79,6 +83,8 @@ pub fn jobs(totals: &[SeriesTotal], bytes: &[SeriesTotal], facts: &Facts) -> Vec
         let facts = facts.of(&name);
         Job {
             name,
+            from: span.start_millis(),
+            until: span.end_millis(),
             allocation: bytes.sum(),
             vertices: vertices(&totals, &bytes, facts),
             edges: facts.edges(),

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU64;
 
-use profiler_model::TimeRange;
+use profiler_model::{Coverage, TimeRange};
 
 use super::Deltas;
 use crate::storage::packing::{put_varint, take_varint};
@@ -61,6 +61,11 @@ impl Span {
     /// The mean length of its windows.
     pub fn window_nanos(&self) -> u64 {
         self.measured / self.windows.max(1)
+    }
+
+    /// Whether it is of uploads that did not say how long they took.
+    pub fn lacks_duration(&self) -> bool {
+        self.window_nanos() == Coverage::INSTANT_NANOS
     }
 
     /// The range, less the start that a window shares with the one before it.

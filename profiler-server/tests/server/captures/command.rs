@@ -94,7 +94,7 @@ fn a_terminal_gets_a_progress_bar() {
     let server = Server::start(&[]);
     let mut agent = Agent::registered(&server, "a");
     let id = server.begin_capture("{}", "10m", &mut [&mut agent]);
-    server.age_capture(id, 300);
+    server.send(&agent.part(id, 29, false, Window::simple(0, 7)));
     let line = format!(
         "'{}' capture --server {} --id {id}",
         env!("CARGO_BIN_EXE_profiler-server"),
@@ -110,8 +110,9 @@ fn a_terminal_gets_a_progress_bar() {
     wait_until("there is a bar", || screen(&run).contains("%  agents: 1 running, 0 complete"));
     let shown = screen(&run);
     let percent = shown.split_once("%  agents: 1").unwrap().0.rsplit(' ').next().unwrap();
-    assert!((50..70).contains(&percent.parse().unwrap()), "{shown}");
-    server.send(&agent.part(id, 0, true, Window::simple(0, 7)));
+    assert_eq!(percent, "50", "{shown}");
+    server.send(&agent.part(id, 30, true, Window::simple(10, 7)));
+    server.age_capture(id, 700);
     run.ends(3, &[]);
 }
 

@@ -22,7 +22,8 @@ fn the_status_follows_each_agent_and_a_task_that_has_ended_is_no_error() {
     b.answer(&server, id, 2);
     server.send(&a.part(id, 0, false, work("a", 1)));
     assert_eq!(agents("captured"), json!([10_000, 0]));
-    assert!(agents("progress")[0].as_f64().unwrap() >= 0.5);
+    server.age_capture(id, 19);
+    assert_eq!(agents("progress"), json!([0.5, 0.0]), "only what has arrived is known");
     assert_eq!(server.captured(id, &[]), "a 1\n");
 
     // Its task has ended, so the last part has no samples.

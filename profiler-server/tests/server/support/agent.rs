@@ -81,8 +81,10 @@ impl Agent {
     }
 
     pub fn fall_silent(&self, server: &Server, seconds: i64) {
+        // That settles any outage since the database was made.
+        self.listed(server);
         server.session().run(&format!(
-            "UPDATE agents SET contact_ns = contact_ns - {} WHERE instance = '{}'",
+            "UPDATE agents SET excused_ns = 0, contact_ns = contact_ns - {} WHERE instance = '{}'",
             seconds * SECOND,
             self.instance
         ));

@@ -10,8 +10,9 @@ pub const VERTEX: &str = "cbc357ccb763df2852fee8c4fc7d55f2";
 const CPU: &str = "process_cpu:cpu:nanoseconds:cpu:nanoseconds";
 const OFF_CPU: &str = "off_cpu:off_cpu:nanoseconds:off_cpu:nanoseconds";
 /// They read no samples. The agents have tests of their own.
-const OTHERS: [&str; 5] = [
+const OTHERS: [&str; 6] = [
     "/api/v1/agents",
+    "/api/v1/settings",
     "/api/openapi.json",
     "/querier.v1.QuerierService/{method}",
     "/settings.v1.SettingsService/Get",
@@ -68,6 +69,7 @@ fn own(from: i64, until: i64) -> Vec<Question> {
                 "type=alloc&format=speedscope",
                 "type=memory:inuse_space:bytes:space:bytes&group_by=service_name",
                 "format=pprof",
+                "type=full&group_by=pod&focus=work&hide=main&inverted=true",
             ][..],
         ),
         ("top", &["type=full"]),
