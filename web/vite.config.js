@@ -26,7 +26,7 @@ export default defineConfig({
   },
   server: {
     host: '127.0.0.1',
-    proxy: { '/api': { target: process.env.PROFILER_SERVER ?? 'http://127.0.0.1:7070' } },
+    proxy: { '^/(api|ingest|readyz)': { target: process.env.PROFILER_SERVER ?? 'http://127.0.0.1:7070' } },
   },
-  test: { include: ['tests/unit/*.test.ts'], pool: 'threads', isolate: false },
+  test: { include: ['tests/unit/*.test.ts'], pool: 'forks', isolate: false },
 });

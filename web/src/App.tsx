@@ -2,8 +2,7 @@
 
 import type { ComponentType } from 'preact';
 import { useErrorBoundary, useLayoutEffect, useRef } from 'preact/hooks';
-import { refresh, useRound } from './api/hooks';
-import { setToken, token } from './api/token';
+import { forgettings, forgetTokens, tokens } from './api/token';
 import { allJobs, wholeJobs } from './model/jobs';
 import { Link } from './parts/Link';
 import { Empty, Failure } from './parts/states';
@@ -14,6 +13,15 @@ import { Compare } from './views/compare/Compare';
 import { Flame } from './views/flame/Flame';
 import { Jobs } from './views/job/Jobs';
 import { Overview } from './views/overview/Overview';
+import { isBareWord } from './model/selector';
+import { isUtc } from './model/time';
+import { dropHandlers } from './parts/files';
+import { ServerNotice } from './parts/ServerNotice';
+import { TokenPrompt } from './parts/TokenPrompt';
+import { useStore } from './store';
+import { Matches } from './views/Matches';
+import { stage, Upload } from './views/Upload';
+import { Waits } from './views/Waits';
 
 interface View {
   view?: string;
@@ -23,34 +31,34 @@ interface View {
   keep?: (place: Place) => Place;
 }
 
-const ofGraph = ({ type, group_by }: Place) => ({ type, group_by });
+const ofGraph = ({ type, group_by, focus, hide }: Place) => ({ type, group_by, focus, hide });
 
 const VIEWS: View[] = [
   { title: 'Overview', Content: Overview, keep: ({ query }) => ({ query: allJobs(query) }) },
   { view: 'jobs', title: 'Jobs', Content: Jobs, keep: ({ query }) => ({ query: wholeJobs(query) }) },
   { view: 'flame', title: 'Flame graph', Content: Flame, keep: ofGraph },
+  { view: 'waits', title: 'Waits', Content: Waits },
   { view: 'compare', title: 'Compare', Content: Compare, keep: ofGraph },
   { view: 'captures', title: 'Captures', Content: Captures },
   { view: 'agents', title: 'Agents', Content: Agents },
+  { view: 'upload', title: 'Upload', Content: Upload },
 ];
 
 export function App() {
   const place = usePlace();
   const current = VIEWS.find(({ view }) => view === place.view);
   const main = useRef<HTMLElement>(null);
-  useRound();
+  const [hasTokens, utc] = [Object.keys(useStore(tokens)).length > 0, useStore(isUtc)];
+  const key = `${current?.title ?? ''} ${useStore(forgettings)} ${String(utc)}`;
+  const hasWord = isBareWord(place.query) || isBareWord(place.base_query);
   useLayoutEffect(() => {
     document.title = `${current?.title ?? 'No such view'} · Cluster Profiler`;
     // A link inside the view that was left takes the keyboard's focus with it.
     if (document.activeElement === document.body) main.current?.focus({ preventScroll: true });
   }, [current]);
 
-  const forget = () => {
-    setToken(null);
-    refresh();
-  };
   return (
-    <>
+    <div class="frame" {...dropHandlers(stage)}>
       <header>
         <h1>
           <Link to={{}}>Cluster Profiler</Link>
@@ -66,19 +74,31 @@ export function App() {
             </Link>
           ))}
         </nav>
-        {token() !== null && <button onClick={forget}>Forget token</button>}
+        <div class="switch" role="group" aria-label="Time zone">
+          <button aria-pressed={!utc} onClick={() => isUtc.set(false)}>
+            {Intl.DateTimeFormat()
+              .resolvedOptions()
+              .timeZone.replace(/^(Etc\/)?UTC$/, 'Local')}
+          </button>
+          <button aria-pressed={utc} onClick={() => isUtc.set(true)}>
+            UTC
+          </button>
+        </div>
+        {hasTokens && <button onClick={forgetTokens}>Forget token</button>}
         <a class="quiet" href="assets/licences.txt">
           Licences
         </a>
       </header>
       <main ref={main} tabIndex={-1}>
+        <ServerNotice />
+        <TokenPrompt />
         {current ? (
-          <Guarded key={current.title} Content={current.Content} />
+          <Guarded key={key} Content={hasWord ? Matches : current.Content} />
         ) : (
           <Empty title="There is no such view" />
         )}
       </main>
-    </>
+    </div>
   );
 }
 

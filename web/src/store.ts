@@ -22,3 +22,16 @@ export function useStore<T>(store: Store<T>): T {
   }, [store]);
   return store.value;
 }
+
+/** One that outlasts a reload, unless the browser's settings forbid storage. */
+export function keptStore<T>(storage: () => Storage, key: string, otherwise: T): Store<T> {
+  const store = new Store(otherwise);
+  try {
+    const kept = storage();
+    store.value = (JSON.parse(kept.getItem(key) ?? 'null') as T | null) ?? otherwise;
+    store.followers.add((value) => kept.setItem(key, JSON.stringify(value)));
+  } catch {
+    // It lasts until the reload.
+  }
+  return store;
+}

@@ -2,8 +2,8 @@
 
 import { rangeParams, resolveRange, sameWindows } from '../model/range';
 import { serverTime, setClockBy } from './clock';
-import { token } from './token';
-import type { Asked, Covered } from './types';
+import { askForToken, type Role, tokenFor, tokens } from './token';
+import type { Asked, Covered, Receipt, Timeline } from './types';
 
 export type Params = Record<string, string | undefined>;
 
@@ -26,6 +26,15 @@ export class Refusal extends Error {
   get mayPass(): boolean {
     return this.status === 0 || this.status === 429 || this.status >= 500;
   }
+
+  /** Whether the server or its database was away. */
+  get isOutage(): boolean {
+    return [0, 502, 503].includes(this.status);
+  }
+
+  get wantsToken(): boolean {
+    return this.status === 401 || (this.status === 403 && this.message.includes('role'));
+  }
 }
 
 export function queryString(params: Params): string {
@@ -38,22 +47,35 @@ export function pinned(answer: Covered & Asked): Scope {
   return rangeParams(sameWindows(answer, answer.asked));
 }
 
-async function send(route: string, params: Params, init: RequestInit): Promise<Response> {
-  const headers = new Headers(init.headers);
-  // With this header a 401 does not open the browser's own password prompt.
-  headers.set('X-Requested-With', 'fetch');
-  const secret = token();
-  if (secret) headers.set('Authorization', `Bearer ${secret}`);
+function roleOf(route: string): Role {
+  return route === 'ingest' ? 'ingest' : route.startsWith('captures') ? 'admin' : 'read';
+}
 
-  for (let retries = 0; ; retries++) {
-    const response = await fetch(`api/v1/${route}?${queryString(params)}`, { ...init, headers }).catch(() => {
+/** A request that needs a token waits for one, and then goes on. A token is kept only once the server has taken it. */
+async function send(route: string, params: Params, init: RequestInit): Promise<Response> {
+  const role = roleOf(route);
+  const address = `${role === 'ingest' ? '' : 'api/v1/'}${route}?${queryString(params)}`;
+  let entered: string | undefined;
+  for (let retries = 0; ;) {
+    const secret = entered ?? tokenFor(role);
+    const headers = new Headers(init.headers);
+    // With this header a 401 does not open the browser's own password prompt.
+    headers.set('X-Requested-With', 'fetch');
+    if (secret) headers.set('Authorization', `Bearer ${secret}`);
+    const response = await fetch(address, { ...init, headers }).catch(() => {
       throw new Refusal(0, 'the server does not answer; check that it runs, and your way to it');
     });
     setClockBy(response);
-    if (response.ok) return response;
-    if (response.status !== 429 || init.method === 'POST' || retries === RETRIES_WHEN_BUSY) {
-      throw new Refusal(response.status, await reason(response));
-    }
+    const refusal = response.ok ? undefined : new Refusal(response.status, await reason(response));
+    if (refusal?.wantsToken) {
+      // Another request may have got a token accepted meanwhile.
+      if (!entered && secret !== tokenFor(role)) continue;
+      const isBorrowed = !entered && tokens.value[role] === undefined;
+      entered = await askForToken(role, isBorrowed ? undefined : refusal.message, init.signal);
+      if (entered) continue;
+    } else if (entered && response.status < 500) tokens.set({ ...tokens.value, [role]: entered });
+    if (!refusal) return response;
+    if (refusal.status !== 429 || init.method === 'POST' || retries++ === RETRIES_WHEN_BUSY) throw refusal;
     await new Promise((resolve) => setTimeout(resolve, RETRY_AFTER));
   }
 }
@@ -93,11 +115,25 @@ export async function post<T>(route: string, body?: object): Promise<T> {
   return (await (await send(route, {}, init)).json()) as T;
 }
 
-export async function labelNames(scope: Scope, signal?: AbortSignal): Promise<string[]> {
+export async function upload(file: Blob, params: Params): Promise<Receipt> {
+  const init = { method: 'POST', headers: { 'Content-Type': 'application/octet-stream' }, body: file };
+  return (await (await send('ingest', params, init)).json()) as Receipt;
+}
+
+/** A sum for each combination of the labels' values. So long a step lets the server read its coarsest rollups. */
+export function totals(params: Params, signal?: AbortSignal): Promise<Timeline & Asked> {
+  return getRange<Timeline>('timeline', { ...params, step: '3650d' }, signal);
+}
+
+export async function storedTypes(scope: Scope, signal?: AbortSignal): Promise<string[]> {
+  return (await get<{ types: { id: string }[] }>('types', scope, signal)).types.map(({ id }) => id);
+}
+
+export async function labelNames(scope: Params, signal?: AbortSignal): Promise<string[]> {
   return (await get<{ values: string[] }>('labels', scope, signal)).values;
 }
 
-export async function labelValues(label: string, scope: Scope, signal?: AbortSignal): Promise<string[]> {
+export async function labelValues(label: string, scope: Params, signal?: AbortSignal): Promise<string[]> {
   const route = `labels/${encodeURIComponent(label)}/values`;
   const { values } = await get<{ values: string[] }>(route, scope, signal);
   return values.sort(new Intl.Collator('en', { numeric: true }).compare);

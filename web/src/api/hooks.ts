@@ -1,8 +1,10 @@
 /** Ties requests to components. */
 
-import { useEffect, useRef, useState } from 'preact/hooks';
+import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { Store, useStore } from '../store';
+import { usePlace } from '../place';
 import { Refusal } from './client';
+import { health } from './health';
 
 /** Has neither data nor an error until the first answer. With both, the data is from before the error. */
 export interface Answer<T> {
@@ -10,6 +12,9 @@ export interface Answer<T> {
   error?: Error;
   isLoading: boolean;
 }
+
+/** After an outage, a question that nothing else would ask again is. */
+const RETRY_PAUSE = 3000;
 
 const round = new Store(0);
 
@@ -51,7 +56,9 @@ export function useAnswer<Q, T>(
     };
     const fail = (thrown: unknown) => {
       const data = lastGood.current?.key === key ? lastGood.current.data : undefined;
-      const delay = thrown instanceof Refusal && thrown.mayPass ? pause?.(data) : undefined;
+      const refusal = thrown instanceof Refusal ? thrown : undefined;
+      const delay =
+        (refusal?.mayPass ? pause?.(data) : undefined) ?? (refusal?.isOutage ? RETRY_PAUSE : undefined);
       settle({ data: delay === undefined ? undefined : data, error: asError(thrown) }, delay);
     };
     const ask = () => {
@@ -69,15 +76,23 @@ export function useAnswer<Q, T>(
   return { data: last.data, error: isLoading ? undefined : last.error, isLoading };
 }
 
-/** Something that the user sets off, such as a download. */
-export function useAction() {
-  const [state, setState] = useState<{ isBusy: boolean; error?: Error }>({ isBusy: false });
-  const run = (action: () => Promise<unknown>) => {
+/**
+ * Something that the user sets off, such as a download. Its error goes once its cause may have: when the outage is over,
+ * the user moves on, or `circumstances`, which must survive JSON, change.
+ */
+export function useAction(circumstances?: unknown) {
+  const [state, setState] = useState<{ isBusy: boolean; error?: Error; failed?: number }>({ isBusy: false });
+  const dismiss = () => setState(({ isBusy }) => ({ isBusy }));
+  const run = (action: () => unknown) => {
     setState({ isBusy: true });
-    action().then(
+    new Promise((resolve) => resolve(action())).then(
       () => setState({ isBusy: false }),
-      (thrown: unknown) => setState({ isBusy: false, error: asError(thrown) }),
+      (thrown: unknown) => setState({ isBusy: false, error: asError(thrown), failed: Date.now() }),
     );
   };
-  return { ...state, run, dismiss: () => setState({ isBusy: false }) };
+  const key = JSON.stringify([usePlace(), circumstances]);
+  useLayoutEffect(dismiss, [key]);
+  const { isBusy, error, failed = 0 } = state;
+  const isOver = useStore(health).well > failed && error instanceof Refusal && error.isOutage;
+  return { isBusy, error: isOver ? undefined : error, run, dismiss };
 }

@@ -8,6 +8,8 @@ export interface Covered {
   duration?: number;
   /** Whether the values are averages of snapshots, and no sums. */
   average?: boolean;
+  /** Whether some of the total is from an upload that did not say how long it took. */
+  no_duration?: boolean;
   /** Pushed time that did not count, as agents measured the same. */
   pushed_left_out?: number;
 }
@@ -32,7 +34,7 @@ export interface FunctionTime {
   total: number;
 }
 
-export interface GraphNode extends FunctionTime {
+export interface GraphNode extends FunctionTime, Spot {
   parent: number | null;
 }
 
@@ -51,6 +53,7 @@ export interface Diff extends Totalled {
   base_until: number;
   base_duration?: number;
   base_pushed_left_out?: number;
+  base_no_duration?: boolean;
   nodes: DiffNode[];
 }
 
@@ -59,8 +62,10 @@ export interface Top extends Totalled {
   omitted: number;
 }
 
-export interface Series {
-  labels: Partial<Record<string, string>>;
+export type Labels = Partial<Record<string, string>>;
+
+export interface Series extends Covered {
+  labels: Labels;
   total: number;
   points: { time: number; value: number; duration?: number }[];
 }
@@ -68,6 +73,47 @@ export interface Series {
 export interface Timeline extends Totalled {
   step: number;
   series: Series[];
+  oom_kills: { time: number; pid: number; labels: Labels }[];
+}
+
+/** A line that is not known has none of these. */
+export interface Spot {
+  file?: string;
+  line?: number;
+  build?: string;
+}
+
+export interface LineTime extends Spot {
+  self: number;
+  total: number;
+}
+
+export interface WaitGroup {
+  labels: Labels;
+  count: number;
+  p50: number;
+  p99: number;
+  longest: number;
+}
+
+export interface Deadlock extends Covered {
+  id: string;
+  threads: {
+    tid: number;
+    labels: Labels;
+    lock: string | null;
+    held_by: string | null;
+    stack: (Spot & { name: string; kind: FrameKind })[];
+  }[];
+}
+
+export interface Receipt {
+  status: string;
+  service_name: string;
+  from: number | null;
+  until: number | null;
+  types: { id: string; unit: string; total: number }[];
+  notes: string[];
 }
 
 export interface Time {
@@ -84,6 +130,7 @@ export interface Skew {
   tasks?: number;
   median?: number;
   longest?: number;
+  running?: boolean;
 }
 
 export interface Subtask {
@@ -93,6 +140,7 @@ export interface Subtask {
 
 export interface Parallel {
   time: Time;
+  allocation: { bytes_per_second: number } | null;
   skew: Skew | null;
   subtasks: Subtask[];
 }
@@ -100,6 +148,7 @@ export interface Parallel {
 export interface Operator extends Parallel {
   operator: string | null;
   description?: string;
+  call_site?: string;
 }
 
 export interface Vertex extends Parallel {
@@ -113,8 +162,9 @@ export interface JobName {
   job_id: string | null;
 }
 
-export interface Job extends JobName {
+export interface Job extends JobName, Covered {
   time: Time;
+  edges: { from: string; to: string }[];
   vertices: Vertex[];
 }
 

@@ -35,7 +35,8 @@ export function rangesOf(diff: Diff, asked: Pair<Covered>, now: number): Ranges 
   const isSame = asked.a.from === asked.b.from && asked.a.until === asked.b.until;
   const spanOf = (side: Covered, own: Covered): Covered => {
     const span = isSame ? hull(a, b) : own;
-    if (diff.average) return { ...span, average: true };
+    const [average, no_duration] = [diff.average, diff.no_duration ?? diff.base_no_duration];
+    if (average ?? no_duration) return { ...span, average, no_duration };
     return side.duration ? { ...span, duration: length(span) + side.duration - length(side) } : span;
   };
   return { asked, covered, spans: { a: spanOf(covered.a, a), b: spanOf(covered.b, b) } };

@@ -36,8 +36,14 @@ export function draw<N extends GraphNode>(
   chart(select(sheet).datum(root));
   // The library sets widths and labels in transitions, which would leave the boxes blank for a frame.
   timerFlush();
-  select(sheet)
-    .selectAll<SVGGElement, Placed<Box<N>>>('g')
+  const groups = select(sheet).selectAll<SVGGElement, Placed<Box<N>>>('g');
+  // A box would grow from nothing whatever the duration. Its copy does not.
+  groups.select<SVGRectElement>('rect').each(function ({ data }) {
+    const still = this.cloneNode() as SVGRectElement;
+    still.setAttribute('width', String((pixels * data.value) / root.value));
+    this.replaceWith(still);
+  });
+  groups
     .attr('class', ({ data }) => pen.classes(data))
     .on('click mouseover mouseout', null)
     // An empty label would still be laid out.

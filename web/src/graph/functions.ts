@@ -1,7 +1,7 @@
 /** A graph's time by function. Every sum counts a stack once, so recursion multiplies nothing. */
 
-import type { FrameKind, FunctionTime, GraphNode } from '../api/types';
-import { type Frame, isHeading, isPruned, type Tree } from './tree';
+import type { FrameKind, FunctionTime, GraphNode, LineTime, Spot } from '../api/types';
+import { type Frame, grow, isHeading, isPruned, type Tree } from './tree';
 
 export function functionTimes<N extends GraphNode>(
   { frames }: Tree<N>,
@@ -21,6 +21,14 @@ export function functionTimes<N extends GraphNode>(
     }
   }
   return times;
+}
+
+/** The time at each line of a function, in a graph that is split by line. */
+export function lineTimes(nodes: GraphNode[], name: string): LineTime[] {
+  const key = ({ build, file, line }: Spot) => JSON.stringify({ build, file, line });
+  const renamed = nodes.map((node) => ({ ...node, name: node.name === name ? key(node) : '' }));
+  const times = [...functionTimes(grow(renamed)).values()].filter((it) => it.name !== '');
+  return times.map(({ name, self, total }) => ({ ...(JSON.parse(name) as Spot), self, total }));
 }
 
 export interface Neighbour {

@@ -1,5 +1,6 @@
 /** The time in stacks that hold a matching frame. */
 
+import { RE2JS } from 're2js';
 import { type Frame, isHeading, isPruned, type Tree } from './tree';
 import type { GraphNode } from '../api/types';
 
@@ -9,16 +10,34 @@ export interface Bounds {
   most: number;
 }
 
-/** Takes text in any letter case, or a regular expression between slashes. Throws on a bad one. */
-export function pattern(search: string): (name: string) => boolean {
-  const source = /^\/(.+)\/$/s.exec(search)?.[1] ?? search.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
-  const expression = new RegExp(source, 'i');
-  const known = new Map<string, boolean>();
-  return (name) => {
-    const found = known.get(name) ?? expression.test(name);
-    known.set(name, found);
-    return found;
-  };
+/** The milliseconds for which a search may hold the page up. */
+const MOST_TIME = 1000;
+
+/**
+ * The names that hold a text in any letter case, or match a regular expression between slashes. The browser's own
+ * engine backtracks, and can take minutes for one name. Throws on a bad search, and on a slow one.
+ */
+export function namesMatching(search: string, names: Iterable<string>): Set<string> {
+  const source = /^\/(.+)\/$/s.exec(search.trim())?.[1];
+  const [text, expression] = [
+    search.trim().toLowerCase(),
+    source === undefined ? undefined : compile(source),
+  ];
+  const [found, deadline] = [new Set<string>(), performance.now() + MOST_TIME];
+  for (const name of new Set(names)) {
+    if (expression ? expression.test(name) : name.toLowerCase().includes(text)) found.add(name);
+    if (expression && performance.now() > deadline)
+      throw new Error('The search takes too long; make it simpler');
+  }
+  return found;
+}
+
+function compile(source: string): RE2JS {
+  try {
+    return RE2JS.compile(source, RE2JS.CASE_INSENSITIVE);
+  } catch {
+    throw new Error('The search is no valid regular expression');
+  }
 }
 
 export function matching(tree: Tree, test: (name: string) => boolean): Set<Frame> {

@@ -1,4 +1,4 @@
-/** Numbers, times and names as the page writes them. */
+/** Numbers and names as the page writes them. */
 
 type Scale = readonly (readonly [size: number, suffix: string])[];
 
@@ -72,16 +72,6 @@ export function level(value: number): string {
 
 export function counted(count: number, one: string, many = `${one}s`): string {
   return `${count.toLocaleString('en')} ${count === 1 ? one : many}`;
-}
-
-/** In UTC, so that a link reads the same to everyone on the call. */
-export function moment(time: number): string {
-  return new Date(time).toISOString().slice(0, 19).replace('T', ' ');
-}
-
-export function period(from: number, until: number): string {
-  const [start, end] = [moment(from), moment(until)];
-  return `${start} to ${end.startsWith(start.slice(0, 10)) ? end.slice(11) : end} UTC`;
 }
 
 /** Spells out the characters that would hide, or would reorder the text around them. */

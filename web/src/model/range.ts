@@ -1,6 +1,7 @@
 /** Ranges as the API reads them. */
 
 import type { Covered } from '../api/types';
+import { absolute, moment } from './time';
 
 const UNITS: [RegExp, number][] = [
   [/^(ms|msec|millis)$/, 1],
@@ -33,6 +34,16 @@ function resolve(text: string, now: number): number {
   return relative[1] === '-' ? now - offset : now + offset;
 }
 
+/** An end of the address's range, as a field shows it. One that moves with the clock stays as it is. */
+export function shownEnd(text = ''): string {
+  const time = text.startsWith('now') ? NaN : resolve(text, 0);
+  if (Number.isNaN(new Date(time).getTime())) return text;
+  return moment(time).replace(
+    ' U',
+    time % 1000 ? `.${String(Math.floor(time % 1000)).padStart(3, '0')} U` : ' U',
+  );
+}
+
 export function resolveRange(
   from: string | undefined,
   until: string | undefined,
@@ -44,8 +55,7 @@ export function resolveRange(
 }
 
 export function rangeParams({ from, until }: Covered): { from: string; until: string } {
-  const text = (time: number) => new Date(time).toISOString().replace('.000Z', 'Z');
-  return { from: text(from), until: text(until) };
+  return { from: absolute(from), until: absolute(until) };
 }
 
 /** A window counts only if it starts in the range, so a dragged range grows to hold those that it touches. */
@@ -97,6 +107,11 @@ export function observed(covered: Covered, asked: Covered, now: number): Covered
 export function isWidened(covered: Covered, asked: Covered): boolean {
   const beyond = length(covered) - overlap(covered, asked);
   return beyond > Math.max(WINDOW + DELIVERY, NOTABLY_WIDER * length(asked));
+}
+
+/** Whether something has had no window for a while before the end of `range`. Windows may come a little apart. */
+export function endedEarly({ until }: Covered, range: Covered): boolean {
+  return range.until - until > 2 * WINDOW;
 }
 
 export function isPartlyFilled(covered: Covered, range: Covered): boolean {

@@ -2,11 +2,28 @@
 
 import type { Covered, Series, Timeline } from '../api/types';
 
-/** For time, seconds a second. For any other unit, that unit a second. An average of snapshots stays as it is. */
+/** An average of snapshots has none, and neither has an upload that did not say how long it took. */
+export function hasRate({ average, no_duration }: Covered): boolean {
+  return !average && !no_duration;
+}
+
+/** For time, seconds a second. For any other unit, that unit a second. A total without a rate stays as it is. */
 export function rate(total: number, covered: Covered, unit = 'nanoseconds'): number {
-  const { from, until, duration = until - from, average } = covered;
-  if (average) return total;
+  const { from, until, duration = until - from } = covered;
+  if (!hasRate(covered)) return total;
   return duration > 0 ? total / (duration * (unit === 'nanoseconds' ? 1e6 : 1e-3)) : 0;
+}
+
+/** The time over which a part of an answer is averaged: from its own first window to its last. */
+export function ownTime(part: Covered, whole: Covered): Covered {
+  const { from, until, no_duration } = part;
+  // Only the whole knows whether the clock went back.
+  return {
+    from,
+    until,
+    no_duration,
+    duration: from === whole.from && until === whole.until ? whole.duration : undefined,
+  };
 }
 
 /** The timeline's steps, cut to the range that it covers, so that a half-filled step does not look like a dip. */

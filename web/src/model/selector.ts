@@ -94,6 +94,26 @@ export function narrow(
   return edit(without(selector, Object.keys(labels)), (matchers) => [...matchers, ...added]);
 }
 
+/** Sets a label to one of the values that its other conditions let through. */
+export function pin(selector: string | undefined, name: string, value: string): string | undefined {
+  return and(unpin(selector, name), { name, operator: '=', value });
+}
+
+export function unpin(selector: string | undefined, name: string): string | undefined {
+  return edit(selector, (matchers) => matchers.filter((it) => it.name !== name || it.operator !== '='));
+}
+
+/** Text without any of a selector's signs, which is taken for a part of a name. */
+export function isBareWord(text: string | undefined): boolean {
+  return Boolean(text?.trim()) && !/[{}="'`]/.test(text ?? '');
+}
+
+/** What was typed, with the braces that it may lack. */
+export function tidy(text = ''): string | undefined {
+  const trimmed = text.trim();
+  return trimmed && parse(`{${trimmed}}`) ? `{${trimmed}}` : trimmed || undefined;
+}
+
 /** The value that the selector sets a label to. */
 export function valueOf(selector: string | undefined, label: string): string | undefined {
   return parse(selector)?.find(({ name, operator }) => name === label && operator === '=')?.value;

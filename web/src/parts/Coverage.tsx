@@ -2,14 +2,18 @@
 
 import { serverTime } from '../api/clock';
 import type { Asked, Covered } from '../api/types';
-import { amount, period, span } from '../model/format';
-import { isWidened } from '../model/range';
+import { amount, span } from '../model/format';
+import { endedEarly, isWidened, settled } from '../model/range';
+import { moment, period } from '../model/time';
 
 /** Longer than a window and its way to the server. */
 const STALE = 2 * 60_000;
 
 /** The range that the figures really cover. `isLive` says that the range asked for ends now. */
-export function Coverage({ covered: { from, until }, isLive }: { covered: Covered; isLive: boolean }) {
+export function Coverage({ covered, isLive }: { covered: Covered; isLive: boolean }) {
+  const { from, until } = covered;
+  // Such an upload has the shortest window that there is.
+  if (until - from <= 1) return <span class="coverage">{moment(from)}</span>;
   const age = serverTime() - until;
   return (
     <span
@@ -20,6 +24,13 @@ export function Coverage({ covered: { from, until }, isLive }: { covered: Covere
       {isLive && age > STALE && <strong class="warn-text"> Nothing for the last {span(age)}.</strong>}
     </span>
   );
+}
+
+/** Says when something ended, if the range that was asked for went on. */
+export function Ended({ own, asked: { asked, now } }: { own: Covered; asked: Asked }) {
+  const range = { ...asked, until: Math.min(asked.until, settled(now)) };
+  if (own.no_duration) return <small class="line">uploaded without a duration</small>;
+  return endedEarly(own, range) ? <small class="line warn-text">ended {moment(own.until)}</small> : null;
 }
 
 export function endsNow({ until }: { until?: string }): boolean {

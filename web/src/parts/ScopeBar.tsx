@@ -2,34 +2,51 @@
 
 import { useLayoutEffect, useState } from 'preact/hooks';
 import type { Scope } from '../api/client';
-import { refresh } from '../api/hooks';
-import { change, scopeOf, usePlace } from '../place';
+import { serverTime } from '../api/clock';
+import { refresh, useAction } from '../api/hooks';
+import { shownEnd } from '../model/range';
+import { tidy } from '../model/selector';
+import { readTyped } from '../model/time';
+import { address, change, type Place, scopeOf, usePlace } from '../place';
 import { Form } from './controls';
 import { SelectorInput } from './SelectorInput';
+import { Failed } from './states';
 
 const PRESETS = ['1m', '5m', '15m', '1h', '6h', '24h', '7d', '30d'];
-const TIME_HELP = 'now, now-1h, or a time such as 2026-01-31T03:12:00Z';
+const TIME_HELP = '03:12, 2026-01-31 03:12, now or now-1h';
+
+/** A scope as its fields hold it. The user may type into it, until the scope or `other` changes. */
+export function useDraft({ query, from, until }: Scope, other?: string) {
+  const [draft, setDraft] = useState<Scope>({});
+  useLayoutEffect(
+    () => setDraft({ query, from: shownEnd(from), until: shownEnd(until) }),
+    [query, from, until, other],
+  );
+  return [draft, setDraft] as const;
+}
+
+/** What the fields mean. Throws on a time that cannot be read. */
+export function readDraft(draft: Scope): Scope {
+  return { query: tidy(draft.query), ...readTyped(draft, serverTime()) };
+}
+
+/** Makes the changes, or loads the latest data if they are none. */
+export function show(place: Place, changes: Place): void {
+  if (address({ ...place, ...changes }) === address(place)) refresh();
+  else change(changes);
+}
 
 interface Props {
   label: string;
-  scope: Scope;
-  onApply: (scope: Scope) => void;
+  draft: Scope;
+  /** The range in which suggestions are looked for. */
+  applied: Scope;
+  onDraft: (draft: Scope) => void;
+  onApply: (draft: Scope) => void;
   hasRange?: boolean;
 }
 
-export function ScopeForm({ label, scope: { query, from, until }, onApply, hasRange = true }: Props) {
-  const [draft, setDraft] = useState<Scope>({ query, from, until });
-  useLayoutEffect(() => setDraft({ query, from, until }), [query, from, until]);
-
-  const apply = (scope: Scope) => {
-    const tidy = {
-      query: scope.query?.trim() || undefined,
-      from: scope.from?.trim() || undefined,
-      until: scope.until?.trim() || undefined,
-    };
-    if (tidy.query === query && tidy.from === from && tidy.until === until) refresh();
-    else onApply(tidy);
-  };
+export function ScopeForm({ label, draft, applied, onDraft, onApply, hasRange = true }: Props) {
   const preset = PRESETS.find(
     (it) => (draft.from || 'now-15m') === `now-${it}` && (draft.until || 'now') === 'now',
   );
@@ -41,16 +58,16 @@ export function ScopeForm({ label, scope: { query, from, until }, onApply, hasRa
       placeholder={placeholder}
       spellcheck={false}
       value={draft[name] ?? ''}
-      onInput={({ currentTarget }) => setDraft({ ...draft, [name]: currentTarget.value })}
+      onInput={({ currentTarget }) => onDraft({ ...draft, [name]: currentTarget.value })}
     />
   );
   return (
-    <Form class="scope" label={label} onSubmit={() => apply(draft)}>
+    <Form class="scope" label={label} onSubmit={() => onApply(draft)}>
       <SelectorInput
         text={draft.query ?? ''}
-        onInput={(text) => setDraft({ ...draft, query: text })}
-        from={from}
-        until={until}
+        onInput={(text) => onDraft({ ...draft, query: text })}
+        from={applied.from}
+        until={applied.until}
       />
       {hasRange && (
         <>
@@ -58,7 +75,7 @@ export function ScopeForm({ label, scope: { query, from, until }, onApply, hasRa
             aria-label="Range"
             value={preset ?? ''}
             onChange={({ currentTarget }) =>
-              apply({ query: draft.query, from: `now-${currentTarget.value}` })
+              onApply({ query: draft.query, from: `now-${currentTarget.value}` })
             }
           >
             <option value="" disabled>
@@ -83,6 +100,20 @@ export function ScopeForm({ label, scope: { query, from, until }, onApply, hasRa
 
 /** The one of the whole view. */
 export function ScopeBar({ hasRange }: { hasRange?: boolean }) {
-  const scope = scopeOf(usePlace());
-  return <ScopeForm label="Scope" scope={scope} hasRange={hasRange} onApply={(it) => change(it)} />;
+  const place = usePlace();
+  const [draft, setDraft] = useDraft(place);
+  const action = useAction(draft);
+  return (
+    <>
+      <ScopeForm
+        label="Scope"
+        draft={draft}
+        applied={scopeOf(place)}
+        hasRange={hasRange}
+        onDraft={setDraft}
+        onApply={(it) => action.run(() => show(place, readDraft(it)))}
+      />
+      <Failed action={action} />
+    </>
+  );
 }

@@ -5,6 +5,8 @@ import { labelNames, labelValues, type Scope } from '../api/client';
 import { useAnswer } from '../api/hooks';
 import { gapAt, suggestions } from '../model/completion';
 import { visible } from '../model/format';
+import { loadNames, namesWith } from '../api/names';
+import { isBareWord } from '../model/selector';
 
 const MAX_SHOWN = 50;
 
@@ -30,7 +32,10 @@ export function SelectorInput({ text, onInput, from, until }: Props) {
 
   const gap = caret === undefined ? undefined : gapAt(text, caret);
   const choices = useAnswer(loadChoices, gap ? { label: gap.label, query: gap.context, from, until } : null);
-  const found = gap ? suggestions(choices.data ?? [], gap.typed) : [];
+  const isWord = caret !== undefined && isBareWord(text);
+  const names = useAnswer(loadNames, isWord ? { from, until } : null).data ?? [];
+  const selectors = isWord ? namesWith(names, text).map((it) => it.query) : [];
+  const found = [...(gap ? suggestions(choices.data ?? [], gap.typed) : []), ...selectors];
   const shown = found.slice(0, MAX_SHOWN);
 
   useLayoutEffect(() => {
@@ -46,8 +51,8 @@ export function SelectorInput({ text, onInput, from, until }: Props) {
   };
   const open = () => openAt(input.current?.selectionStart ?? undefined);
   const accept = (choice: string) => {
-    if (!gap) return;
-    const filled = gap.fill(choice);
+    const filled =
+      gap && !selectors.includes(choice) ? gap.fill(choice) : { text: choice, caret: choice.length };
     caretAfterFill.current = filled.caret;
     onInput(filled.text);
     openAt(filled.caret);
@@ -77,7 +82,7 @@ export function SelectorInput({ text, onInput, from, until }: Props) {
         aria-controls={id}
         aria-expanded={shown.length > 0}
         aria-activedescendant={shown[active] === undefined ? undefined : `${id}-${active}`}
-        placeholder={'Everything. Narrow it: {namespace="prod", task=~"worker.*"}'}
+        placeholder={'Everything. Type a name, or {namespace="prod", task=~"worker.*"}'}
         autocomplete="off"
         spellcheck={false}
         value={text}

@@ -1,6 +1,7 @@
 /** Small controls that several views share. */
 
 import type { ComponentChildren, TargetedEvent } from 'preact';
+import { useLayoutEffect, useState } from 'preact/hooks';
 import { change, type Place, usePlace } from '../place';
 import { Link } from './Link';
 
@@ -69,6 +70,7 @@ interface FormProps {
   class?: string;
   label: string;
   onSubmit: (field: (name: string) => string) => void;
+  onInput?: () => void;
   children: ComponentChildren;
 }
 
@@ -84,17 +86,59 @@ export function Form({ label, onSubmit, ...rest }: FormProps) {
   return <form aria-label={label} onSubmit={submit} {...rest} />;
 }
 
-/** The head of a table. A title that starts with `#` heads a column of numbers. */
-export function Columns({ titles }: { titles: string[] }) {
+/** A pattern of frames that the server applies, once it is typed whole. */
+export function PatternInput({
+  name,
+  label,
+  title,
+}: {
+  name: 'focus' | 'hide';
+  label: string;
+  title: string;
+}) {
+  const value = usePlace()[name] ?? '';
+  const [text, setText] = useState(value);
+  useLayoutEffect(() => setText(value), [value]);
   return (
-    <thead>
-      <tr>
-        {titles.map((title) => (
-          <th key={title} scope="col" class={title.startsWith('#') ? 'number' : undefined}>
-            {title.replace(/^#/, '')}
-          </th>
-        ))}
-      </tr>
-    </thead>
+    <input
+      class="pattern"
+      aria-label={label}
+      title={`${title}: text or /regex/`}
+      placeholder={label}
+      spellcheck={false}
+      value={text}
+      onInput={({ currentTarget }) => setText(currentTarget.value)}
+      onChange={({ currentTarget }) => change({ [name]: currentTarget.value.trim(), zoom: undefined })}
+    />
+  );
+}
+
+interface TableProps {
+  class: string;
+  label: string;
+  /** One that starts with `#` heads a column of numbers. */
+  titles: string[];
+  children: ComponentChildren;
+}
+
+/** In a narrow window the style sheet shows each cell under its column's title, which it gets as a variable. */
+export function Table({ label, titles, children, ...rest }: TableProps) {
+  const plain = titles.map((title) => title.replace(/^#/, ''));
+  const style = Object.fromEntries(
+    plain.map((title, index) => [`--title-${index + 1}`, JSON.stringify(title)]),
+  );
+  return (
+    <table aria-label={label} style={style} {...rest}>
+      <thead>
+        <tr>
+          {titles.map((title, index) => (
+            <th key={title} scope="col" class={title.startsWith('#') ? 'number' : undefined}>
+              {plain[index]}
+            </th>
+          ))}
+        </tr>
+      </thead>
+      {children}
+    </table>
   );
 }

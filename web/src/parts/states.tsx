@@ -1,23 +1,24 @@
 /** What stands in for data: while it loads, when there is none, and when it cannot be had. */
 
 import type { ComponentChildren } from 'preact';
-import { useEffect, useRef } from 'preact/hooks';
 import { Refusal } from '../api/client';
 import { type Answer, refresh } from '../api/hooks';
-import { setToken, token } from '../api/token';
+import { tokenFor } from '../api/token';
 import { sentence, visible } from '../model/format';
-import { Form } from './controls';
 
 export function Loaded<T>({
   answer,
+  isQuiet,
   children,
 }: {
   answer: Answer<T>;
+  /** For a part that is mostly not there, and so shows nothing while it loads. */
+  isQuiet?: boolean;
   children: (data: T) => ComponentChildren;
 }) {
   if (answer.data === undefined) {
     if (answer.error) return <Failure error={answer.error} onRetry={refresh} />;
-    return (
+    return isQuiet ? null : (
       <p class="loading" role="status">
         Loading…
       </p>
@@ -44,56 +45,28 @@ export function Empty({ title, children }: { title: string; children?: Component
   );
 }
 
-export function wantsToken(error: Error | undefined): error is Refusal {
-  return (
-    error instanceof Refusal &&
-    (error.status === 401 || (error.status === 403 && error.message.includes('role')))
-  );
-}
-
-export function Failure({ error, onRetry }: { error: Error; onRetry?: () => void }) {
-  if (wantsToken(error)) return <TokenForm refusal={error} />;
+export function Failure({
+  error,
+  onRetry,
+  onDismiss,
+}: {
+  error: Error;
+  onRetry?: () => void;
+  onDismiss?: () => void;
+}) {
   const isMistake = error instanceof Refusal && error.status === 400;
   return (
     <div class="notice bad" role="alert">
       <p>{visible(sentence(error.message))}</p>
       {onRetry && !isMistake && <button onClick={onRetry}>Try again</button>}
+      {onDismiss && <button onClick={onDismiss}>Dismiss</button>}
     </div>
   );
 }
 
-function TokenForm({ refusal }: { refusal: Refusal }) {
-  const input = useRef<HTMLInputElement>(null);
-  useEffect(() => input.current?.focus(), []);
-  const submit = (field: (name: string) => string) => {
-    setToken(field('token'));
-    refresh();
-  };
-  return (
-    <Empty title="This needs a token">
-      {token() === null ? (
-        <p>Enter one of this server’s {refusal.message.includes('read role') && 'read or '}admin tokens.</p>
-      ) : (
-        <p class="bad-text" role="alert">
-          {sentence(refusal.message)}
-        </p>
-      )}
-      <Form class="row" label="Token" onSubmit={submit}>
-        <input
-          ref={input}
-          name="token"
-          type="password"
-          aria-label="Token"
-          autocomplete="off"
-          required
-          pattern=" *[!-~]+ *"
-          title="A token is ASCII, without spaces"
-        />
-        <button class="primary">Use token</button>
-      </Form>
-      <p class="quiet">It is kept until this tab closes, and is never part of a link.</p>
-    </Empty>
-  );
+/** What went wrong with a button's action, if anything did. */
+export function Failed({ action: { error, dismiss } }: { action: { error?: Error; dismiss: () => void } }) {
+  return error ? <Failure error={error} onDismiss={dismiss} /> : null;
 }
 
 export function AgentCommand() {
@@ -102,7 +75,7 @@ export function AgentCommand() {
     <>
       <pre>
         sudo profiler-agent run --server {server}
-        {token() !== null && ' --token-file FILE'}
+        {tokenFor('read') !== undefined && ' --token-file FILE'}
       </pre>
       <p class="quiet">
         That profiles the whole machine. Add <code>--pid</code> and a process id for one program. The first

@@ -3,10 +3,11 @@
 import { get } from '../api/client';
 import { useAnswer } from '../api/hooks';
 import type { Agent } from '../api/types';
-import { counted, moment, sentence, span, visible, wholePercent } from '../model/format';
-import { Columns, Switch } from '../parts/controls';
+import { counted, sentence, span, visible, wholePercent } from '../model/format';
+import { Table, Switch } from '../parts/controls';
 import { AgentCommand, Empty, Loaded } from '../parts/states';
 import { usePlace } from '../place';
+import { moment } from '../model/time';
 
 const FILTERS = [
   ['current', 'Live and lost'],
@@ -14,7 +15,7 @@ const FILTERS = [
   ['all', 'Also stopped and replaced'],
 ] as const;
 
-async function load(_: null, signal: AbortSignal): Promise<Agent[]> {
+export async function loadAgents(_: null, signal: AbortSignal): Promise<Agent[]> {
   return (await get<{ agents: Agent[] }>('agents', {}, signal)).agents;
 }
 
@@ -24,7 +25,7 @@ const isCurrent = (agent: Agent) => agent.status === 'live' || agent.status === 
 
 export function Agents() {
   return (
-    <Loaded answer={useAnswer(load, null, pause)}>
+    <Loaded answer={useAnswer(loadAgents, null, pause)}>
       {(agents) =>
         agents.length > 0 ? (
           <Fleet agents={agents} />
@@ -52,26 +53,27 @@ function Fleet({ agents }: { agents: Agent[] }) {
         </h2>
         <Switch label="Show" name="status" choices={FILTERS} />
       </div>
-      <table class="agents" aria-label="Agents">
-        <Columns
-          titles={[
-            'Node',
-            'Status',
-            'What is wrong',
-            'Last contact',
-            '#Whole stacks',
-            '#Clock skew',
-            '#Unsent',
-            'Drops',
-            'Version',
-          ]}
-        />
+      <Table
+        class="agents cards"
+        label="Agents"
+        titles={[
+          'Node',
+          'Status',
+          'What is wrong',
+          'Last contact',
+          '#Whole stacks',
+          '#Clock skew',
+          '#Unsent',
+          'Drops',
+          'Version',
+        ]}
+      >
         <tbody>
           {[...shown.filter(isTroubled), ...shown.filter((it) => !isTroubled(it))].map((agent) => (
             <Row key={agent.instance} agent={agent} />
           ))}
         </tbody>
-      </table>
+      </Table>
       {shown.length === 0 && <p class="quiet">There are none.</p>}
     </section>
   );
@@ -96,7 +98,7 @@ function Row({ agent }: { agent: Agent }) {
         ))}
         {!isTroubled(agent) && <span class="quiet">Nothing reported</span>}
       </td>
-      <td class="nowrap">{moment(agent.last_contact)} UTC</td>
+      <td class="nowrap">{moment(agent.last_contact)}</td>
       <td class="number">{agent.whole_stacks === null ? '–' : wholePercent(agent.whole_stacks)}</td>
       <td class="number">{(agent.clock_skew < 0 ? '−' : '') + span(Math.abs(agent.clock_skew))}</td>
       <td class="number">{agent.unsent_batches}</td>

@@ -1,7 +1,9 @@
 /** A real Flink job, which runs throughout. */
 
 import { execFileSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
 import {
+  beat,
   box,
   expect,
   expectTime,
@@ -31,7 +33,7 @@ test('three clicks lead from the overview to the hot operator’s method, and ba
 
   await page.getByRole('link', { name: JOB }).click();
   await expectTime(row(page, 'Vertices', HOT).getByRole('cell').nth(2), sum(own));
-  await page.getByRole('link', { name: HOT, exact: true }).click();
+  await row(page, 'Vertices', HOT).getByRole('link', { name: HOT, exact: true }).click();
   await expectTime(status(page, 'Total'), sum(own));
   const method = await widest(box(page, HOT_METHOD));
   await expect(method).toBeInViewport();
@@ -73,6 +75,39 @@ test('the operator that sleeps is named as the bottleneck, and its code is a cli
   await open(page, { view: 'jobs', query: `{operator="${HOT}"}` });
   await expect(page.getByText('It cannot show a bottleneck')).toBeVisible();
   await expect(verdict).toHaveCount(0);
+});
+
+test('the job is drawn in the order of its records, coloured by what each vertex does', async ({ page }) => {
+  await open(page, await settledRange(page, 4));
+  await page.getByRole('link', { name: JOB }).click();
+  const vertex = (name: RegExp) => page.getByRole('group', { name: 'Job graph' }).getByRole('link', { name });
+  const [before, slow] = [vertex(/Decode clicks/), vertex(/Store clicks/)];
+  await expect(before).toHaveClass('is-backpressure');
+  await expect(slow).toHaveClass('is-busy suspect');
+  await expect(slow).toContainText(/Bottleneck: busy (>?9\d|100)%/);
+  const [left, right] = [await before.boundingBox(), await slow.boundingBox()];
+  expect(left.x + left.width).toBeLessThan(right.x);
+  await slow.click();
+  await expect(box(page, 'workload.Waits$SlowStore.map').first()).toBeAttached();
+});
+
+test('a method’s time is on the line of its source that takes it', async ({ page }) => {
+  const range = await settledRange(page, 4);
+  const own = await stacks(page, { ...range, operator: HOT });
+  await open(page, { ...range, view: 'flame', query: `{operator="${HOT}"}`, function: HOT_METHOD });
+  const source = '../profiler-e2e/java/flink/Costs.java';
+  const text = 'return compute(record, 3, false);';
+  const number =
+    readFileSync(source, 'utf8')
+      .split('\n')
+      .findIndex((it) => it.includes(text)) + 1;
+  await page.getByLabel('Source files').setInputFiles(source);
+  const line = page.getByRole('table', { name: 'Lines of Costs.java' }).getByRole('row', { name: text });
+  await expect(line.getByRole('rowheader')).toHaveText(new RegExp(`^${number}\\s*return`));
+  const calling = own.filter(
+    ({ frames }) => frames.includes(HOT_METHOD) && frames.includes('workload.Costs$Measured.compute'),
+  );
+  await expectTime(line.getByRole('cell').last(), sum(calling));
 });
 
 test('two subtasks are compared', async ({ page }) => {
@@ -178,10 +213,7 @@ test('agents are listed with their problems', async ({ page }) => {
     unsent_batches: 3,
     problems: ['its disk is full'],
   };
-  const data = { report, replaces: [], captures: [], hold: 0, now: Date.now() };
-  await expect(
-    await page.request.put('/api/v1/agents/00000000-0000-4000-8000-000000000001', { data }),
-  ).toBeOK();
+  await beat(page, 1, report);
   await open(page, { view: 'agents' });
   await expect(page.getByRole('row', { name: 'late-node' })).toContainText(
     /Its disk is full.*spool_full: 1,200/,

@@ -30,6 +30,19 @@ test('search, the table and the calls count a recursive stack once', async ({ pa
   ).toEqual(STACKS.map((it) => `${it}000000`).sort());
 });
 
+test('a search is trimmed, and one that would backtrack for hours is answered', async ({ page }) => {
+  await open(page, await imported(page, 'searched', [...STACKS, `main;${'a'.repeat(60)}! 1000`]));
+  for (const [search, answer] of [
+    ['walk ', 'Matched: 20.0%'],
+    ['/^(a+)+$/', 'Matched: 0%'],
+    [' /^(a+)+!$/ ', 'Matched: 50.0%'],
+    ['/(/', 'The search is no valid regular expression'],
+  ]) {
+    await page.getByRole('searchbox').fill(search);
+    await expect(status(page, 'Matched')).toHaveText(answer);
+  }
+});
+
 test('zoom works by mouse and by keyboard, and is in the address', async ({ page }) => {
   await open(page, await imported(page, 'zoomed', STACKS));
   const share = async (name: string) => {

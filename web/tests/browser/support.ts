@@ -12,7 +12,7 @@ interface Fixtures {
   watch: undefined;
 }
 
-/** Every test also fails on a console error, a dialog, or a request to another host. */
+/** Every test also fails on a console error, a dialog, or a request outside the server's address. */
 export const test = base.extend<Fixtures>({
   provoked: [undefined, { option: true }],
   watch: [
@@ -24,7 +24,10 @@ export const test = base.extend<Fixtures>({
       );
       page.on('pageerror', (error) => faults.push(error.message));
       page.on('dialog', (dialog) => faults.push(`dialog: ${dialog.message()}`));
-      page.on('request', (it) => new URL(it.url()).origin !== baseURL && faults.push(it.url()));
+      page.on(
+        'request',
+        (it) => !['blob:', baseURL].some((start) => it.url().startsWith(start)) && faults.push(it.url()),
+      );
       await use(undefined);
       expect(faults).toEqual([]);
     },
@@ -33,7 +36,7 @@ export const test = base.extend<Fixtures>({
 });
 
 export async function open(page: Page, place: Record<string, string>) {
-  await page.goto(`/?${new URLSearchParams(place)}`);
+  await page.goto(`./?${new URLSearchParams(place)}`);
 }
 
 export function parameter(page: Page, name: string) {
@@ -127,4 +130,36 @@ export async function holdNext(page: Page, url: RegExp) {
   const held = new Promise<() => Promise<void>>((resolve) => (hold = resolve));
   await page.route(url, (route) => hold(() => route.continue()), { times: 1 });
   return { held };
+}
+
+/** The two minutes of `profiler-e2e/tests/browser/planted.rs`. */
+export const PLANTED = {
+  from: process.env.PLANTED_FROM,
+  until: String(Number(process.env.PLANTED_FROM) + 120_000),
+};
+
+export function cells(row: Locator) {
+  return row.getByRole('cell');
+}
+
+/** Drops a file on an element, as a file manager would. */
+export async function drop(element: Locator, name: string, content: string | Buffer) {
+  const dataTransfer = await element.page().evaluateHandle(
+    ([name, bytes]) => {
+      const transfer = new DataTransfer();
+      transfer.items.add(new File([new Uint8Array(bytes)], name));
+      return transfer;
+    },
+    [name, [...Buffer.from(content)]] as const,
+  );
+  await element.dispatchEvent('drop', { dataTransfer });
+}
+
+/** A scripted agent's heartbeat. It gives the captures that the agent is asked for. */
+export async function beat(page: Page, number: number, report: object, captures: object[] = []) {
+  const data = { report: { features: ['captures'], ...report }, captures, hold: 0, now: Date.now() };
+  const instance = `00000000-0000-4000-8000-${String(number).padStart(12, '0')}`;
+  const answer = await page.request.put(`/api/v1/agents/${instance}`, { data });
+  await expect(answer).toBeOK();
+  return (await answer.json()).captures as { id: number }[];
 }

@@ -3,11 +3,12 @@ import type { Diff } from '../../src/api/types';
 import { type Box, visibleBoxes } from '../../src/graph/boxes';
 import { factors, grade, rangesOf } from '../../src/graph/comparison';
 import { callsOf, functionTimes } from '../../src/graph/functions';
-import { markedTime, matchedTime, matching, pattern } from '../../src/graph/search';
+import { markedTime, matchedTime, matching, namesMatching } from '../../src/graph/search';
 import { everyStack, stacksOf, sum, treeOf } from './stacks';
 
 const stacks = everyStack();
 const tree = treeOf(stacks);
+const pattern = (search: string) => (name: string) => namesMatching(search, [name]).has(name);
 const where = (holds: (frames: string[]) => boolean) => sum(stacks.filter(([frames]) => holds(frames)));
 
 test('a search counts each stack once, however many of its frames match', () => {

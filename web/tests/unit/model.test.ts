@@ -56,7 +56,7 @@ test('a steady load is level, also in steps that the data only partly covers', (
     { time: 10_000, value: 20e9 },
     { time: 30_000, value: 2e9 },
   ];
-  const series = [{ labels: {}, total: 30e9, points }];
+  const series = [{ labels: {}, total: 30e9, from: 6000, until: 31_000, points }];
   expect(
     rates({ unit: 'nanoseconds', total: 30e9, from: 6000, until: 31_000, step: 10_000, series }, series),
   ).toEqual([2, 2, 0, 2]);

@@ -4,12 +4,15 @@ import { useLayoutEffect, useState } from 'preact/hooks';
 import { download, get, post } from '../../api/client';
 import { refresh, useAction, useAnswer } from '../../api/hooks';
 import type { Capture } from '../../api/types';
-import { counted, moment, sentence, span, visible, wholePercent } from '../../model/format';
-import { Columns, Form } from '../../parts/controls';
+import { amount, counted, sentence, span, visible } from '../../model/format';
+import { Table, Form } from '../../parts/controls';
 import { Link } from '../../parts/Link';
 import { SelectorInput } from '../../parts/SelectorInput';
-import { Empty, Failure, Loaded, wantsToken } from '../../parts/states';
+import { Empty, Failed, Loaded } from '../../parts/states';
 import { change, scopeOf, usePlace } from '../../place';
+import { isBareWord, tidy } from '../../model/selector';
+import { moment } from '../../model/time';
+import { loadAgents } from '../Agents';
 
 const LIMIT = 50;
 
@@ -19,26 +22,43 @@ async function load(_: null, signal: AbortSignal): Promise<Capture[]> {
 
 const pause = (captures?: Capture[]) => (captures?.some((it) => it.status === 'running') ? 1000 : 5000);
 
+/** A start that was refused may succeed with other agents. */
+async function loadLive(isAllowed: boolean, signal: AbortSignal): Promise<string[]> {
+  if (!isAllowed) return [];
+  return (await loadAgents(null, signal))
+    .filter((it) => it.status === 'live')
+    .map((it) => it.instance)
+    .sort();
+}
+
+const pauseLive = () => 5000;
+
 export function Captures() {
   const { query } = usePlace();
   const answer = useAnswer(load, null, pause);
   return (
     <>
-      {!wantsToken(answer.error) && <Start query={query} />}
+      <Start
+        query={query}
+        running={answer.data?.filter((it) => it.status === 'running').map((it) => it.id)}
+      />
       <Loaded answer={answer}>
         {(captures) =>
           captures.length === 0 ? (
             <Empty title="No captures yet" />
           ) : (
             <>
-              <table class="captures" aria-label="Captures">
-                <Columns titles={['Capture', 'Selector', 'Settings', 'Status', 'Agents', 'Actions']} />
+              <Table
+                class="captures cards"
+                label="Captures"
+                titles={['Capture', 'Selector', 'Settings', 'Status', 'Agents', 'Actions']}
+              >
                 <tbody>
                   {captures.map((capture) => (
                     <Row key={capture.id} capture={capture} />
                   ))}
                 </tbody>
-              </table>
+              </Table>
               {captures.length === LIMIT && <p class="quiet">These are the latest {LIMIT}.</p>}
             </>
           )
@@ -48,21 +68,25 @@ export function Captures() {
   );
 }
 
-function Start({ query }: { query?: string }) {
+function Start({ query, running }: { query?: string; running?: number[] }) {
+  // Until the list has come, a second request would only ask for a second token.
+  const isAllowed = running !== undefined;
   const [text, setText] = useState(query ?? '');
   useLayoutEffect(() => setText(query ?? ''), [query]);
-  const { run, isBusy, error } = useAction();
+  const live = useAnswer(loadLive, isAllowed, pauseLive).data;
+  const action = useAction([running, live]);
+  const { run, isBusy } = action;
   const start = (field: (name: string) => string) => {
     const number = (name: string) => (field(name) ? Number(field(name)) : undefined);
     const wish = {
-      query: text.trim() || '{}',
+      query: tidy(text) ?? '{}',
       duration: field('duration'),
       frequency: number('frequency'),
       depth: number('depth'),
     };
     if (isBusy) return;
-    change({ query: text.trim() }, 'replace');
-    run(() => post('captures', wish).finally(refresh));
+    change({ query: tidy(text) }, 'replace');
+    if (!isBareWord(text)) run(() => post('captures', wish).finally(refresh));
   };
   return (
     <section>
@@ -70,7 +94,7 @@ function Start({ query }: { query?: string }) {
       <p class="quiet">
         Agents sample the matching threads faster for a short while, on every node that runs them.
       </p>
-      <Form class="scope" label="Start a capture" onSubmit={start}>
+      <Form class="scope" label="Start a capture" onSubmit={start} onInput={action.dismiss}>
         <SelectorInput text={text} onInput={setText} />
         <label class="field">
           <span>Duration</span>
@@ -88,7 +112,7 @@ function Start({ query }: { query?: string }) {
           {isBusy ? 'Starting…' : 'Start'}
         </button>
       </Form>
-      {error && <Failure error={error} />}
+      <Failed action={action} />
     </section>
   );
 }
@@ -96,13 +120,14 @@ function Start({ query }: { query?: string }) {
 function Row({ capture }: { capture: Capture }) {
   const { id, status, agents } = capture;
   const place = usePlace();
-  const { run, error } = useAction();
+  const action = useAction(status);
+  const { run } = action;
   const hasData = status !== 'failed' && agents.some((it) => it.captured > 0);
   return (
     <tr>
       <th scope="row">
         Capture {id}
-        <small class="line">{moment(capture.created)} UTC</small>
+        <small class="line">{moment(capture.created)}</small>
       </th>
       <td class="code">{visible(capture.query)}</td>
       <td>
@@ -127,7 +152,7 @@ function Row({ capture }: { capture: Capture }) {
           {agents.map((agent) => (
             <small key={agent.instance} class="line" title={agent.error ?? undefined}>
               {visible(agent.node)}:{' '}
-              {agent.status === 'running' ? wholePercent(agent.progress) : agent.status}
+              {agent.status === 'running' ? `${amount(agent.captured * 1e6)} has arrived` : agent.status}
               {agent.threads !== null && `, ${counted(agent.threads, 'thread')}`}
             </small>
           ))}
@@ -154,7 +179,7 @@ function Row({ capture }: { capture: Capture }) {
             <button onClick={() => run(() => post(`captures/${id}/stop`).then(refresh))}>Stop</button>
           )}
         </div>
-        {error && <Failure error={error} />}
+        <Failed action={action} />
       </td>
     </tr>
   );

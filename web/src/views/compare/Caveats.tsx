@@ -6,6 +6,7 @@ import { span } from '../../model/format';
 import { isPartlyFilled, isWidened, length, overlap } from '../../model/range';
 import { leftOut, RangeNotice, widening } from '../../parts/Coverage';
 import { usePlace } from '../../place';
+import { hasRate } from '../../model/rates';
 
 export function Caveats({ diff, ranges: { asked, covered, spans } }: { diff: Diff; ranges: Ranges }) {
   const { query = '{}', base_query = query } = usePlace();
@@ -15,7 +16,7 @@ export function Caveats({ diff, ranges: { asked, covered, spans } }: { diff: Dif
     return [
       isWidened(covered[side], asked[side]) && widening(name, covered[side]),
       leftOut(name, side === 'a' ? diff.base_pushed_left_out : diff.pushed_left_out),
-      !diff.average &&
+      hasRate(spans[side]) &&
         isPartlyFilled(covered[side], spans[side]) &&
         `${name} has samples in only ${filled} of its ${whole}; the rest counts as no time spent.`,
     ];

@@ -15,9 +15,9 @@ import { FlameGraph } from '../../graph/FlameGraph';
 import { matchedTime, prunedTime } from '../../graph/search';
 import { grow, type Tree } from '../../graph/tree';
 import { amount, percent, visible } from '../../model/format';
-import { rate } from '../../model/rates';
+import { hasRate, rate } from '../../model/rates';
 import { titleOf } from '../../model/selector';
-import { Columns } from '../../parts/controls';
+import { Table } from '../../parts/controls';
 import { Coverage } from '../../parts/Coverage';
 import { FunctionName } from '../../parts/FunctionName';
 import { Link } from '../../parts/Link';
@@ -37,9 +37,14 @@ function relative({ a, b }: Pair): string {
   return a === 0 ? 'only in B' : b === 0 ? 'only in A' : `${sign(b - a)}${percent(Math.abs(b - a), a)} in B`;
 }
 
-function written(value: number, scale: Scale, { unit, average }: Diff): string {
+function hasRates(diff: Diff): boolean {
+  return hasRate(diff) && !diff.base_no_duration;
+}
+
+function written(value: number, scale: Scale, diff: Diff): string {
+  const { unit } = diff;
   if (scale === 'share') return percent(value);
-  if (average) return amount(value, unit);
+  if (!hasRates(diff)) return amount(value, unit);
   return value === 0 ? '0' : `${amount(unit === 'nanoseconds' ? value * 1e9 : value, unit)}/s`;
 }
 
@@ -70,8 +75,8 @@ export function Difference({ diff, ranges }: { diff: Diff; ranges: Ranges }) {
   const pruned = { a: prunedTime(tree, ofA), b: prunedTime(tree, ofB) };
   const side = (name: string, key: keyof Pair, total: number) => (
     <span role="status" aria-label={`Total of ${name}`}>
-      <strong class={`side-${name}`}>{name}</strong> <strong>{amount(total, diff.unit)}</strong>,{' '}
-      {diff.average ? 'on average' : written(rates[key], 'rate', diff)}{' '}
+      <strong class={`side-${name}`}>{name}</strong> <strong>{amount(total, diff.unit)}</strong>
+      {diff.average ? ', on average' : hasRates(diff) && `, ${written(rates[key], 'rate', diff)}`}{' '}
       {(key === 'b' || !isSameRange) && <Coverage covered={spans[key]} isLive={false} />}
     </span>
   );
@@ -82,7 +87,7 @@ export function Difference({ diff, ranges }: { diff: Diff; ranges: Ranges }) {
         {side('A', 'a', diff.base_total)}
         {side('B', 'b', diff.total)}
         <strong>
-          {diff.average ? 'On average' : 'Per second'}: {relative(rates)}
+          {diff.average ? 'On average' : hasRates(diff) ? 'Per second' : 'In total'}: {relative(rates)}
         </strong>
         <Matched
           marks={marks}
@@ -97,7 +102,9 @@ export function Difference({ diff, ranges }: { diff: Diff; ranges: Ranges }) {
             ? 'Each side is divided by its own total, which hides how the totals differ.'
             : diff.average
               ? 'Each side is an average of its snapshots.'
-              : 'Each side is divided by the length of its range.'}{' '}
+              : hasRates(diff)
+                ? 'Each side is divided by the length of its range.'
+                : 'An upload has no duration, so totals are compared as they are.'}{' '}
           A box is as wide as both together. Narrow boxes rest on few samples, and differ by chance.
         </span>
       </div>
@@ -157,8 +164,7 @@ function Changes({ tree, factor, write, test }: ChangesProps) {
         {place.function !== undefined && <Link to={{ ...place, function: undefined }}>Clear selection</Link>}
         <SortSwitch />
       </div>
-      <table class="functions changes" aria-label="Largest changes">
-        <Columns titles={['Function', '#A', '#B', '#B − A']} />
+      <Table class="functions changes" label="Largest changes" titles={['Function', '#A', '#B', '#B − A']}>
         <tbody>
           {rows.map(({ name, kind, [key]: pair }) => (
             <tr key={name} aria-current={name === place.function}>
@@ -174,7 +180,7 @@ function Changes({ tree, factor, write, test }: ChangesProps) {
             </tr>
           ))}
         </tbody>
-      </table>
+      </Table>
       {rows.length === 0 && <p class="quiet">No function matches.</p>}
     </section>
   );

@@ -3,14 +3,17 @@
 import { useLayoutEffect, useMemo, useRef } from 'preact/hooks';
 import { callsOf, type Neighbour } from '../../graph/functions';
 import { amount, counted, percent, visible } from '../../model/format';
-import { Columns } from '../../parts/controls';
+import { Table } from '../../parts/controls';
 import { FunctionName } from '../../parts/FunctionName';
 import { Link } from '../../parts/Link';
 import { usePlace } from '../../place';
 import type { Profile } from './Flame';
 import { MAX_ROWS, TimeCell } from './Functions';
+import { keepSources, Lines } from './Lines';
+import { dropHandlers } from '../../parts/files';
 
-export function Calls({ profile: { graph, tree, pruned }, name }: { profile: Profile; name: string }) {
+export function Calls({ profile, name }: { profile: Profile; name: string }) {
+  const { graph, tree, pruned } = profile;
   const place = usePlace();
   const { total, self, callers, callees } = useMemo(() => callsOf(tree, name), [tree, name]);
   const heading = useRef<HTMLHeadingElement>(null);
@@ -22,8 +25,7 @@ export function Calls({ profile: { graph, tree, pruned }, name }: { profile: Pro
   const atLeast = pruned > 0 ? '≥' : '';
   const own = { name: '[self]', kind: 'synthetic', value: self, isFunction: false } as const;
   const table = (title: string, rows: Neighbour[]) => (
-    <table class="functions calls" aria-label={title}>
-      <Columns titles={[title, '#Of this function']} />
+    <Table class="functions calls" label={title} titles={[title, '#Share of it']}>
       <tbody>
         {rows.slice(0, MAX_ROWS).map((it) => (
           <tr key={it.name}>
@@ -37,10 +39,10 @@ export function Calls({ profile: { graph, tree, pruned }, name }: { profile: Pro
       {rows.length > MAX_ROWS && (
         <caption>{counted(rows.length - MAX_ROWS, 'smaller one')} not shown</caption>
       )}
-    </table>
+    </Table>
   );
   return (
-    <section class="side" aria-label="Callers and callees">
+    <section class="side" aria-label="Callers and callees" {...dropHandlers(keepSources)}>
       <div class="heading">
         <h2 ref={heading} class="code" tabIndex={-1}>
           {visible(name)}
@@ -55,6 +57,7 @@ export function Calls({ profile: { graph, tree, pruned }, name }: { profile: Pro
             <strong>{atLeast + amount(total, graph.unit)}</strong>, {atLeast + percent(total, graph.total)} of
             the graph
           </p>
+          <Lines profile={profile} name={name} />
           {table('Callers', callers)}
           {table('Callees', self > 0 ? [...callees, own].sort((a, b) => b.value - a.value) : callees)}
           <p class="quiet">

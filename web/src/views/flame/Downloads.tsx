@@ -1,7 +1,7 @@
 import { download, pinned } from '../../api/client';
 import { useAction } from '../../api/hooks';
 import type { Asked, Covered } from '../../api/types';
-import { Failure } from '../../parts/states';
+import { Failed } from '../../parts/states';
 import { usePlace } from '../../place';
 import { graphRoute } from './request';
 
@@ -15,13 +15,14 @@ const FORMATS = [
 
 /** The files hold the windows that are on the screen, and all of their frames. */
 export function Downloads({ covered }: { covered: Covered & Asked }) {
-  const { capture, query, type = 'on_cpu', group_by } = usePlace();
-  const { run, isBusy, error } = useAction();
+  const { capture, query, type = 'on_cpu', group_by, focus, hide, inverted } = usePlace();
+  const action = useAction();
+  const { run, isBusy } = action;
   const stem = `${capture ? `capture-${capture}-` : ''}${type}`.replace(/[^\w-]/g, '_');
   const save = (format: string, ending: string) =>
     download(
       graphRoute(capture),
-      { query, type, group_by, format, ...(!capture && pinned(covered)) },
+      { query, type, group_by, focus, hide, inverted, format, ...(!capture && pinned(covered)) },
       stem + ending,
     );
   return (
@@ -34,7 +35,7 @@ export function Downloads({ covered }: { covered: Covered & Asked }) {
           </button>
         ))}
       </div>
-      {error && <Failure error={error} />}
+      <Failed action={action} />
     </>
   );
 }

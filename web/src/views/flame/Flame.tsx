@@ -1,7 +1,7 @@
 /** One flame graph, of a range or of a capture, with its functions. */
 
 import { useCallback, useMemo } from 'preact/hooks';
-import { get, getRange, type Params, pinned } from '../../api/client';
+import { get, getRange, type Params, pinned, storedTypes } from '../../api/client';
 import { useAnswer } from '../../api/hooks';
 import type { Asked, Graph, GraphNode, Top } from '../../api/types';
 import { FlameGraph } from '../../graph/FlameGraph';
@@ -9,14 +9,14 @@ import { markedTime, matchedTime, prunedTime } from '../../graph/search';
 import { grow, type Tree } from '../../graph/tree';
 import { amount, level, percent, visible } from '../../model/format';
 import { wholeJobs } from '../../model/jobs';
-import { rate } from '../../model/rates';
+import { hasRate, rate } from '../../model/rates';
 import { titleOf, valueOf } from '../../model/selector';
 import { Legend } from '../../parts/bars';
 import { Coverage, endsNow, CountingNotice } from '../../parts/Coverage';
 import { Link } from '../../parts/Link';
 import { ScopeBar } from '../../parts/ScopeBar';
-import { Empty, Loaded, wantsToken } from '../../parts/states';
-import { scopeOf, usePlace } from '../../place';
+import { Empty, Loaded } from '../../parts/states';
+import { change, scopeOf, usePlace } from '../../place';
 import { CaptureNotice } from '../captures/CaptureNotice';
 import { Calls } from './Calls';
 import { Downloads } from './Downloads';
@@ -25,6 +25,8 @@ import { boundedShare, type Marks, Matched, PruningNotice, useMarks } from './ma
 import { graphParams, graphRoute } from './request';
 import { TimelineChart } from './TimelineChart';
 import { Toolbar } from './Toolbar';
+import { length } from '../../model/range';
+import { typeTitle, workersOf } from '../../model/types';
 
 const KINDS = { java: 'Java', python: 'Python', native: 'native', kernel: 'kernel', synthetic: 'marker' };
 const TOP_LIMIT = '5000';
@@ -33,20 +35,25 @@ const NOTABLY_TRUNCATED = 0.05;
 export interface Profile {
   graph: Graph & Asked;
   tree: Tree;
+  /** The same stacks as they are drawn, which may be upside down. */
+  drawn: Tree;
   pruned: number;
   /** The server's own sums, where the graph lacks frames. */
   top?: Top;
 }
 
 async function load(
-  { capture, params }: { capture?: string; params: Params },
+  { capture, params, inverted }: { capture?: string; params: Params; inverted?: string },
   signal: AbortSignal,
 ): Promise<Profile> {
   const graph = await getRange<Graph>(graphRoute(capture), params, signal);
   const tree = grow(graph.nodes);
   const pruned = prunedTime(tree);
-  if (pruned === 0 || capture) return { graph, tree, pruned };
-  const same = { query: params.query, type: params.type, ...pinned(graph), limit: TOP_LIMIT };
+  const turned = { ...params, ...(!capture && pinned(graph)), inverted };
+  const drawn = inverted ? grow((await get<Graph>(graphRoute(capture), turned, signal)).nodes) : tree;
+  if (pruned === 0 || capture) return { graph, tree, drawn, pruned };
+  const { query, type, focus, hide } = params;
+  const same = { query, type, focus, hide, ...pinned(graph), limit: TOP_LIMIT };
   const [bySelf, byTotal] = await Promise.all([
     get<Top>('top', same, signal),
     get<Top>('top', { ...same, sort: 'total' }, signal),
@@ -55,45 +62,68 @@ async function load(
     [...byTotal.functions, ...bySelf.functions].map((it) => [`${it.kind} ${it.name}`, it]),
   );
   const omitted = bySelf.functions.length + bySelf.omitted - functions.size;
-  return { graph, tree, pruned, top: { ...bySelf, functions: [...functions.values()], omitted } };
+  return { graph, tree, drawn, pruned, top: { ...bySelf, functions: [...functions.values()], omitted } };
 }
 
 export function Flame() {
   const place = usePlace();
   const { capture, query } = place;
   const params = graphParams(capture ? { ...place, from: undefined, until: undefined } : place);
-  const answer = useAnswer(load, { capture, params });
+  const answer = useAnswer(load, { capture, params, inverted: place.inverted });
   const graph = answer.data?.graph;
   const title = titleOf(query);
   return (
     <>
       <ScopeBar hasRange={!capture} />
       {capture && <CaptureNotice id={capture} />}
-      {!wantsToken(answer.error) && (
-        <Toolbar>
-          <div class="links push">
-            {!capture && valueOf(query, 'job') && (
-              <Link to={{ ...scopeOf(place), view: 'jobs', query: wholeJobs(query) }}>Back to the job</Link>
-            )}
-            {graph && graph.total > 0 && <Downloads covered={graph} />}
-          </div>
-        </Toolbar>
-      )}
+      <Toolbar>
+        <label class="field" title="Starts each stack at its innermost frame">
+          <input
+            type="checkbox"
+            checked={place.inverted === 'true'}
+            onChange={({ currentTarget }) =>
+              change({ inverted: currentTarget.checked ? 'true' : undefined, zoom: undefined })
+            }
+          />
+          Inverted
+        </label>
+        <div class="links push">
+          {!capture && valueOf(query, 'job') && (
+            <Link to={{ ...scopeOf(place), view: 'jobs', query: wholeJobs(query) }}>Back to the job</Link>
+          )}
+          {!capture && ['off_cpu', 'full', 'blocker', 'wait_count'].includes(place.type ?? '') && (
+            <Link to={{ ...scopeOf(place), view: 'waits' }}>Holders, peers and counts</Link>
+          )}
+          {graph && graph.total > 0 && <Downloads covered={graph} />}
+        </div>
+      </Toolbar>
       <Loaded answer={answer}>
-        {(profile) =>
-          profile.graph.total > 0 ? (
-            <Shown profile={profile} title={title} />
-          ) : (
-            <Empty title="No samples">
-              <p>
-                Nothing of this type matches. Try another type, or widen the selector
-                {!capture && ' or the range'}.
-              </p>
-            </Empty>
-          )
-        }
+        {(profile) => (profile.graph.total > 0 ? <Shown profile={profile} title={title} /> : <NoSamples />)}
       </Loaded>
     </>
+  );
+}
+
+function NoSamples() {
+  const place = usePlace();
+  const { capture, type = 'on_cpu', focus } = place;
+  const others = (useAnswer(storedTypes, scopeOf(place)).data ?? []).filter((it) => it !== type && !capture);
+  return (
+    <Empty title="No samples">
+      <p>
+        {focus
+          ? 'No stack of this type has the frame that is focused on. Clear that'
+          : 'Nothing of this type matches. Try another type'}
+        , or widen the selector{!capture && ' or the range'}.
+      </p>
+      <div class="links">
+        {others.map((it) => (
+          <Link key={it} class="button" to={{ ...place, type: it }}>
+            Show {visible(typeTitle(it, others))}
+          </Link>
+        ))}
+      </div>
+    </Empty>
   );
 }
 
@@ -101,8 +131,11 @@ const colour = ({ kind }: GraphNode) => `kind-${kind}`;
 
 function Shown({ profile, title }: { profile: Profile; title?: string }) {
   const place = usePlace();
-  const { graph, tree, pruned, top } = profile;
-  const marks = useMarks(tree);
+  const { graph, tree, drawn, top } = profile;
+  const pruned = useMemo(() => Math.max(profile.pruned, prunedTime(drawn)), [profile, drawn]);
+  // The functions of the table are those of `tree`, which an inverted graph may have pruned.
+  const listed = useMemo(() => top?.functions ?? tree.frames.map((it) => it.node), [top, tree]);
+  const marks = useMarks(drawn, listed);
   const kinds = useMemo(() => {
     const present = new Set<string>(graph.nodes.slice(1).map(({ kind }) => kind));
     return Object.entries(KINDS).flatMap(([kind, text]) =>
@@ -111,23 +144,27 @@ function Shown({ profile, title }: { profile: Profile; title?: string }) {
   }, [graph]);
   const describe = useCallback(
     ({ total, self }: GraphNode) =>
-      `${amount(total, graph.unit)}, ${percent(total, graph.total)} of the graph; self ${amount(self, graph.unit)}`,
-    [graph],
+      `${amount(total, graph.unit)}, ${percent(total, graph.total)} of the graph${drawn === tree ? `; self ${amount(self, graph.unit)}` : ''}`,
+    [graph, drawn, tree],
   );
   return (
     <>
-      {!place.capture && <TimelineChart covered={graph} />}
+      {!place.capture && !graph.no_duration && length(graph) > 1 && <TimelineChart covered={graph} />}
       <Summary profile={profile} marks={marks} title={title} />
       {!place.capture && <CountingNotice answer={graph} />}
       {pruned > 0 && (
         <PruningNotice
           share={`${percent(pruned, graph.total)} of the total`}
-          effect={top ? 'The table of functions still counts all of it.' : 'A figure with ≥ leaves that out.'}
+          effect={
+            top || profile.pruned === 0
+              ? 'The table of functions still counts all of it.'
+              : 'A figure with ≥ leaves that out.'
+          }
         />
       )}
       <div class="split">
         <FlameGraph
-          tree={tree}
+          tree={drawn}
           marked={marks.marked}
           describe={describe}
           colour={colour}
@@ -144,7 +181,7 @@ function Shown({ profile, title }: { profile: Profile; title?: string }) {
 }
 
 function Summary({
-  profile: { graph, tree },
+  profile: { graph, tree, drawn },
   marks,
   title,
 }: {
@@ -160,17 +197,20 @@ function Summary({
     }),
     [tree],
   );
-  const workers = { on_cpu: 'cores', off_cpu: 'threads', full: 'threads', blocker: 'threads waiting' }[
-    place.type ?? 'on_cpu'
-  ];
+  const [workers, perSecond] = [workersOf(place.type), rate(graph.total, graph, graph.unit)];
+  const rateText = workers
+    ? `${level(perSecond)} ${workers}`
+    : `${amount(graph.unit === 'nanoseconds' ? perSecond * 1e9 : perSecond, graph.unit)} a second`;
   return (
     <div class="summary">
       {title && <h2>{visible(title)}</h2>}
       <span role="status" aria-label="Total">
         <strong>{amount(graph.total, graph.unit)}</strong>
         {graph.average && ' on average'}
-        {workers && `, ${level(rate(graph.total, graph))} ${workers}`}
+        {hasRate(graph) && `, ${rateText}`}
       </span>
+      {graph.no_duration && <span>An upload has no duration, so there is no rate.</span>}
+      {place.focus && <strong class="warn-text">Only stacks with “{visible(place.focus)}”</strong>}
       <Coverage covered={graph} isLive={!place.capture && endsNow(place)} />
       <span
         class={truncated.least >= NOTABLY_TRUNCATED * graph.total ? 'warn-text' : undefined}
@@ -183,7 +223,7 @@ function Summary({
           Unsampled: {boundedShare(unsampled, graph.total)}
         </span>
       )}
-      <Matched marks={marks} share={(found) => boundedShare(matchedTime(tree, found), graph.total)} />
+      <Matched marks={marks} share={(found) => boundedShare(matchedTime(drawn, found), graph.total)} />
     </div>
   );
 }

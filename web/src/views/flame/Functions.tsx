@@ -3,7 +3,7 @@
 import { useMemo } from 'preact/hooks';
 import { functionTimes } from '../../graph/functions';
 import { amount, counted, percent } from '../../model/format';
-import { Columns, Switch } from '../../parts/controls';
+import { Table, Switch } from '../../parts/controls';
 import { FunctionName } from '../../parts/FunctionName';
 import { usePlace } from '../../place';
 import type { Profile } from './Flame';
@@ -62,8 +62,7 @@ export function Functions({
         <h2>Top functions</h2>
         <SortSwitch />
       </div>
-      <table class="functions" aria-label="Top functions">
-        <Columns titles={['Function', '#Self', '#Total']} />
+      <Table class="functions" label="Top functions" titles={['Function', '#Self', '#Total']}>
         <tbody>
           {rows.slice(0, MAX_ROWS).map((it) => (
             <tr key={`${it.kind} ${it.name}`}>
@@ -75,7 +74,7 @@ export function Functions({
             </tr>
           ))}
         </tbody>
-      </table>
+      </Table>
       <p class="quiet">
         {rows.length === 0 && 'No function matches. '}
         {rows.length > MAX_ROWS && `A search finds ${counted(rows.length - MAX_ROWS, 'more function')}. `}

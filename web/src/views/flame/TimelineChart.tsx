@@ -4,18 +4,22 @@ import { useCallback, useState } from 'preact/hooks';
 import uPlot from 'uplot';
 import { get, type Params, pinned } from '../../api/client';
 import { useAnswer } from '../../api/hooks';
-import type { Asked, Covered, Timeline } from '../../api/types';
+import type { Asked, Timeline, Totalled } from '../../api/types';
 import { type Activity, activityOf, ORDER } from '../../model/activity';
-import { amount, level, period } from '../../model/format';
+import { amount, level } from '../../model/format';
 import { rangeParams, toWholeWindows } from '../../model/range';
 import { rates, steps } from '../../model/rates';
 import { ActivityLegend } from '../../parts/bars';
 import { Loaded } from '../../parts/states';
 import { type Chart, LEVEL, levels, useChart } from '../../parts/useChart';
 import { change, usePlace } from '../../place';
+import { isUtc, onTheClock, period, zoneAt } from '../../model/time';
+import { workersOf } from '../../model/types';
 
 const MIN_DRAG_PIXELS = 4;
 const DAY = 86_400_000;
+/** The steps of an axis of bytes, which are round in KiB and MiB. */
+const BINARY = Array.from({ length: 60 }, (_, power) => 2 ** power);
 
 interface Plot {
   timeline: Timeline;
@@ -43,8 +47,8 @@ async function load(params: Params, signal: AbortSignal): Promise<Plot> {
   return { timeline, layers };
 }
 
-export function TimelineChart({ covered }: { covered: Covered & Asked }) {
-  const { query, type = 'on_cpu' } = usePlace();
+export function TimelineChart({ covered }: { covered: Totalled & Asked }) {
+  const { query, type = 'on_cpu', focus } = usePlace();
   const hasWaits = type === 'off_cpu' || type === 'full';
   const answer = useAnswer(load, {
     query,
@@ -52,21 +56,29 @@ export function TimelineChart({ covered }: { covered: Covered & Asked }) {
     group_by: hasWaits ? 'state,wait' : undefined,
     ...pinned(covered),
   });
-  const unit = hasWaits
-    ? 'threads'
-    : type === 'on_cpu'
-      ? 'cores'
-      : covered.average
-        ? 'on average'
-        : 'a second';
+  const unit =
+    workersOf(type) ??
+    (covered.average ? 'on average' : covered.unit === 'nanoseconds' ? 'threads' : 'a second');
   return (
     <div class="timeline">
-      <Loaded answer={answer}>{(plot) => <Drawn plot={plot} unit={unit} hasLegend={hasWaits} />}</Loaded>
+      <Loaded answer={answer}>
+        {(plot) => <Drawn plot={plot} unit={unit} hasLegend={hasWaits} isOfMore={focus !== undefined} />}
+      </Loaded>
     </div>
   );
 }
 
-function Drawn({ plot, unit, hasLegend }: { plot: Plot; unit: string; hasLegend: boolean }) {
+function Drawn({
+  plot,
+  unit,
+  hasLegend,
+  isOfMore,
+}: {
+  plot: Plot;
+  unit: string;
+  hasLegend: boolean;
+  isOfMore: boolean;
+}) {
   const [pointed, setPointed] = useState<number>();
   const element = useChart(useCallback((colour) => chartOf(plot, colour, setPointed), [plot]));
   const step = pointed === undefined ? undefined : steps(plot.timeline).findIndex((it) => pointed < it.until);
@@ -77,7 +89,8 @@ function Drawn({ plot, unit, hasLegend }: { plot: Plot; unit: string; hasLegend:
         <span class="quiet">
           {range && value !== undefined
             ? `${period(range.from, range.until)}: ${written(value, plot.timeline)} ${unit}`
-            : `${unit === 'threads' || unit === 'cores' ? 'Average' : 'Amount'} ${unit} over time, in UTC. Drag across it to pick a range.`}
+            : `${plot.timeline.unit === 'nanoseconds' ? 'Average' : 'Amount'} ${unit} over time, in ${zoneAt(plot.timeline.until)}. Drag across it to pick a range.`}
+          {isOfMore && ' It is of all stacks, whatever the focus.'}
         </span>
         {hasLegend && <ActivityLegend shown={plot.layers.map((it) => it.activity)} />}
       </div>
@@ -91,8 +104,7 @@ function written(value: number, { unit }: Timeline): string {
 }
 
 function tick(time: number, step: number, length: number): string {
-  const text = new Date(time).toISOString().replace('T', ' ');
-  return text.slice(length > DAY ? 5 : 11, step < 60_000 ? 19 : 16);
+  return onTheClock(time).slice(length > DAY ? 5 : 11, step < 60_000 ? 19 : 16);
 }
 
 function chartOf(
@@ -122,7 +134,7 @@ function chartOf(
     options: {
       ms: 1,
       padding: [6, 24, 0, 0],
-      tzDate: (time) => uPlot.tzDate(new Date(time), 'Etc/UTC'),
+      tzDate: (time) => (isUtc.value ? uPlot.tzDate(new Date(time), 'Etc/UTC') : new Date(time)),
       cursor: { y: false, points: { show: false }, drag: { setScale: false } },
       scales: { y: { range: (_, __, most) => [0, most * 1.05 || 1] } },
       axes: [
@@ -134,7 +146,13 @@ function chartOf(
           values: (_, times, __, ___, step) =>
             times.map((it) => tick(it, step, timeline.until - timeline.from)),
         },
-        { ...axis, size: 48, space: 18, values: (_, values) => values.map((it) => written(it, timeline)) },
+        {
+          ...axis,
+          size: 64,
+          space: 18,
+          ...(timeline.unit === 'bytes' && { incrs: BINARY }),
+          values: (_, values) => values.map((it) => written(it, timeline)),
+        },
       ],
       series: [{}, ...topFirst.map((it) => ({ ...LEVEL, width: 0, fill: colour(it.activity) }))],
       hooks: {

@@ -1,56 +1,58 @@
 /** The controls that the flame graph and the comparison share. */
 
 import type { ComponentChildren } from 'preact';
-import { get, type Scope } from '../../api/client';
+import { labelNames, storedTypes } from '../../api/client';
 import { useAnswer } from '../../api/hooks';
-import { Pick, SearchInput, Switch } from '../../parts/controls';
+import { visible } from '../../model/format';
+import { isImported, OWN_TYPES, typeTitle } from '../../model/types';
+import { PatternInput, Pick, SearchInput, Switch } from '../../parts/controls';
 import { change, type Place, scopeOf, usePlace } from '../../place';
 
-const TYPES = [
-  ['on_cpu', 'On-CPU'],
-  ['off_cpu', 'Off-CPU'],
-  ['full', 'Full'],
-] as const;
-const GROUPINGS = [
-  'task',
-  'task,wait',
-  'state,wait',
-  'woken_by',
-  'held_by',
-  'lock',
-  'peer',
-  'operator',
-  'vertex,operator',
-  'subtask',
-  'pod',
-  'process',
-  'node',
-];
-
-async function loadImportedTypes(scope: Scope | null, signal: AbortSignal): Promise<string[]> {
-  if (!scope) return [];
-  const { types } = await get<{ types: { id: string }[] }>('types', scope, signal);
-  return types.map(({ id }) => id).filter((id) => !TYPES.some(([own]) => own === id));
-}
+const ALWAYS = ['on_cpu', 'off_cpu', 'full'];
+const PAIRS = ['task,wait', 'state,wait', 'vertex,operator'];
 
 export function Toolbar({ children }: { children?: ComponentChildren }) {
   const place = usePlace();
-  const imported = useAnswer(loadImportedTypes, place.capture ? null : scopeOf(place)).data ?? [];
-  const pick = (label: string, name: keyof Place, none: string, choices: string[], value = place[name]) => (
+  const { capture, type } = place;
+  const stored = useAnswer(storedTypes, scopeOf(place)).data ?? [];
+  // A capture has no list of its own, and its threads have the labels that they have in the history.
+  const labels =
+    useAnswer(labelNames, { ...scopeOf(place), type: capture ? undefined : (type ?? 'on_cpu') }).data ?? [];
+  const own = OWN_TYPES.filter((it) => ALWAYS.includes(it) || stored.includes(it) || it === type || capture);
+  const imported = capture ? [] : stored.filter(isImported);
+  const groupings = [
+    ...labels,
+    ...PAIRS.filter((pair) => pair.split(',').every((it) => labels.includes(it))),
+  ].sort();
+  const pick = (label: string, name: keyof Place, value: string, choices: (readonly [string, string])[]) => (
     <Pick
       label={label}
-      value={value ?? ''}
-      choices={[['', none], ...choices.map((it) => [it, it.replaceAll(',', ', ')] as const)]}
-      onPick={(picked) => change({ [name]: picked, zoom: undefined })}
+      value={value}
+      choices={choices}
+      onPick={(it) => change({ [name]: it, zoom: undefined })}
     />
   );
   return (
     <div class="toolbar">
-      <Switch label="Type" name="type" choices={TYPES} />
+      <Switch label="Type" name="type" choices={own.map((it) => [it, typeTitle(it)])} />
       {imported.length > 0 &&
-        pick('Other types', 'type', 'none', imported, imported.find((it) => it === place.type) ?? '')}
-      {pick('Group by', 'group_by', 'nothing', GROUPINGS)}
-      <SearchInput />
+        pick('Uploaded', 'type', imported.find((it) => it === type) ?? '', [
+          ['', 'none'],
+          ...imported.map((it) => [it, visible(typeTitle(it, imported))] as const),
+        ])}
+      {pick('Group by', 'group_by', place.group_by ?? '', [
+        ['', 'nothing'],
+        ...groupings.map((it) => [it, visible(it.replaceAll(',', ', '))] as const),
+      ])}
+      <div class="field">
+        <SearchInput />
+        <PatternInput name="focus" label="Focus on" title="Keeps only the stacks with such a frame" />
+        <PatternInput
+          name="hide"
+          label="Hide"
+          title="Takes such frames out, and gives their time to their callers"
+        />
+      </div>
       {children}
     </div>
   );

@@ -1,12 +1,13 @@
 /** What is highlighted in a graph, and how far its figures can be trusted. */
 
 import { useMemo } from 'preact/hooks';
-import { type Bounds, matching, pattern } from '../../graph/search';
+import { type Bounds, matching, namesMatching } from '../../graph/search';
 import type { Frame, Tree } from '../../graph/tree';
 import { percent } from '../../model/format';
 import { Link } from '../../parts/Link';
 import { usePlace } from '../../place';
 import { MAX_NODES } from './request';
+import type { FunctionTime } from '../../api/types';
 
 export interface Marks {
   /** The search, if there is a valid one. */
@@ -17,18 +18,22 @@ export interface Marks {
   marked?: Set<Frame>;
 }
 
-export function useMarks(tree: Tree): Marks {
-  const { search, function: selected } = usePlace();
+/** `more` are functions that the table lists beside the tree's. It must keep its identity. */
+export function useMarks(tree: Tree, more?: FunctionTime[]): Marks {
+  const { search = '', function: selected } = usePlace();
   return useMemo(() => {
     const own = selected === undefined ? undefined : matching(tree, (name) => name === selected);
+    if (!search.trim()) return { marked: own };
     try {
-      const test = search === undefined ? undefined : pattern(search);
-      const found = test && matching(tree, test);
+      const all = [...tree.frames.map((it) => it.node), ...(more ?? [])].map((it) => it.name);
+      const names = namesMatching(search, all);
+      const test = (name: string) => names.has(name);
+      const found = matching(tree, test);
       return { test, found, marked: own ?? found };
-    } catch {
-      return { mistake: 'The search is no valid regular expression', marked: own };
+    } catch (error) {
+      return { mistake: (error as Error).message, marked: own };
     }
-  }, [tree, search, selected]);
+  }, [tree, more, search, selected]);
 }
 
 export function boundedShare({ least, most }: Bounds, whole: number): string {

@@ -7,14 +7,16 @@ import { loadVerdicts } from '../../api/verdicts';
 import { slices } from '../../model/activity';
 import { amount, counted, level, visible } from '../../model/format';
 import * as jobs from '../../model/jobs';
-import { rate } from '../../model/rates';
+import { ownTime, rate } from '../../model/rates';
 import { ActivityLegend } from '../../parts/bars';
-import { Coverage, endsNow, CountingNotice } from '../../parts/Coverage';
+import { CountingNotice, Coverage, Ended } from '../../parts/Coverage';
 import { Link } from '../../parts/Link';
 import { ScopeBar } from '../../parts/ScopeBar';
 import { Empty, Loaded } from '../../parts/states';
 import { scopeOf, usePlace } from '../../place';
 import { Vertices } from './Vertices';
+import { JobGraph } from './JobGraph';
+import { hasStages, Stages } from './Stages';
 
 const MAX_JOBS = 20;
 
@@ -72,7 +74,7 @@ function JobList({ own, helpers }: { own: Operators & Asked; helpers: Operators 
 
 interface SectionProps {
   job: Job;
-  answer: Operators;
+  answer: Operators & Asked;
   helpers?: Job;
   verdicts: Answer<Verdicts>;
 }
@@ -84,6 +86,7 @@ function JobSection({ job, answer, helpers, verdicts }: SectionProps) {
   const scope = { ...scopeOf(place), query: jobs.ofJob(place.query, job) };
   const cpu = (job.time.states.running ?? 0) + (helpers?.time.states.running ?? 0);
   const shared = answer.shared.filter((cost) => cost.jobs.some((it) => jobs.isSameJob(it, job)));
+  const own = ownTime(job, answer);
   const title = visible(jobs.jobTitle(job));
   return (
     <section aria-label={title}>
@@ -94,13 +97,15 @@ function JobSection({ job, answer, helpers, verdicts }: SectionProps) {
         {(job.job ?? job.job_id) !== null && (
           <div class="links">
             <Link to={{ ...scope, view: 'flame', group_by: 'vertex,operator' }}>Flame graph of the job</Link>
+            <Link to={{ ...scope, view: 'waits' }}>Its waits</Link>
             <Link to={{ ...scope, view: 'captures' }}>Capture it</Link>
           </div>
         )}
       </div>
       <p class="quiet">
-        {amount(cpu)} of CPU, {level(rate(cpu, answer))} cores on average, over{' '}
-        <Coverage covered={answer} isLive={endsNow(place)} />
+        {amount(cpu)} of CPU{!answer.no_duration && `, ${level(rate(cpu, own))} cores on average`}, over{' '}
+        <Coverage covered={own} isLive={false} />
+        <Ended own={own} asked={answer} />
       </p>
       {isWhole ? (
         <Loaded answer={verdicts}>
@@ -115,12 +120,17 @@ function JobSection({ job, answer, helpers, verdicts }: SectionProps) {
           <Link to={{ ...place, query: jobs.wholeJobs(scope.query) }}>Show the whole job</Link>
         </div>
       )}
+      <JobGraph job={job} scope={scope} suspect={verdict?.bottleneck} />
       <ActivityLegend
         shown={[job, ...(helpers ? [helpers] : [])].flatMap((it) =>
           slices(it.time).map(({ activity }) => activity),
         )}
       />
-      <Vertices job={job} helpers={helpers} scope={scope} suspect={verdict?.bottleneck} />
+      {hasStages(job) ? (
+        <Stages job={job} scope={scope} suspect={verdict?.bottleneck} />
+      ) : (
+        <Vertices job={job} helpers={helpers} scope={scope} suspect={verdict?.bottleneck} />
+      )}
       {shared.length > 0 && <Shared costs={shared} />}
     </section>
   );

@@ -7,7 +7,7 @@ import { amount, counted, visible, wholePercent } from '../../model/format';
 import { helperThreads, ofVertex, ownThreads, vertexTitle } from '../../model/jobs';
 import { and, narrow } from '../../model/selector';
 import { TimeBar } from '../../parts/bars';
-import { Columns } from '../../parts/controls';
+import { Table } from '../../parts/controls';
 import { Link } from '../../parts/Link';
 import { change, type Place, usePlace } from '../../place';
 import { extremesOf, graphOf } from './links';
@@ -29,8 +29,11 @@ export function Vertices({ job, helpers, scope, suspect }: Props) {
     vertex.vertex === suspect?.vertex && vertex.vertex_id === suspect.vertex_id;
   return (
     <>
-      <table class="vertices" aria-label="Vertices">
-        <Columns titles={['Vertex and operators', 'Where the time goes', '#Busy', '#CPU time', 'Skew']} />
+      <Table
+        class="vertices cards"
+        label="Vertices"
+        titles={['Vertex and operators', 'Where the time goes', '#Busy', '#CPU time', '#Allocation', 'Skew']}
+      >
         {[...job.vertices.filter(isSuspect), ...job.vertices.filter((it) => !isSuspect(it))].map((vertex) => (
           <VertexRows
             key={vertex.vertex_id ?? vertex.vertex}
@@ -43,7 +46,7 @@ export function Vertices({ job, helpers, scope, suspect }: Props) {
             isSuspect={isSuspect(vertex)}
           />
         ))}
-      </table>
+      </Table>
       <p class="quiet">
         An operator’s shares are of its vertex’s time. Busy is all but idle and back-pressured. Skew is the
         busiest subtask’s busy time over the mean.
@@ -85,6 +88,7 @@ function VertexRows({
         to={graphOf(all, vertex.time)}
         time={vertex.time}
         whole={whole}
+        allocation={<AllocationCell part={vertex} scope={all} />}
       >
         <SkewLink part={vertex} scope={all} />
         {vertex.subtasks.length > 1 && (
@@ -109,6 +113,7 @@ function VertexRows({
             description={operator.description}
             to={graphOf(scope, operator.time)}
             time={operator.time}
+            allocation={<AllocationCell part={operator} scope={scope} />}
             whole={whole}
           >
             {operator.time.busy >= NOTABLE * whole && <SkewLink part={operator} scope={scope} />}
@@ -152,27 +157,41 @@ interface RowProps {
   to: Place;
   time: Time;
   whole: number;
+  allocation?: ComponentChildren;
   children?: ComponentChildren;
 }
 
-function Row({ kind, name, description, to, time, whole, children }: RowProps) {
+function Row({ kind, name, description, to, time, whole, allocation = <td />, children }: RowProps) {
   return (
     <tr class={kind}>
       <th scope="row">
         <Link to={to}>{name}</Link>
         {description && <div class="quiet">{visible(description)}</div>}
       </th>
-      <td>
+      <td class="wide">
         <TimeBar time={time} whole={whole} />
       </td>
       <td class="number">{wholePercent(time.busy, whole)}</td>
       <td class="number">{amount(time.states.running ?? 0)}</td>
+      {allocation}
       <td class="links">{children}</td>
     </tr>
   );
 }
 
-function SkewLink({ part, scope }: { part: Parallel; scope: Scope }) {
+export function AllocationCell({ part: { allocation }, scope }: { part: Parallel; scope: Scope }) {
+  return (
+    <td class="number">
+      {allocation && (
+        <Link to={{ ...scope, view: 'flame', type: 'alloc' }}>
+          {amount(allocation.bytes_per_second, 'bytes')}/s
+        </Link>
+      )}
+    </td>
+  );
+}
+
+export function SkewLink({ part, scope }: { part: Parallel; scope: Scope }) {
   if (!part.skew) return null;
   const { ratio, subtask, tasks, median = 0, longest = 0 } = part.skew;
   const isStage = tasks !== undefined;

@@ -6,10 +6,12 @@ import type { Job, Series, Timeline, Verdict } from '../../api/types';
 import { loadVerdicts } from '../../api/verdicts';
 import { visible } from '../../model/format';
 import { isSameJob, jobTitle, ofJob } from '../../model/jobs';
-import { Columns } from '../../parts/controls';
+import { Table } from '../../parts/controls';
 import { Link } from '../../parts/Link';
 import { scopeOf, usePlace } from '../../place';
 import { CPU_COLUMNS, CpuCells, MAX_ROWS, Omitted, type Whole } from './cpu';
+import { ownTime } from '../../model/rates';
+import { Ended } from '../../parts/Coverage';
 
 interface Props {
   jobs: Job[];
@@ -25,15 +27,15 @@ export function JobRanking({ jobs, judged, jobCpu, whole }: Props) {
     const isOwn = ({ labels }: Series) =>
       labels.job === (job.job ?? '') && labels.job_id === (job.job_id ?? '');
     // The timeline's series without a job holds every other thread too.
-    return { job, series: job.job === null && job.job_id === null ? undefined : jobCpu.series.find(isOwn) };
+    const series = job.job === null && job.job_id === null ? undefined : jobCpu.series.find(isOwn);
+    return { job, series, own: ownTime({ ...job, no_duration: series?.no_duration }, whole) };
   });
   const cpu = ({ job, series }: (typeof rows)[number]) => series?.total ?? job.time.states.running ?? 0;
   rows.sort((a, b) => cpu(b) - cpu(a));
   return (
     <section>
       <h2>Jobs</h2>
-      <table class="ranking" aria-label="Jobs">
-        <Columns titles={['Job', ...CPU_COLUMNS, 'Likely bottleneck']} />
+      <Table class="ranking cards" label="Jobs" titles={['Job', ...CPU_COLUMNS, 'Likely bottleneck']}>
         <tbody>
           {rows.slice(0, MAX_ROWS).map((row) => (
             <tr key={JSON.stringify([row.job.job, row.job.job_id])}>
@@ -42,8 +44,9 @@ export function JobRanking({ jobs, judged, jobCpu, whole }: Props) {
                   {visible(jobTitle(row.job))}
                 </Link>{' '}
                 <small>{visible(row.job.job_id ?? '')}</small>
+                <Ended own={row.own} asked={whole} />
               </th>
-              <CpuCells timeline={jobCpu} series={row.series} total={cpu(row)} whole={whole} />
+              <CpuCells timeline={jobCpu} series={row.series} total={cpu(row)} own={row.own} whole={whole} />
               <td>
                 <Suspect
                   verdict={verdicts.data?.jobs.find((it) => isSameJob(it, row.job))}
@@ -53,7 +56,7 @@ export function JobRanking({ jobs, judged, jobCpu, whole }: Props) {
             </tr>
           ))}
         </tbody>
-      </table>
+      </Table>
       <Omitted count={rows.length - MAX_ROWS} />
     </section>
   );

@@ -1,8 +1,8 @@
 /** Jobs and services, ranked by CPU. */
 
-import { get, getRange, labelNames, type Scope } from '../../api/client';
+import { get, labelNames, type Scope, totals } from '../../api/client';
 import { useAnswer } from '../../api/hooks';
-import type { Operators, Timeline } from '../../api/types';
+import type { Operators } from '../../api/types';
 import { ownThreads } from '../../model/jobs';
 import { Coverage, endsNow, CountingNotice } from '../../parts/Coverage';
 import { ScopeBar } from '../../parts/ScopeBar';
@@ -11,13 +11,12 @@ import { scopeOf, usePlace } from '../../place';
 import { largestSeries, rowScope } from './cpu';
 import { JobRanking } from './JobRanking';
 import { Ranking } from './Ranking';
-
-/** So long a step lets the server read its coarsest rollups. */
-const ONE_STEP = '3650d';
+import { Incidents } from './Incidents';
+import { Uploads } from './Uploads';
 
 /** Gives `null` if nothing matches, on a CPU or off it. */
 async function load(scope: Scope, signal: AbortSignal) {
-  const whole = await getRange<Timeline>('timeline', { ...scope, step: ONE_STEP }, signal);
+  const whole = await totals(scope, signal);
   if (whole.total === 0 && (await labelNames(scope, signal)).length === 0) return null;
   const { step, ...same } = rowScope(scope.query, whole);
   const [jobCpu, { jobs }] = await Promise.all([
@@ -49,12 +48,17 @@ export function Overview() {
             </Empty>
           ) : (
             <>
-              <p class="quiet">
-                Averages over <Coverage covered={data.whole} isLive={endsNow(place)} />
-              </p>
+              {data.whole.total > 0 && (
+                <p class="quiet">
+                  <Coverage covered={data.whole} isLive={endsNow(place)} />. Each row is averaged over its own
+                  time.
+                </p>
+              )}
               <CountingNotice answer={data.whole} />
+              <Incidents whole={data.whole} />
               {data.jobs.length > 0 && <JobRanking {...data} />}
               <Ranking whole={data.whole} />
+              <Uploads whole={data.whole} />
             </>
           )
         }

@@ -1,15 +1,16 @@
 /** The values of one label, by CPU. */
 
-import { labelValues } from '../../api/client';
+import { totals } from '../../api/client';
 import { useAnswer } from '../../api/hooks';
-import type { Timeline } from '../../api/types';
-import { visible } from '../../model/format';
+import { amount, visible } from '../../model/format';
 import { narrow } from '../../model/selector';
-import { Columns, Pick } from '../../parts/controls';
+import { Table, Pick } from '../../parts/controls';
 import { Link } from '../../parts/Link';
 import { Loaded } from '../../parts/states';
 import { change, scopeOf, usePlace } from '../../place';
 import { CPU_COLUMNS, CpuCells, largestSeries, MAX_ROWS, Omitted, rowScope, type Whole } from './cpu';
+import { hasRate, ownTime, rate } from '../../model/rates';
+import { Ended } from '../../parts/Coverage';
 
 const RANKINGS = {
   service_name: 'Services',
@@ -20,16 +21,22 @@ const RANKINGS = {
   task: 'Threads',
 };
 
-/** `values` also has those that never ran. */
+/** A thread has time in every window in which it exists, so `present` also has those that never ran, and when they were there. */
 async function load(
   { by, step, ...scope }: ReturnType<typeof rowScope> & { by: string },
   signal: AbortSignal,
 ) {
-  const [ranking, values] = await Promise.all([
+  const sums = async (type: string) => {
+    const { series } = await totals({ ...scope, type, group_by: by }, signal);
+    return new Map(series.map((it) => [it.labels[by] ?? '', it]));
+  };
+  const [ranking, present, alloc, faults] = await Promise.all([
     largestSeries({ ...scope, step }, by, signal),
-    labelValues(by, scope, signal),
+    sums('full'),
+    sums('alloc'),
+    sums('faults'),
   ]);
-  return { ranking, values };
+  return { ranking, present, memory: { alloc, faults } };
 }
 
 export function Ranking({ whole }: { whole: Whole }) {
@@ -52,43 +59,64 @@ export function Ranking({ whole }: { whole: Whole }) {
   );
 }
 
-interface RowsProps {
-  ranking: Timeline;
-  values: string[];
+interface RowsProps extends Awaited<ReturnType<typeof load>> {
   whole: Whole;
   by: string;
   title: string;
 }
 
-function Rows({ ranking, values, whole, by, title }: RowsProps) {
+function Rows({ ranking, present, memory, whole, by, title }: RowsProps) {
   const scope = scopeOf(usePlace());
   const running = new Map(
     [...ranking.series].sort((a, b) => b.total - a.total).map((it) => [it.labels[by] ?? '', it]),
   );
-  const names = [...new Set([...running.keys(), ...values])];
+  const names = [...new Set([...running.keys(), ...present.keys()])];
+  if (names.length === 0) return <p class="quiet">None has CPU time or waits.</p>;
   return (
     <>
-      <table class="ranking" aria-label={title}>
-        <Columns titles={[by, ...CPU_COLUMNS, 'Also']} />
+      <Table
+        class="ranking services cards"
+        label={title}
+        titles={[by, ...CPU_COLUMNS, '#Allocation', '#Faults', 'Also']}
+      >
         <tbody>
           {names.slice(0, MAX_ROWS).map((name) => {
             const own = { ...scope, query: narrow(scope.query, { [by]: name }) };
             const series = running.get(name);
+            const time = ownTime(present.get(name) ?? series ?? whole, whole);
+            const bytes = (type: keyof typeof memory) => {
+              const total = memory[type].get(name)?.total;
+              const text =
+                total &&
+                (hasRate(time) ? `${amount(rate(total, time, 'bytes'), 'bytes')}/s` : amount(total, 'bytes'));
+              return (
+                <td class="number">{text && <Link to={{ ...own, view: 'flame', type }}>{text}</Link>}</td>
+              );
+            };
             return (
               <tr key={name}>
                 <th scope="row">
                   <Link to={{ ...own, view: 'flame' }}>{name ? visible(name) : <em>without {by}</em>}</Link>
+                  <Ended own={time} asked={whole} />
                 </th>
-                <CpuCells timeline={ranking} series={series} total={series?.total ?? 0} whole={whole} />
+                <CpuCells
+                  timeline={ranking}
+                  series={series}
+                  total={series?.total ?? 0}
+                  own={time}
+                  whole={whole}
+                />
+                {bytes('alloc')}
+                {bytes('faults')}
                 <td class="links">
-                  <Link to={{ ...own, view: 'flame', type: 'off_cpu', group_by: 'task,wait' }}>Waits</Link>
+                  <Link to={{ ...own, view: 'waits' }}>Waits</Link>
                   {by !== 'task' && <Link to={{ ...own, by: 'task' }}>Threads</Link>}
                 </td>
               </tr>
             );
           })}
         </tbody>
-      </table>
+      </Table>
       <Omitted count={names.length - MAX_ROWS} />
     </>
   );

@@ -1,10 +1,10 @@
 /** The CPU columns that the overview's tables share. */
 
 import { get, type Scope, pinned } from '../../api/client';
-import type { Asked, Series, Timeline, Totalled } from '../../api/types';
+import type { Asked, Covered, Series, Timeline } from '../../api/types';
 import { amount, counted, level, percent } from '../../model/format';
 import { length } from '../../model/range';
-import { rate, stepFor } from '../../model/rates';
+import { hasRate, rate, stepFor } from '../../model/rates';
 import { Sparkline } from '../../parts/Sparkline';
 
 export const MAX_ROWS = 50;
@@ -12,9 +12,9 @@ export const CPU_COLUMNS = ['#Cores', '#CPU time', '#Share', 'CPU over time'];
 const SPARKLINE_STEPS = 60;
 
 /** All the CPU time that the selector matches. */
-export type Whole = Totalled & Asked;
+export type Whole = Timeline & Asked;
 
-/** Every row is an average over the same range, so that the rows compare. */
+/** The windows that the whole was counted in. */
 export function rowScope(query: string | undefined, whole: Whole): Scope & { step: string } {
   return { query, ...pinned(whole), step: `${stepFor(length(whole), SPARKLINE_STEPS)}ms` };
 }
@@ -28,16 +28,20 @@ interface Props {
   total: number;
   timeline: Timeline;
   series?: Series;
+  /** The time for which the row's threads were there. */
+  own: Covered;
   whole: Whole;
 }
 
-export function CpuCells({ total, timeline, series, whole }: Props) {
+export function CpuCells({ total, timeline, series, own, whole }: Props) {
   return (
     <>
-      <td class="number">{level(rate(total, whole))}</td>
+      <td class="number">{hasRate(own) ? level(rate(total, own)) : '–'}</td>
       <td class="number">{amount(total)}</td>
       <td class="number">{percent(total, whole.total)}</td>
-      <td>{series && <Sparkline timeline={timeline} series={series} covered={whole} />}</td>
+      <td class="wide">
+        {series && hasRate(own) && <Sparkline timeline={timeline} series={series} covered={whole} />}
+      </td>
     </>
   );
 }
