@@ -17,7 +17,7 @@ pub struct Coverage {
     pub pushed_left_out: u64,
     /// Whether the values are averages of snapshots, and no sums.
     pub is_average: bool,
-    /// Whether some of the sum is from an upload that did not say how long it took, so that it has no rate.
+    /// Whether over 1% of the sum is from uploads that did not say how long they took, so that it has no rate.
     pub lacks_duration: bool,
 }
 
@@ -54,7 +54,7 @@ pub struct CoverageFields {
     /// `true` if the values are averages of snapshots, and no sums.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub average: Option<bool>,
-    /// `true` if some of the total is from an upload without a duration, so that it has no rate.
+    /// `true` if over 1% of the total is from uploads without a duration, so that it has no rate.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub no_duration: Option<bool>,
 }

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use regex::{Regex, RegexBuilder};
 
-use crate::{FlameGraph, Frame, Groups, StackTable, layout::synthetic};
+use crate::{FlameGraph, Frame, FrameKind, Groups, StackTable, layout::synthetic};
 
 /// The most that a compiled pattern takes.
 const PATTERN_BYTES: usize = 1 << 20;
@@ -36,7 +36,7 @@ impl FromStr for FramePattern {
 pub struct Reshaping {
     /// Keeps only the stacks that hold such a frame.
     pub focus: Option<FramePattern>,
-    /// Takes such frames out of their stacks, so their own time goes to their callers.
+    /// Takes such frames out of their stacks, so their own time goes to their callers. Markers such as `[truncated]` stay.
     pub hide: Option<FramePattern>,
     /// Starts each stack at its innermost frame.
     pub is_inverted: bool,
@@ -65,7 +65,10 @@ impl Reshaping {
             };
             frames.iter().map(test).collect()
         };
-        let (is_focused, is_hidden) = (matches(&self.focus, true), matches(&self.hide, false));
+        let (is_focused, mut is_hidden) = (matches(&self.focus, true), matches(&self.hide, false));
+        for (is_hidden, frame) in is_hidden.iter_mut().zip(frames) {
+            *is_hidden &= frame.view().kind != FrameKind::Synthetic;
+        }
         let (mut table, mut sums) = (StackTable::default(), Groups::new());
         let ids: Vec<_> = frames.iter().map(|it| table.frame(it.view())).collect();
         let all_hidden = table.frame(synthetic(Frame::HIDDEN).view());

@@ -29,6 +29,8 @@ interface View {
   Content: ComponentType;
   /** What its tab takes along from another view, besides the selector and the range. */
   keep?: (place: Place) => Place;
+  /** Whether the selector means nothing to it. */
+  isUnscoped?: boolean;
 }
 
 const ofGraph = ({ type, group_by, focus, hide }: Place) => ({ type, group_by, focus, hide });
@@ -40,8 +42,8 @@ const VIEWS: View[] = [
   { view: 'waits', title: 'Waits', Content: Waits },
   { view: 'compare', title: 'Compare', Content: Compare, keep: ofGraph },
   { view: 'captures', title: 'Captures', Content: Captures },
-  { view: 'agents', title: 'Agents', Content: Agents },
-  { view: 'upload', title: 'Upload', Content: Upload },
+  { view: 'agents', title: 'Agents', Content: Agents, isUnscoped: true },
+  { view: 'upload', title: 'Upload', Content: Upload, isUnscoped: true },
 ];
 
 export function App() {
@@ -49,8 +51,8 @@ export function App() {
   const current = VIEWS.find(({ view }) => view === place.view);
   const main = useRef<HTMLElement>(null);
   const [hasTokens, utc] = [Object.keys(useStore(tokens)).length > 0, useStore(isUtc)];
-  const key = `${current?.title ?? ''} ${useStore(forgettings)} ${String(utc)}`;
-  const hasWord = isBareWord(place.query) || isBareWord(place.base_query);
+  const key = `${current?.title ?? ''} ${useStore(forgettings)}`;
+  const hasWord = !current?.isUnscoped && [place.query, place.base_query].some(isBareWord);
   useLayoutEffect(() => {
     document.title = `${current?.title ?? 'No such view'} · Cluster Profiler`;
     // A link inside the view that was left takes the keyboard's focus with it.

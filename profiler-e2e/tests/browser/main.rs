@@ -1,5 +1,7 @@
 //! The server's page in Chromium. This starts what Playwright's tests in `web/tests/browser` share.
 
+#![expect(clippy::unwrap_used, reason = "a harness reports any failure by failing the test")]
+
 mod planted;
 
 use std::fs;

@@ -53,13 +53,20 @@ fn labels(service: &str, more: &str) -> Labels {
 /// Frames are written `package.Class.method:line;…`, root first.
 fn stack(profile: &mut Profile, frames: &str) -> StackId {
     let frames = format!("java.lang.Thread.run:840;{frames}");
-    let ids = Vec::from_iter(frames.split(';').map(|frame| {
-        let (name, line) = frame.split_once(':').unwrap();
-        let file = format!("{}.java", name.rsplit('.').nth(1).unwrap());
-        let place =
-            Place { line: line.parse().unwrap(), file: &*file, build: "v7", ..Place::default() };
-        profile.frame_of(FrameView { name, kind: FrameKind::Java, place: Some(place) })
-    }));
+    let ids = frames
+        .split(';')
+        .map(|frame| {
+            let (name, line) = frame.split_once(':').unwrap();
+            let file = format!("{}.java", name.rsplit('.').nth(1).unwrap());
+            let place = Place {
+                line: line.parse().unwrap(),
+                file: &*file,
+                build: "v7",
+                ..Place::default()
+            };
+            profile.frame_of(FrameView { name, kind: FrameKind::Java, place: Some(place) })
+        })
+        .collect::<Vec<_>>();
     profile.stack(ids)
 }
 

@@ -204,7 +204,7 @@ impl Counted {
             None => [range, dated],
         });
         tally.pace.add(&run.span, 1.0);
-        tally.lacks_duration |= run.span.lacks_duration();
+        tally.untimed.add(run, weight);
         Some(weight)
     }
 
@@ -215,7 +215,7 @@ impl Counted {
             elapsed_nanos: tally.pace.elapsed_nanos(dated.duration_nanos()),
             pushed_left_out: tally.left_out,
             is_average: self.held().is_some(),
-            lacks_duration: tally.lacks_duration && self.held().is_none(),
+            lacks_duration: tally.untimed.spoils_rates(),
         }
     }
 }
@@ -226,7 +226,31 @@ struct Tally {
     hulls: Option<[TimeRange; 2]>,
     pace: Pace,
     left_out: u64,
-    lacks_duration: bool,
+    untimed: Untimed,
+}
+
+/// The part of a sum that is from uploads which did not say how long they took.
+#[derive(Clone, Default)]
+pub(super) struct Untimed {
+    part: u128,
+    whole: u128,
+}
+
+impl Untimed {
+    pub fn add(&mut self, run: &Run, weight: Weight) {
+        let value = match weight {
+            Weight::Whole => run.total,
+            Weight::Rest(rest, _) => rest,
+            Weight::Held(_) => 0,
+        };
+        self.whole += u128::from(value);
+        self.part += u128::from(if run.span.lacks_duration() { value } else { 0 });
+    }
+
+    /// One small upload must not take the rate from a whole cluster.
+    pub fn spoils_rates(&self) -> bool {
+        100 * self.part > self.whole
+    }
 }
 
 /// Divides a value in proportion to parts of a whole. Shares are differences of a running total, so rounding loses

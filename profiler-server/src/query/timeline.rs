@@ -8,7 +8,7 @@ use profiler_model::{Coverage, Labels, TimeRange};
 
 use super::{
     Engine, Query, QueryError, Result, Steps,
-    counted::{Total, Weight},
+    counted::{Total, Untimed, Weight},
     intervals::Intervals,
     pace::Pace,
 };
@@ -60,7 +60,7 @@ struct Sums {
     total: Total,
     steps: BTreeMap<i64, Step>,
     span: Option<TimeRange>,
-    lacks_duration: bool,
+    untimed: Untimed,
 }
 
 #[derive(Clone, Default)]
@@ -76,7 +76,7 @@ impl Sums {
     fn add(&mut self, steps: Steps, until: i64, run: &Run, weight: Weight) {
         self.total.add(run, weight);
         self.span = Some(self.span.map_or(run.span.range, |it| it.hull(run.span.range)));
-        self.lacks_duration |= run.span.lacks_duration() && !matches!(weight, Weight::Held(_));
+        self.untimed.add(run, weight);
         let mut share = |ranges: &[TimeRange], value| {
             for (start, share, part) in steps.share(ranges, value) {
                 let step = self.steps.entry(start).or_default();
@@ -117,7 +117,7 @@ impl Sums {
             total: self.total.round(rounding),
             points: points.filter(|it| it.value > 0).collect(),
             span: self.span.unwrap_or_default(),
-            lacks_duration: self.lacks_duration,
+            lacks_duration: self.untimed.spoils_rates(),
         }
     }
 }

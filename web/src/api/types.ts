@@ -1,4 +1,4 @@
-/** The server's answers, as docs/api.md describes them. Times are Unix milliseconds. */
+/** The server's answers, as /api/openapi.json describes them. Times are Unix milliseconds. */
 
 /** The windows that an answer counted. */
 export interface Covered {

@@ -42,6 +42,12 @@ export function rangesOf(diff: Diff, asked: Pair<Covered>, now: number): Ranges 
   return { asked, covered, spans: { a: spanOf(covered.a, a), b: spanOf(covered.b, b) } };
 }
 
+/** Whether totals that have no rate were gathered over ranges of different lengths. Lone uploads take no time. */
+export function isUneven(diff: Diff, { covered, spans }: Ranges): boolean {
+  const hasTime = Math.max(length(covered.a), length(covered.b)) > 1;
+  return Boolean(diff.no_duration ?? diff.base_no_duration) && hasTime && length(spans.a) !== length(spans.b);
+}
+
 /** What each side's values are multiplied by. */
 export function factors(diff: Diff, scale: Scale, { spans }: Ranges): Pair {
   if (scale === 'share')

@@ -49,13 +49,20 @@ export function absolute(time: number): string {
   return new Date(time).toISOString().replace('.000Z', 'Z');
 }
 
-/** The instants that a text may mean, the earliest first. One without a date or a year has those around `near`. */
-function readings(text: string, near: number): number[][] {
+/** A reading of the clock on one day. When the clocks change, it has two instants or none. */
+interface Reading {
+  about: number;
+  instants: number[];
+}
+
+/** What a text may mean, the earliest first. One without a date or a year has the days around `near`. */
+function readings(text: string, near: number): Reading[] {
   const found = FORMS.map((form) => form.exec(text)?.groups).find(Boolean) as
     Partial<Record<string, string>> | undefined;
   if (!found) return [];
   const number = (name: string) => Number(found[name] ?? 0);
   if (number('hour') > 23 || number('minute') > 59 || number('second') >= 60) return [];
+  if (number('hours') > 14 || number('minutes') > 59) return [];
   const clock = (number('hour') * 60 + number('minute')) * MINUTE + Math.round(number('second') * 1000);
   const stated = (found.sign === '+' ? 1 : -1) * (number('hours') * 60 + number('minutes')) * MINUTE;
 
@@ -65,22 +72,23 @@ function readings(text: string, near: number): number[][] {
         .map((year) => Date.UTC(year, number('month') - 1, number('day')))
         .filter((it) => new Date(it).getUTCMonth() === number('month') - 1)
     : [-2, -1, 0, 1, 2].map((it) => (Math.floor(near / DAY) + it) * DAY);
-  // When the clocks change, a reading of theirs comes twice or never.
   return days.map((day) => {
-    if (found.zone) return [day + clock - stated];
-    const offsets = new Set([offsetAt(day + clock - DAY), offsetAt(day + clock + DAY)]);
-    return [...offsets].map((it) => day + clock - it).filter((time) => time + offsetAt(time) === day + clock);
+    const face = day + clock;
+    if (found.zone) return { about: face - stated, instants: [face - stated] };
+    const offsets = new Set([offsetAt(face - DAY), offsetAt(face + DAY)]);
+    const instants = [...offsets].map((it) => face - it).filter((time) => time + offsetAt(time) === face);
+    return { about: instants[0] ?? face - offsetAt(face - DAY), instants };
   });
 }
 
 /** The reading that is next after `near`, or else the last before it. One with a whole date has only one. */
 function instant(text: string, near: number, side: 'after' | 'before'): number {
-  const all = readings(text, near).filter((it) => it.length > 0);
+  const all = readings(text, near);
   const chosen =
     (side === 'after'
-      ? all.find((it) => it.some((time) => time > near))
-      : all.findLast((it) => it.some((time) => time <= near))) ?? all[0];
-  const [first, second] = chosen ?? [];
+      ? all.find(({ about, instants }) => (instants.at(-1) ?? about) > near)
+      : all.findLast(({ about }) => about <= near)) ?? all[0];
+  const [first, second] = chosen?.instants ?? [];
   if (first === undefined)
     throw new Error(`“${text}” is not a time here; write it like 03:12, 2026-01-31 03:12 or now-1h`);
   if (second !== undefined)

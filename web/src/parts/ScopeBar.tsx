@@ -1,6 +1,6 @@
 /** A selector and a range. */
 
-import { useLayoutEffect, useState } from 'preact/hooks';
+import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { Scope } from '../api/client';
 import { serverTime } from '../api/clock';
 import { refresh, useAction } from '../api/hooks';
@@ -18,6 +18,18 @@ const TIME_HELP = '03:12, 2026-01-31 03:12, now or now-1h';
 /** A scope as its fields hold it. The user may type into it, until the scope or `other` changes. */
 export function useDraft({ query, from, until }: Scope, other?: string) {
   const [draft, setDraft] = useState<Scope>({});
+  // In another zone the ends read differently, unless the user has typed over them.
+  const [shownFrom, shownUntil] = [shownEnd(from), shownEnd(until)];
+  const shown = useRef({ from: shownFrom, until: shownUntil });
+  useLayoutEffect(() => {
+    const old = shown.current;
+    shown.current = { from: shownFrom, until: shownUntil };
+    setDraft((it) => ({
+      ...it,
+      from: it.from === old.from ? shownFrom : it.from,
+      until: it.until === old.until ? shownUntil : it.until,
+    }));
+  }, [shownFrom, shownUntil]);
   useLayoutEffect(
     () => setDraft({ query, from: shownEnd(from), until: shownEnd(until) }),
     [query, from, until, other],

@@ -9,6 +9,7 @@ import { Link } from '../parts/Link';
 import { ScopeBar } from '../parts/ScopeBar';
 import { Empty, Loaded } from '../parts/states';
 import { change, usePlace } from '../place';
+import { Sides } from './compare/Sides';
 
 const MAX_SHOWN = 100;
 
@@ -28,7 +29,7 @@ export function Matches() {
   }, [key, only]);
   return (
     <>
-      <ScopeBar />
+      {place.view === 'compare' ? <Sides /> : <ScopeBar />}
       <Loaded answer={answer}>
         {() => (
           <Empty title={`${found.length > 0 ? 'Names' : 'No service, job or pod'} with “${visible(word)}”`}>

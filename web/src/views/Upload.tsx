@@ -17,11 +17,13 @@ import { Store, useStore } from '../store';
 
 const UNITS = ['samples', 'milliseconds', 'microseconds', 'nanoseconds'];
 
+type Labelled = Receipt & { label: string };
+
 interface Staged {
   id: number;
   file: File;
   /** Once it is stored. Sent again, it would count again. */
-  receipt?: Receipt;
+  receipt?: Labelled;
 }
 
 const staged = new Store<Staged[]>([]);
@@ -53,10 +55,13 @@ export function Upload() {
 function One({ id, file, receipt }: Staged) {
   const action = useAction();
   const send = (field: (name: string) => string) => {
-    const params = { name: field('name'), units: field('units') };
+    // The label keeps it apart from other uploads of the service, whose times may overlap.
+    const label = Date.now().toString(36);
+    const name = field('name').replace(/\{|$/, (brace) => `{upload=${label}${brace ? ',' : '}'}`);
+    const params = { name, units: field('units') };
     if (action.isBusy) return;
     action.run(async () => {
-      const stored = await upload(file, params);
+      const stored = { ...(await upload(file, params)), label };
       staged.set(staged.value.map((it) => (it.id === id ? { ...it, receipt: stored } : it)));
     });
   };
@@ -96,10 +101,10 @@ function One({ id, file, receipt }: Staged) {
   );
 }
 
-function Stored({ receipt: { service_name, from, until, types, notes } }: { receipt: Receipt }) {
+function Stored({ receipt: { service_name, from, until, types, notes, label } }: { receipt: Labelled }) {
   if (from === null || until === null) return <p>It has no samples, so nothing was stored.</p>;
   const scope = {
-    query: narrow(undefined, { service_name, source: 'push' }),
+    query: narrow(undefined, { service_name, source: 'push', upload: label }),
     ...rangeParams({ from, until }),
   };
   const ids = types.map(({ id }) => id);

@@ -41,3 +41,50 @@ test('two pods are taken from the selection, also before it is applied', async (
   await expect(side(page, 'A').getByLabel('pod').getByRole('option')).toHaveText(['web-0', 'web-1']);
   expect(parameter(page, 'base_query')).toContain('pod="web-0"');
 });
+
+test('a small upload without a duration changes no rate, and a large one leaves only shares', async ({
+  page,
+}) => {
+  const base = await imported(page, 'mixed', ['main 20000'], [1000, 980]);
+  const place = await imported(page, 'mixed', ['main 11000'], [950, 940]);
+  const compare = async (data: string) => {
+    const params = { name: 'mixed', from: String(Number(place.from) + 1000) };
+    await expect(await page.request.post('/ingest', { params, data })).toBeOK();
+    await open(page, { ...place, view: 'compare', base_from: base.from, base_until: base.until });
+  };
+  await compare('main 1');
+  await expect(page.getByText('Per second: +10.1% in B')).toBeVisible();
+  await compare('main 100');
+  await expect(page.getByRole('note', { name: 'Range' })).toContainText('only their shares can be compared');
+  await expect(page.getByRole('row', { name: 'main' }).getByRole('cell')).toHaveText(['100%', '100%', '0%']);
+  await expect(page.getByText('In total')).toHaveCount(0);
+});
+
+test('code that only one side runs can be focused on', async ({ page }) => {
+  const base = await imported(page, 'grown', ['main 1000'], [1100, 1090]);
+  const place = await imported(page, 'grown', ['main 1000', 'main;copy 500'], [1050, 1040]);
+  await open(page, {
+    ...place,
+    view: 'compare',
+    base_from: base.from,
+    base_until: base.until,
+    focus: 'copy',
+  });
+  await expect(page.getByText('Per second: only in B')).toBeVisible();
+  await expect(page.getByText('Only stacks with “copy”')).toBeVisible();
+});
+
+test('what was typed outlasts a change of the zone, and a word that matches nothing', async ({ page }) => {
+  await open(page, { view: 'compare' });
+  const [a, b] = ['A', 'B'].map((it) => side(page, it).getByRole('combobox', { name: 'Selector' }));
+  await b.fill('{pod="b"}');
+  await a.fill('shpo');
+  await page.getByRole('button', { name: 'UTC', exact: true }).click();
+  await a.press('Enter');
+  await expect(page.getByRole('heading', { name: 'No service, job or pod with “shpo”' })).toBeVisible();
+  await a.fill('{pod="a"}');
+  await a.press('Enter');
+  await expect
+    .poll(() => ['base_query', 'query'].map((it) => parameter(page, it)))
+    .toEqual(['{pod="a"}', '{pod="b"}']);
+});

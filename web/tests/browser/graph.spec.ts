@@ -43,6 +43,18 @@ test('a search is trimmed, and one that would backtrack for hours is answered', 
   }
 });
 
+test('hiding frames keeps the truncated share, and an inverted graph is saved the right way up', async ({
+  page,
+}) => {
+  await open(page, { ...(await imported(page, 'turned', STACKS)), hide: 'run', inverted: 'true' });
+  await expect(page.getByText('Truncated stacks: 10.0%')).toBeVisible();
+  const [file] = await Promise.all([
+    page.waitForEvent('download'),
+    page.getByRole('button', { name: 'folded' }).click(),
+  ]);
+  expect(readFileSync(await file.path(), 'utf8')).toContain('main;parse;leaf 500');
+});
+
 test('zoom works by mouse and by keyboard, and is in the address', async ({ page }) => {
   await open(page, await imported(page, 'zoomed', STACKS));
   const share = async (name: string) => {

@@ -11,8 +11,8 @@ function field(number: number, value: number | number[]): number[] {
     : [number * 8, ...varint(value)];
 }
 
-/** As Go writes one: without a duration. 64 MiB were allocated, and 3 MiB are in use. */
-function heapProfile() {
+/** Go writes one without a duration. 64 MiB were allocated, and 3 MiB are in use. */
+function heapProfile(seconds = 0) {
   const strings = ['', 'alloc_space', 'inuse_space', 'bytes', 'space', 'main.fill'];
   const type = (name: string) => [...field(1, strings.indexOf(name)), ...field(2, strings.indexOf('bytes'))];
   return Buffer.from(
@@ -23,6 +23,7 @@ function heapProfile() {
       field(4, [...field(1, 1), ...field(4, field(1, 1))]),
       field(5, [...field(1, 1), ...field(2, strings.indexOf('main.fill'))]),
       ...strings.map((it) => field(6, [...Buffer.from(it)])),
+      field(10, seconds * 1e9),
       field(11, type('space')),
     ].flat(),
   );
@@ -68,6 +69,21 @@ test('a heap profile is in the overview, has its types’ names, and opens on it
   await page.getByRole('link', { name: 'On-CPU' }).click();
   await page.getByRole('link', { name: 'Show Heap in use' }).click();
   await expect(status(page, 'Total')).toContainText('3 MiB');
+});
+
+test('an upload’s link shows that upload alone, beside another of the same service and time', async ({
+  page,
+}) => {
+  await open(page, { view: 'upload' });
+  const files = ['twice.a', 'twice.b'].map((name) => ({ name, mimeType: '', buffer: heapProfile(600) }));
+  await page.getByLabel('Profiles').setInputFiles(files);
+  await page.getByLabel('Service').last().fill('twice{env=test}');
+  for (const { name } of files) {
+    await page.getByRole('region', { name }).getByRole('button', { name: 'Upload' }).click();
+    await expect(page.getByRole('region', { name })).toContainText('Allocated bytes 64 MiB');
+  }
+  await page.getByRole('link', { name: 'Allocated bytes' }).first().click();
+  await expect(status(page, 'Total')).toContainText('64 MiB');
 });
 
 test.describe(() => {

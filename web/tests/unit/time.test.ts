@@ -27,6 +27,7 @@ test.each([
   ['24:00', 'not a time'],
   ['2026-02-30', 'not a time'],
   ['12345', 'not a time'],
+  ['03:12 UTC+99', 'not a time'],
   ['01/02/2026', 'not a time'],
   ['2026-03-29 02:30', 'not a time'],
   ['2026-10-25 02:30', 'add UTC+2 or UTC+1'],
@@ -36,6 +37,10 @@ test('an end without a date is on the side of the other that makes a range', () 
   expect(read('23:50', '00:10')).toEqual(['2026-12-28T22:50:00Z', '2026-12-28T23:10:00Z']);
   expect(read('2026-06-01 10:00', '11:00')).toEqual(['2026-06-01T08:00:00Z', '2026-06-01T09:00:00Z']);
   expect(read('10:00', '2026-06-01 11:00')).toEqual(['2026-06-01T08:00:00Z', '2026-06-01T09:00:00Z']);
+});
+
+test('a time that the clocks skipped is not moved to another day', () => {
+  expect(() => read('2026-03-29 01:30', '02:30')).toThrow('not a time');
 });
 
 test('whatever the page prints reads back, also where the clocks change', () => {

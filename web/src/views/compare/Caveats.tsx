@@ -1,14 +1,15 @@
 /** What makes a comparison's ranges mislead. */
 
 import type { Diff } from '../../api/types';
-import type { Ranges } from '../../graph/comparison';
+import { isUneven, type Ranges } from '../../graph/comparison';
 import { span } from '../../model/format';
 import { isPartlyFilled, isWidened, length, overlap } from '../../model/range';
 import { leftOut, RangeNotice, widening } from '../../parts/Coverage';
 import { usePlace } from '../../place';
 import { hasRate } from '../../model/rates';
 
-export function Caveats({ diff, ranges: { asked, covered, spans } }: { diff: Diff; ranges: Ranges }) {
+export function Caveats({ diff, ranges }: { diff: Diff; ranges: Ranges }) {
+  const { asked, covered, spans } = ranges;
   const { query = '{}', base_query = query } = usePlace();
   const caveats = (['a', 'b'] as const).flatMap((side) => {
     const name = side.toUpperCase();
@@ -23,5 +24,9 @@ export function Caveats({ diff, ranges: { asked, covered, spans } }: { diff: Dif
   });
   const shared = base_query === query ? overlap(covered.a, covered.b) : 0;
   if (shared > 0) caveats.push(`A and B both count the same ${span(shared)}, which hides differences.`);
+  if (isUneven(diff, ranges))
+    caveats.push(
+      `A spans ${span(length(spans.a))} and B ${span(length(spans.b))}, and an upload in them has no duration. So only their shares can be compared.`,
+    );
   return <RangeNotice text={caveats.filter(Boolean).join(' ')} />;
 }

@@ -57,7 +57,9 @@ export function Compare() {
             );
           }
           const { diff } = compared;
-          if (diff.total > 0 && diff.base_total > 0) return <Difference {...compared} />;
+          // Code that is focused on may well run on one side only.
+          const sides = [diff.total, diff.base_total].filter((it) => it > 0).length;
+          if (sides >= (place.focus ? 1 : 2)) return <Difference {...compared} />;
           return (
             <Empty
               title={
@@ -68,7 +70,10 @@ export function Compare() {
                     : 'Neither side has samples'
               }
             >
-              <p>A comparison needs both. Check the selectors, the ranges and the type.</p>
+              <p>
+                A comparison needs both. Check the selectors, the ranges{place.focus && ', the focus'} and the
+                type.
+              </p>
             </Empty>
           );
         }}

@@ -6,6 +6,7 @@ import {
   factors,
   functionChanges,
   grade,
+  isUneven,
   type Pair,
   type Ranges,
   type Scale,
@@ -26,6 +27,7 @@ import { MAX_ROWS, SortSwitch } from '../flame/Functions';
 import { boundedShare, Matched, PruningNotice, useMarks } from '../flame/marks';
 import { Caveats } from './Caveats';
 
+const ROUNDING = 1e-12;
 const GRADES = [-3, -2, -1, 0, 1, 2, 3];
 
 const gradeClass = (step: number) => `grade-${step < 0 ? 'less' : 'more'}-${Math.abs(step)}`;
@@ -33,8 +35,18 @@ const sign = (change: number) => (change > 0 ? '+' : change < 0 ? '−' : '');
 const ofA = (node: DiffNode) => node.base_total;
 const ofB = (node: DiffNode) => node.total;
 
+/** Scaling leaves equal values a last digit apart. */
+function changeOf({ a, b }: Pair): number {
+  return Math.abs(b - a) < ROUNDING * Math.max(a, b) ? 0 : b - a;
+}
+
 function relative({ a, b }: Pair): string {
-  return a === 0 ? 'only in B' : b === 0 ? 'only in A' : `${sign(b - a)}${percent(Math.abs(b - a), a)} in B`;
+  const change = changeOf({ a, b });
+  return a === 0
+    ? 'only in B'
+    : b === 0
+      ? 'only in A'
+      : `${sign(change)}${percent(Math.abs(change), a)} in B`;
 }
 
 function hasRates(diff: Diff): boolean {
@@ -43,7 +55,7 @@ function hasRates(diff: Diff): boolean {
 
 function written(value: number, scale: Scale, diff: Diff): string {
   const { unit } = diff;
-  if (scale === 'share') return percent(value);
+  if (scale === 'share') return percent(value > 1 - ROUNDING ? 1 : value);
   if (!hasRates(diff)) return amount(value, unit);
   return value === 0 ? '0' : `${amount(unit === 'nanoseconds' ? value * 1e9 : value, unit)}/s`;
 }
@@ -51,7 +63,7 @@ function written(value: number, scale: Scale, diff: Diff): string {
 export function Difference({ diff, ranges }: { diff: Diff; ranges: Ranges }) {
   const place = usePlace();
   const title = titleOf(place.query, place.base_query ?? place.query);
-  const scale: Scale = place.scale === 'share' ? 'share' : 'rate';
+  const scale: Scale = place.scale === 'share' || isUneven(diff, ranges) ? 'share' : 'rate';
   const factor = useMemo(() => factors(diff, scale, ranges), [diff, scale, ranges]);
   // A box has both sides' width, so that what one side lacks is still there to see.
   const tree = useMemo(
@@ -86,9 +98,12 @@ export function Difference({ diff, ranges }: { diff: Diff; ranges: Ranges }) {
         {title && <h2>{visible(title)}</h2>}
         {side('A', 'a', diff.base_total)}
         {side('B', 'b', diff.total)}
-        <strong>
-          {diff.average ? 'On average' : hasRates(diff) ? 'Per second' : 'In total'}: {relative(rates)}
-        </strong>
+        {!isUneven(diff, ranges) && (
+          <strong>
+            {diff.average ? 'On average' : hasRates(diff) ? 'Per second' : 'In total'}: {relative(rates)}
+          </strong>
+        )}
+        {place.focus && <strong class="warn-text">Only stacks with “{visible(place.focus)}”</strong>}
         <Matched
           marks={marks}
           share={(found) =>
@@ -174,8 +189,7 @@ function Changes({ tree, factor, write, test }: ChangesProps) {
               <td class="number">{write(pair.a)}</td>
               <td class="number">{write(pair.b)}</td>
               <td class="number" title={relative(pair)}>
-                {sign(pair.b - pair.a) + write(Math.abs(pair.b - pair.a))}{' '}
-                <i class={gradeClass(grade(pair))} />
+                {sign(changeOf(pair)) + write(Math.abs(changeOf(pair)))} <i class={gradeClass(grade(pair))} />
               </td>
             </tr>
           ))}

@@ -13,7 +13,7 @@ const FORMATS = [
   ['speedscope', 'speedscope', '.speedscope.json'],
 ] as const;
 
-/** The files hold the windows that are on the screen, and all of their frames. */
+/** The files hold the windows that are on the screen, and all of their frames. Only the picture is inverted, as tools would take callers for callees. */
 export function Downloads({ covered }: { covered: Covered & Asked }) {
   const { capture, query, type = 'on_cpu', group_by, focus, hide, inverted } = usePlace();
   const action = useAction();
@@ -22,7 +22,16 @@ export function Downloads({ covered }: { covered: Covered & Asked }) {
   const save = (format: string, ending: string) =>
     download(
       graphRoute(capture),
-      { query, type, group_by, focus, hide, inverted, format, ...(!capture && pinned(covered)) },
+      {
+        query,
+        type,
+        group_by,
+        focus,
+        hide,
+        inverted: format === 'svg' ? inverted : undefined,
+        format,
+        ...(!capture && pinned(covered)),
+      },
       stem + ending,
     );
   return (

@@ -26,6 +26,7 @@ import { graphParams, graphRoute } from './request';
 import { TimelineChart } from './TimelineChart';
 import { Toolbar } from './Toolbar';
 import { length } from '../../model/range';
+import { isUtc } from '../../model/time';
 import { typeTitle, workersOf } from '../../model/types';
 
 const KINDS = { java: 'Java', python: 'Python', native: 'native', kernel: 'kernel', synthetic: 'marker' };
@@ -98,13 +99,19 @@ export function Flame() {
         </div>
       </Toolbar>
       <Loaded answer={answer}>
-        {(profile) => (profile.graph.total > 0 ? <Shown profile={profile} title={title} /> : <NoSamples />)}
+        {(profile) =>
+          profile.graph.total > 0 ? (
+            <Shown profile={profile} title={title} />
+          ) : (
+            <NoSamples isOfSnapshots={profile.graph.average} />
+          )
+        }
       </Loaded>
     </>
   );
 }
 
-function NoSamples() {
+function NoSamples({ isOfSnapshots }: { isOfSnapshots?: boolean }) {
   const place = usePlace();
   const { capture, type = 'on_cpu', focus } = place;
   const others = (useAnswer(storedTypes, scopeOf(place)).data ?? []).filter((it) => it !== type && !capture);
@@ -113,7 +120,9 @@ function NoSamples() {
       <p>
         {focus
           ? 'No stack of this type has the frame that is focused on. Clear that'
-          : 'Nothing of this type matches. Try another type'}
+          : isOfSnapshots
+            ? 'No such snapshot was taken in this range. Try another type'
+            : 'Nothing of this type matches. Try another type'}
         , or widen the selector{!capture && ' or the range'}.
       </p>
       <div class="links">
@@ -149,7 +158,9 @@ function Shown({ profile, title }: { profile: Profile; title?: string }) {
   );
   return (
     <>
-      {!place.capture && !graph.no_duration && length(graph) > 1 && <TimelineChart covered={graph} />}
+      {!place.capture && !graph.no_duration && length(graph) > 1 && (
+        <TimelineChart key={isUtc.value} covered={graph} />
+      )}
       <Summary profile={profile} marks={marks} title={title} />
       {!place.capture && <CountingNotice answer={graph} />}
       {pruned > 0 && (
@@ -211,7 +222,10 @@ function Summary({
       </span>
       {graph.no_duration && <span>An upload has no duration, so there is no rate.</span>}
       {place.focus && <strong class="warn-text">Only stacks with “{visible(place.focus)}”</strong>}
-      <Coverage covered={graph} isLive={!place.capture && endsNow(place)} />
+      <span>
+        {graph.average && <span class="coverage">Of the snapshots taken </span>}
+        <Coverage covered={graph} isLive={!place.capture && endsNow(place)} />
+      </span>
       <span
         class={truncated.least >= NOTABLY_TRUNCATED * graph.total ? 'warn-text' : undefined}
         title="Stacks that lack their outer frames. They keep their weight, under [truncated], so their callers’ totals are too low."
