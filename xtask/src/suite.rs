@@ -69,7 +69,9 @@ pub enum Suite {
     GoMatrix,
     /// Names from a perf map, with Node.js (with --all)
     Node,
-    /// The capture tests, whole-machine mode and lockdown in a Linux 6.1 guest
+    /// Whole-machine mode, CPU hotplug and lockdown in a Linux 6.1 guest
+    Machine,
+    /// Those and the capture tests in that guest (with --all)
     #[value(name = "linux-6.1")]
     Linux6_1,
     /// The same on Linux 6.12 (with --all)
@@ -121,6 +123,7 @@ impl Suite {
         !matches!(
             self,
             Self::Citus
+                | Self::Linux6_1
                 | Self::Linux6_12
                 | Self::Linux6_1Arm64
                 | Self::Linux5_10
@@ -170,6 +173,7 @@ impl Suite {
             | Self::Go
             | Self::GoMatrix
             | Self::Node => Kind::Host,
+            Self::Machine => Kind::Guest(&guest::MACHINE),
             Self::Linux6_1 => Kind::Guest(&guest::LINUX_6_1),
             Self::Linux6_12 => Kind::Guest(&guest::LINUX_6_12),
             Self::Linux6_1Arm64 => Kind::Guest(&guest::LINUX_6_1_ARM64),
@@ -261,6 +265,7 @@ fn prepare_all_but_tools(suites: &[Suite]) -> Result<()> {
     let with_server = [
         Suite::Unit,
         Suite::Citus,
+        Suite::Commands,
         Suite::Pipeline,
         Suite::Fleet,
         Suite::Harm,

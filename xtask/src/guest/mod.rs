@@ -37,6 +37,7 @@ const SUPPORTED: &[&str] = &["whole_machine", "capture", "lockdown"];
 
 pub const LINUX_6_1: Guest =
     Guest { release: "bookworm", arch: Arch::X86_64, tests: SUPPORTED, runtime: None };
+pub const MACHINE: Guest = Guest { tests: &["whole_machine", "lockdown"], ..LINUX_6_1 };
 pub const LINUX_6_12: Guest = Guest { release: "trixie", ..LINUX_6_1 };
 pub const LINUX_6_1_ARM64: Guest = Guest { arch: Arch::Aarch64, ..LINUX_6_1 };
 pub const LINUX_5_10: Guest = Guest { release: "bullseye", tests: &["old_kernel"], ..LINUX_6_1 };
