@@ -1,5 +1,4 @@
-//! What the benchmarks share. docs/scale.md gives the method of the server's, docs/overhead.md that of the agent's,
-//! and docs/programs.md that of the one on real programs.
+//! What the benchmarks share. README.md gives their methods.
 
 pub mod perf;
 pub mod report;

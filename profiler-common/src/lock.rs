@@ -1,4 +1,4 @@
-//! Which lock a thread waits for, and who held it when. docs/architecture.md has the method.
+//! Which lock a thread waits for, and who held it when. profiler-agent/README.md has the method.
 
 use bytemuck::{Pod, Zeroable};
 use profiler_unwind::{End, FileKey, Memory};

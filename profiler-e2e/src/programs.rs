@@ -85,3 +85,8 @@ fn built(name: &str) -> PathBuf {
     let found = own.ancestors().skip(1).take(2).map(|it| it.join(name)).find(|it| it.exists());
     found.unwrap_or_else(|| panic!("{name} is not built: use `cargo xtask test`"))
 }
+
+/// A file of the project, by its path from the root.
+pub fn in_checkout(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}

@@ -126,7 +126,7 @@ struct History {
     #[arg(value_parser = parse_duration)]
     window_retention: Duration,
 
-    /// Size of the database beyond which the oldest samples go early [default: no limit]
+    /// Size of the database beyond which the oldest samples go early. At least 10MB [default: no limit]
     #[arg(long, env = "PROFILER_MAX_STORAGE", value_name = "SIZE", value_parser = parse_storage)]
     max_storage: Option<u64>,
 

@@ -12,7 +12,7 @@ pub const INGEST_WORKERS: u32 = 8;
 #[derive(Args, Clone, Copy)]
 #[command(next_help_heading = "Limits")]
 pub struct Limits {
-    /// Most resident memory, with the caches, the connections and unsent answers
+    /// Most resident memory, with the caches, the connections and unsent answers. At least 128MB
     #[arg(long, env = "PROFILER_MAX_MEMORY", value_name = "SIZE", default_value = "1500MB")]
     #[arg(value_parser = parse_memory)]
     pub max_memory: usize,

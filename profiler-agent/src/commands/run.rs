@@ -42,16 +42,16 @@ pub struct Run {
     /// Profile this process and its descendants. Repeatable. Without --pid or --cgroup, the whole machine.
     #[arg(long, env = "PROFILER_PID", value_name = "N", value_delimiter = ',', value_parser = value_parser!(u32).range(1..))]
     pid: Vec<u32>,
-    /// Profile the processes in this cgroup and below it. Repeatable.
+    /// Profile the processes in this cgroup and below it, on v1 or v2. Repeatable.
     #[arg(long, env = "PROFILER_CGROUP", value_name = "PATH", value_delimiter = ',')]
     cgroup: Vec<PathBuf>,
-    /// Add a label to every profile. Repeatable, and pairs may be separated by commas.
+    /// Add a label to every profile, 32 at most. It may be `service_name`. Repeatable, and pairs may be separated by commas.
     #[arg(long, env = "PROFILER_LABEL", value_name = "NAME=VALUE", value_parser = parse_labels)]
     label: Vec<FixedLabels>,
     /// The value of the node label. Default: the host's name.
     #[arg(long, env = "PROFILER_NODE", value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     node: Option<String>,
-    /// The time that one batch covers.
+    /// The time that one batch covers, from 250ms to 5m.
     #[arg(long, env = "PROFILER_WINDOW", default_value = "10s", value_name = "DURATION", value_parser = parse_window)]
     window: Duration,
     /// Where batches are kept until the server has them. One agent uses it at a time.

@@ -24,7 +24,7 @@ use crate::steer::{Board, Scope};
 #[derive(Args)]
 #[command(next_help_heading = "Sampling")]
 pub struct KernelFlags {
-    /// On-CPU samples a second on each CPU. Its period is also the lowest off-CPU threshold.
+    /// On-CPU samples a second on each CPU, up to 10,000. Its period is also the lowest off-CPU threshold.
     #[arg(long, env = "PROFILER_FREQUENCY", default_value_t = 49, value_name = "HZ", value_parser = value_parser!(u32).range(1..=10_000))]
     frequency: u32,
     /// When the stack of a wait is taken.
@@ -33,13 +33,13 @@ pub struct KernelFlags {
     /// Take no off-CPU time at all, and nothing of memory. Context switches then cost nothing more.
     #[arg(long, env = "PROFILER_ON_CPU_ONLY", conflicts_with = "off_cpu_stacks", value_parser = BoolishValueParser::new())]
     on_cpu_only: bool,
-    /// The most user frames in a stack.
+    /// The most user frames in a stack, up to 1,024. A deeper one keeps its innermost.
     #[arg(long, env = "PROFILER_MAX_FRAMES", default_value_t = 1024, value_name = "N", value_parser = parse_max_frames)]
     max_frames: u16,
-    /// The size of the ring buffer from the kernel, rounded up to a power of two. Default: 256KiB for each CPU, and at least 8MiB.
+    /// The size of the ring buffer from the kernel, from 64KiB to 1GiB, rounded up to a power of two. Default: 256KiB for each CPU, and at least 8MiB.
     #[arg(long, env = "PROFILER_RING_SIZE", value_name = "SIZE", value_parser = parse_ring_size)]
     ring_size: Option<u32>,
-    /// The most kernel memory for unwind rules.
+    /// The most kernel memory for unwind rules, which is taken 512KiB at a time.
     #[arg(long, env = "PROFILER_RULE_MEMORY", default_value = "128MiB", value_name = "SIZE", value_parser = parse_size::<u64>)]
     rule_memory: u64,
 }

@@ -1,4 +1,4 @@
-//! The events are a kernel's, of the workload `states queueing`. docs/development.md says how to record them anew.
+//! The events are a kernel's, of the workload `states queueing`. profiler-e2e/README.md says how to record them anew.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! Measures what the agent costs, in turns with other profilers. docs/overhead.md gives the method.
+//! Measures what the agent costs, in turns with other profilers. profiler-bench/README.md gives the method.
 
 mod churn;
 mod meter;

@@ -1,4 +1,4 @@
-//! Measures this build beside another, on one Flink job at the same time. docs/lines.md gives the method.
+//! Measures this build beside another, on one Flink job at the same time. profiler-bench/README.md gives the method.
 
 #[allow(dead_code, reason = "the agent's benchmark reads more")]
 #[path = "../agent/meter.rs"]

@@ -1,4 +1,4 @@
-//! Measures how long the agent holds a process up, and what its accounts would cost on a large node. docs/overhead.md
+//! Measures how long the agent holds a process up, and what its accounts would cost on a large node. profiler-bench/README.md
 //! gives the method.
 
 use std::path::{Path, PathBuf};

@@ -1,4 +1,4 @@
-//! Measures how whole and how well named the stacks of real programs are, beside perf. docs/programs.md gives the method.
+//! Measures how whole and how well named the stacks of real programs are, beside perf. profiler-bench/README.md gives the method.
 
 mod catalog;
 mod judge;

@@ -1,4 +1,4 @@
-//! Measures a real server and a real Postgres under a simulated fleet. docs/scale.md gives the method.
+//! Measures a real server and a real Postgres under a simulated fleet. profiler-bench/README.md gives the method.
 
 mod baseline;
 mod citus;

@@ -1,5 +1,6 @@
 //! The agent's commands as a user meets them: output, exit status, signals and refusals.
 
+mod manual;
 mod metrics;
 mod record;
 mod refusals;

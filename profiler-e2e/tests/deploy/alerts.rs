@@ -4,16 +4,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use profiler_e2e::kubernetes::{deploy_path, refusing_api_server, tool};
+use profiler_e2e::programs::in_checkout;
 use profiler_e2e::programs::{shell, words, workload};
 use profiler_e2e::{Agent, Outcome, Process, Scratch, Server, http, wait_until};
 use profiler_model::{Labels, Selector};
 
 fn rules() -> PathBuf {
     deploy_path("chart/files/alerts.yaml")
-}
-
-fn in_checkout(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
 
 fn read(path: &Path) -> String {

@@ -82,7 +82,7 @@ struct DiffNode<'a> {
         MaxNodes,
         Lines,
         Reshaping,
-        ("base_build" = Option<String>, Query, description = "The same for the base. Default: `build`"),
+        ("base_build" = Option<String>, Query, description = "Like `build`, for the base. Default: `build`"),
     ),
     responses((status = 200, description = "Every stack of either side", body = Answer)),
 )]

@@ -27,7 +27,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How to reach the server.
 #[derive(Args)]
 pub struct ServerFlags {
-    /// The server's address, such as `http://127.0.0.1:7070`. Repeatable: the next is tried when one fails.
+    /// The server's address, such as `http://127.0.0.1:7070`, with any path prefix. Repeatable: the next is tried when one fails.
     #[arg(long, env = "PROFILER_SERVER", hide_env_values = true, value_name = "URL")]
     #[arg(required = true, value_delimiter = ',', value_parser = url::Parser)]
     server: Vec<Url>,

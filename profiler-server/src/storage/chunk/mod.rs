@@ -1,4 +1,4 @@
-//! The packed form of one owner's samples, in any number of windows. docs/storage.md gives the layout.
+//! The packed form of one owner's samples, in any number of windows. README.md, beside this, gives the layout.
 
 mod read;
 mod sections;
