@@ -111,7 +111,7 @@ fn the_common_parameters_narrow_it_as_they_do_a_flame_graph() {
     let nothing = operators(&server, &[("from", "1000000000"), ("until", "1000002000")]);
     assert_eq!(
         nothing,
-        json!({"unit": "nanoseconds", "total": 0, "from": 1_000_000, "until": 2_000_000, "jobs": [], "shared": []})
+        json!({"unit": "nanoseconds", "total": 0, "from": 1_000_000_000_000_u64, "until": 1_000_002_000_000_u64, "jobs": [], "shared": []})
     );
 }
 
