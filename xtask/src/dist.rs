@@ -38,16 +38,31 @@ pub fn run() -> Result<()> {
     }
     let version = env!("CARGO_PKG_VERSION");
     let name = format!("cluster-profiler-{version}-{}-linux", Arch::host()?.name());
-    println!("{}", pack(&paths::target().join("dist"), &name, &contents)?.display());
+    let archive = pack(&paths::target().join("dist"), &name, &contents, &pages_beside_the_code()?)?;
+    println!("{}", archive.display());
     Ok(())
 }
 
+/// The manual links to these. Their paths are from the checkout's root.
+fn pages_beside_the_code() -> Result<Vec<String>> {
+    let search = ". ( -name target -o -name node_modules -o -name .?* ) -prune -o -path ./*/README.md -print";
+    let found =
+        Command::new("find").current_dir(paths::checkout()).args(search.split(' ')).read()?;
+    Ok(found.lines().map(str::to_owned).collect())
+}
+
 /// Writes `NAME.tar.gz`, which unpacks to a folder `NAME`, and `NAME.tar.gz.sha256` beside it.
-fn pack(folder: &Path, name: &str, contents: &[PathBuf]) -> Result<PathBuf> {
+fn pack(folder: &Path, name: &str, contents: &[PathBuf], pages: &[String]) -> Result<PathBuf> {
     let staging = tempfile::tempdir()?;
     let top = staging.path().join(name);
     fs::create_dir(&top)?;
-    Command::new("cp").arg("--recursive").args(contents).arg(top).run()?;
+    Command::new("cp").arg("--recursive").args(contents).arg(&top).run()?;
+    Command::new("cp")
+        .current_dir(paths::checkout())
+        .arg("--parents")
+        .args(pages)
+        .arg(top)
+        .run()?;
 
     let archive = format!("{name}.tar.gz");
     fs::create_dir_all(folder)?;
@@ -71,10 +86,16 @@ mod tests {
     fn the_archive_unpacks_to_one_folder_and_matches_its_checksum() -> Result<()> {
         let folder = tempfile::tempdir()?;
         let contents = ["LICENSE-MIT", ".ci"].map(|name| paths::checkout().join(name));
-        let archive = pack(folder.path(), "release", &contents)?;
+        let archive = pack(folder.path(), "release", &contents, &pages_beside_the_code()?)?;
 
         let listing = Command::new("tar").arg("-tzf").arg(archive).read()?;
-        assert_eq!(listing, "release/\nrelease/.ci/\nrelease/.ci/run\nrelease/LICENSE-MIT");
+        assert!(
+            listing.starts_with("release/\nrelease/.ci/\nrelease/.ci/run\nrelease/LICENSE-MIT\n")
+        );
+        assert!(
+            listing.lines().all(|it| it.starts_with("release/") && !it.contains("node_modules"))
+        );
+        assert!(listing.contains("release/profiler-agent/src/ship/README.md"), "{listing}");
         let mut check = Command::new("sha256sum");
         check.current_dir(&folder).args(["--check", "--quiet", "release.tar.gz.sha256"]).run()
     }
