@@ -86,17 +86,22 @@ mod tests {
     fn the_archive_unpacks_to_one_folder_and_matches_its_checksum() -> Result<()> {
         let folder = tempfile::tempdir()?;
         let contents = ["LICENSE-MIT", ".ci"].map(|name| paths::checkout().join(name));
-        let archive = pack(folder.path(), "release", &contents, &pages_beside_the_code()?)?;
+        let archive = pack(folder.path(), "release", &contents, &["web/README.md".to_owned()])?;
 
         let listing = Command::new("tar").arg("-tzf").arg(archive).read()?;
-        assert!(
-            listing.starts_with("release/\nrelease/.ci/\nrelease/.ci/run\nrelease/LICENSE-MIT\n")
+        assert_eq!(
+            listing,
+            "release/\nrelease/.ci/\nrelease/.ci/run\nrelease/LICENSE-MIT\nrelease/web/\nrelease/web/README.md"
         );
-        assert!(
-            listing.lines().all(|it| it.starts_with("release/") && !it.contains("node_modules"))
-        );
-        assert!(listing.contains("release/profiler-agent/src/ship/README.md"), "{listing}");
         let mut check = Command::new("sha256sum");
         check.current_dir(&folder).args(["--check", "--quiet", "release.tar.gz.sha256"]).run()
+    }
+
+    #[test]
+    fn the_archive_gets_our_pages_and_none_of_a_dependency() -> Result<()> {
+        let pages = pages_beside_the_code()?;
+        assert!(pages.contains(&"./profiler-agent/src/ship/README.md".to_owned()), "{pages:?}");
+        assert!(pages.iter().all(|it| !it.contains("node_modules")), "{pages:?}");
+        Ok(())
     }
 }

@@ -5,9 +5,9 @@
 mod planted;
 
 use std::fs;
-use std::path::Path;
 use std::process::Command;
 
+use profiler_e2e::programs::in_checkout;
 use profiler_e2e::{Authority, FlinkRun, Postgres, Scratch, Server, clients};
 
 /// One that has tokens and TLS, and no data.
@@ -37,7 +37,7 @@ fn playwright_finds_the_page_in_order() {
     let tools = clients::folder().with_file_name("browser");
     let status = Command::new(tools.join("node"))
         .args(["node_modules/@playwright/test/cli.js", "test"])
-        .current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../web"))
+        .current_dir(in_checkout("web"))
         .env_clear()
         .env("PATH", "/usr/bin:/bin")
         .envs([("HOME", scratch.root()), ("TMPDIR", scratch.root())])

@@ -2,6 +2,7 @@
 
 import type { ComponentChildren, TargetedEvent } from 'preact';
 import { useLayoutEffect, useState } from 'preact/hooks';
+import { amount } from '../model/format';
 import { change, type Place, usePlace } from '../place';
 import { Link } from './Link';
 
@@ -141,4 +142,8 @@ export function Table({ label, titles, children, ...rest }: TableProps) {
       {children}
     </table>
   );
+}
+
+export function AmountCell({ value, unit }: { value?: number; unit?: string }) {
+  return <td class="number">{value === undefined ? '–' : amount(value, unit)}</td>;
 }

@@ -4,11 +4,11 @@ import { get, type Scope, totals } from '../api/client';
 import { useAnswer } from '../api/hooks';
 import type { Labels, WaitGroup } from '../api/types';
 import { ACTIVITIES, activityOf } from '../model/activity';
-import { amount, level, visible } from '../model/format';
+import { level, visible } from '../model/format';
 import { rangeParams } from '../model/range';
 import { hasRate, rate } from '../model/rates';
 import { and, narrow, titleOf } from '../model/selector';
-import { Table } from '../parts/controls';
+import { AmountCell, Table } from '../parts/controls';
 import { Link } from '../parts/Link';
 import { ScopeBar } from '../parts/ScopeBar';
 import { Loaded } from '../parts/states';
@@ -87,9 +87,6 @@ function Section({ kind }: { kind: Kind }) {
     '#Longest',
     'Stacks',
   ];
-  const figure = (value?: number, unit?: string) => (
-    <td class="number">{value === undefined ? '–' : amount(value, unit)}</td>
-  );
   return (
     <section>
       <h2>{kind.title}</h2>
@@ -109,12 +106,12 @@ function Section({ kind }: { kind: Kind }) {
                       <td>
                         <Cause kind={kind} labels={labels} scope={scope} />
                       </td>
-                      {figure(total)}
+                      <AmountCell value={total} />
                       <td class="number">{hasRate(covered) ? level(rate(total, covered)) : '–'}</td>
-                      {figure(waits?.count, 'count')}
-                      {figure(waits?.p50)}
-                      {figure(waits?.p99)}
-                      {figure(waits?.longest)}
+                      <AmountCell value={waits?.count} unit="count" />
+                      <AmountCell value={waits?.p50} />
+                      <AmountCell value={waits?.p99} />
+                      <AmountCell value={waits?.longest} />
                       <td class="links">
                         <Link to={{ ...graph, type: 'off_cpu' }}>Waiter</Link>
                         {kind.known === 'held_by' && <Link to={{ ...graph, type: 'blocker' }}>Holder</Link>}

@@ -2,11 +2,11 @@
 
 import type { Scope } from '../../api/client';
 import type { Finding, Job } from '../../api/types';
-import { amount, visible } from '../../model/format';
+import { visible } from '../../model/format';
 import { ownThreads } from '../../model/jobs';
 import { narrow } from '../../model/selector';
 import { TimeBar } from '../../parts/bars';
-import { Table } from '../../parts/controls';
+import { AmountCell, Table } from '../../parts/controls';
 import { Link } from '../../parts/Link';
 import { graphOf } from './links';
 import { AllocationCell, SkewLink } from './Vertices';
@@ -30,9 +30,6 @@ export function hasStages({ vertices }: Job): boolean {
 }
 
 export function Stages({ job, scope, suspect }: { job: Job; scope: Scope; suspect?: Finding | null }) {
-  const figure = (value?: number, unit?: string) => (
-    <td class="number">{value === undefined ? '–' : amount(value, unit)}</td>
-  );
   return (
     <>
       <Table class="stages cards" label="Stages" titles={TITLES}>
@@ -54,11 +51,11 @@ export function Stages({ job, scope, suspect }: { job: Job; scope: Scope; suspec
                   <td class="wide">
                     <TimeBar time={time} />
                   </td>
-                  {figure(time.total)}
+                  <AmountCell value={time.total} />
                   <AllocationCell part={stage} scope={own} />
-                  {figure(skew?.tasks, 'count')}
-                  {figure(skew?.median)}
-                  {figure(skew?.longest)}
+                  <AmountCell value={skew?.tasks} unit="count" />
+                  <AmountCell value={skew?.median} />
+                  <AmountCell value={skew?.longest} />
                   <td class="links">
                     <SkewLink part={stage} scope={own} />
                     {skew?.running && <small>still running</small>}
