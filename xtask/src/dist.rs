@@ -32,13 +32,11 @@ pub fn build() -> Result<Build> {
 
 pub fn run() -> Result<()> {
     let build = build()?;
-    let mut contents = DOCUMENTS.map(|name| paths::checkout().join(name)).to_vec();
-    for name in PROGRAMS {
-        contents.push(build.program(name)?.to_owned());
-    }
+    let programs: Vec<_> =
+        PROGRAMS.into_iter().map(|name| build.program(name)).collect::<Result<_>>()?;
     let version = env!("CARGO_PKG_VERSION");
     let name = format!("cluster-profiler-{version}-{}-linux", Arch::host()?.name());
-    let archive = pack(&paths::target().join("dist"), &name, &contents, &pages_beside_the_code()?)?;
+    let archive = pack(&paths::target().join("dist"), &name, &programs)?;
     println!("{}", archive.display());
     Ok(())
 }
@@ -52,16 +50,19 @@ fn pages_beside_the_code() -> Result<Vec<String>> {
 }
 
 /// Writes `NAME.tar.gz`, which unpacks to a folder `NAME`, and `NAME.tar.gz.sha256` beside it.
-fn pack(folder: &Path, name: &str, contents: &[PathBuf], pages: &[String]) -> Result<PathBuf> {
+fn pack(folder: &Path, name: &str, programs: &[&Path]) -> Result<PathBuf> {
     let staging = tempfile::tempdir()?;
     let top = staging.path().join(name);
-    fs::create_dir(&top)?;
-    Command::new("cp").arg("--recursive").args(contents).arg(&top).run()?;
+    // Some of its folders have the programs' names.
+    let manual = top.join("manual");
+    fs::create_dir_all(&manual)?;
+    Command::new("cp").args(programs).arg(&top).run()?;
     Command::new("cp")
         .current_dir(paths::checkout())
-        .arg("--parents")
-        .args(pages)
-        .arg(top)
+        .args(["--recursive", "--parents"])
+        .args(DOCUMENTS)
+        .args(pages_beside_the_code()?)
+        .arg(manual)
         .run()?;
 
     let archive = format!("{name}.tar.gz");
@@ -83,16 +84,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_archive_unpacks_to_one_folder_and_matches_its_checksum() -> Result<()> {
+    fn the_archive_unpacks_to_the_programs_and_the_manual_and_matches_its_checksum() -> Result<()> {
         let folder = tempfile::tempdir()?;
-        let contents = ["LICENSE-MIT", ".ci"].map(|name| paths::checkout().join(name));
-        let archive = pack(folder.path(), "release", &contents, &["web/README.md".to_owned()])?;
+        let programs = PROGRAMS.map(|name| folder.path().join(name));
+        programs.iter().try_for_each(|path| fs::write(path, ""))?;
+        let archive = pack(folder.path(), "release", &programs.each_ref().map(PathBuf::as_path))?;
 
         let listing = Command::new("tar").arg("-tzf").arg(archive).read()?;
-        assert_eq!(
-            listing,
-            "release/\nrelease/.ci/\nrelease/.ci/run\nrelease/LICENSE-MIT\nrelease/web/\nrelease/web/README.md"
-        );
+        let (manual, rest): (Vec<_>, Vec<_>) =
+            listing.lines().partition(|it| it.starts_with("release/manual/"));
+        assert_eq!(rest, ["release/", "release/profiler-agent", "release/profiler-server"]);
+        for page in ["LICENSE-MIT", "docs/guides/install.md", "profiler-server/README.md"] {
+            assert!(manual.contains(&&*format!("release/manual/{page}")), "{listing}");
+        }
         let mut check = Command::new("sha256sum");
         check.current_dir(&folder).args(["--check", "--quiet", "release.tar.gz.sha256"]).run()
     }
