@@ -180,8 +180,8 @@ groups:
       # Agents' heartbeats would outnumber the queries.
       - alert: ProfilerServerQueriesFail
         expr: |
-          sum without (route, status) (rate(profiler_server_requests_total{route!~"/api/v1/batches|/api/v1/agents/.+|/ingest|/push.v1.PusherService/Push|/healthz|/readyz|/metrics|unknown", status=~"5..|429"}[5m]))
-          / sum without (route, status) (rate(profiler_server_requests_total{route!~"/api/v1/batches|/api/v1/agents/.+|/ingest|/push.v1.PusherService/Push|/healthz|/readyz|/metrics|unknown"}[5m])) > 0.1
+          sum without (route, status) (rate(profiler_server_requests_total{route!~"/api/v1/batches|/api/v1/agents/.+|/ingest|/push.v1.PusherService/Push|/v1development/profiles|/opentelemetry.+|/healthz|/readyz|/metrics|unknown", status=~"5..|429"}[5m]))
+          / sum without (route, status) (rate(profiler_server_requests_total{route!~"/api/v1/batches|/api/v1/agents/.+|/ingest|/push.v1.PusherService/Push|/v1development/profiles|/opentelemetry.+|/healthz|/readyz|/metrics|unknown"}[5m])) > 0.1
         for: 10m
         labels:
           severity: warning

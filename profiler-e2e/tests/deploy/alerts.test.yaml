@@ -340,7 +340,7 @@ tests:
           - labels: '{alertname="ProfilerServerIngestSlow", instance="bad"}'
             value: 1
 
-  - name: failing queries among many probes and heartbeats, but not users' mistakes or failures of those
+  - name: failing queries among many probes, uploads and heartbeats, but not users' mistakes or failures of those
     interval: 1m
     input_series:
       - series: 'profiler_server_requests_total{instance="bad", route="/api/v1/flamegraph", status="504"}'
@@ -354,6 +354,10 @@ tests:
       - series: 'profiler_server_requests_total{instance="bad", route="/api/v1/agents/{instance}", status="200"}'
         values: 0+600x60
       - series: 'profiler_server_requests_total{instance="unready", route="/api/v1/agents/{instance}", status="503"}'
+        values: 0+600x60
+      - series: 'profiler_server_requests_total{instance="full", route="/v1development/profiles", status="429"}'
+        values: 0+9x60
+      - series: 'profiler_server_requests_total{instance="bad", route="/opentelemetry.proto.collector.profiles.v1development.ProfilesService/Export", status="200"}'
         values: 0+600x60
       - series: 'profiler_server_requests_total{instance="mistaken", route="/", status="400"}'
         values: 0+9x60
