@@ -158,7 +158,12 @@ fn is_in_task(frames: &[&str]) -> bool {
         pair[0].ends_with("Task.runTask")
             && has(&pair[1..], &[".Broadcast.value", "SerializerInstance.deserialize"])
     };
-    frames.contains(&"org.apache.spark.scheduler.Task.run") && !frames.windows(2).any(is_unpacking)
+    // Spark also counts the release of the task's locks and memory.
+    let is_timed = |pair: &[&str]| {
+        pair[1] == "org.apache.spark.scheduler.Task.run"
+            || (pair[0].ends_with("$TaskRunner.run") && pair[1].ends_with(".tryWithSafeFinally"))
+    };
+    frames.windows(2).any(is_timed) && !frames.windows(2).any(is_unpacking)
 }
 
 /// For all other threads of the driver and the executors.
@@ -178,6 +183,16 @@ mod tests {
 
     const WRITE: &str = "org.apache.spark.shuffle.sort.UnsafeShuffleWriter.write";
     const STAGE: &str = "org.apache.spark.sql.catalyst.expressions.GeneratedClass$GeneratedIteratorForCodegenStage12.";
+
+    #[test]
+    fn cleaning_up_is_a_part_of_a_task_and_sending_its_result_is_not() {
+        let runner = "org.apache.spark.executor.Executor$TaskRunner.run";
+        let guard = "org.apache.spark.util.Utils$.tryWithSafeFinally";
+        let sending = "org.apache.spark.executor.CoarseGrainedExecutorBackend.statusUpdate";
+        let cleaning = "org.apache.spark.storage.BlockManager.releaseAllLocksForTask";
+        assert!(is_in_task(&[runner, guard, cleaning]));
+        assert!(!is_in_task(&[runner, sending, guard]));
+    }
 
     #[test]
     fn a_step_is_not_given_the_time_of_those_that_it_pulls_from() {
