@@ -1,10 +1,12 @@
 package workload;
 
+import java.lang.management.ManagementFactory;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
+import org.apache.spark.executor.TaskMetrics;
 import org.apache.spark.scheduler.SparkListener;
 import org.apache.spark.scheduler.SparkListenerStageCompleted;
 import org.apache.spark.scheduler.SparkListenerTaskEnd;
@@ -67,6 +69,12 @@ public final class SkewedJoin {
     static final class Score implements UDF1<Long, Long> {
         private static final long serialVersionUID = 1;
 
+        // Spark reads this clock on both sides of a task's start, and no stack tells on which side the thread then
+        // waits for a CPU.
+        static {
+            ManagementFactory.getThreadMXBean().setThreadCpuTimeEnabled(false);
+        }
+
         @Override
         public Long call(Long value) {
             return Work.callMix(value < 1_000_000 ? 1 : 8_000) & 1023;
@@ -79,7 +87,8 @@ public final class SkewedJoin {
 
         @Override
         public void onTaskEnd(SparkListenerTaskEnd task) {
-            long time = task.taskMetrics().executorDeserializeTime() + task.taskMetrics().executorRunTime();
+            TaskMetrics metrics = task.taskMetrics();
+            long time = metrics.executorDeserializeTime() + metrics.executorRunTime() + metrics.resultSerializationTime();
             tasks.computeIfAbsent(task.stageId(), it -> new ArrayList<>()).add(new long[] {time, task.taskInfo().partitionId()});
         }
 

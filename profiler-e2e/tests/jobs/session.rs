@@ -7,6 +7,9 @@ use profiler_e2e::java::Jvm;
 use profiler_e2e::{Process, Scratch, http, wait_for, wait_until};
 use serde_json::Value;
 
+/// A vertex waits for as long as the next takes for one buffer.
+const LONGER_THAN_A_WAIT_MILLIS: f64 = 1500.0;
+
 pub struct Session {
     pub process: Process,
     rest: String,
@@ -105,7 +108,21 @@ impl Session {
         };
         // One TaskManager may answer before the other.
         let next = |stale: Loads| wait_for("fresh metrics", || read().filter(|it| *it != stale));
-        Some(next(next(next(read()?))))
+        let first = next(next(next(read()?)));
+
+        // Flink takes a wait for busy time until it ends, so a vertex's least busy reading is the truest.
+        let mut truest = first.clone();
+        wait_until("readings that span a whole wait", || {
+            let latest = read().expect("it had them before");
+            for (id, counts) in &mut truest {
+                if latest[id][0] < counts[0] {
+                    *counts = latest[id];
+                }
+            }
+            let time = |counts: &[f64; 3]| counts.iter().sum::<f64>();
+            first.iter().all(|(id, it)| time(&latest[id]) - time(it) > LONGER_THAN_A_WAIT_MILLIS)
+        });
+        Some(truest)
     }
 
     /// Flink's shares since it gave these counts, or else in its last five seconds.

@@ -48,7 +48,9 @@ fn numpy_and_threads_read_as_in_py_spy() {
     let agent = Agent::start(&scratch, collector.url(), &[&workload], "--frequency 997");
 
     let file = scratch.path("py-spy.folded");
-    let mut py_spy = Command::new(python::package("py-spy").join("bin/py-spy"));
+    // If it had to wait for a CPU, it would miss the moments in which the most threads run.
+    let mut py_spy = Command::new("chrt");
+    py_spy.args(["--fifo", "1"]).arg(python::package("py-spy").join("bin/py-spy"));
     let flags =
         "record --nonblocking --idle --threads --nolineno --format raw --rate 250 --duration 25";
     py_spy.args(flags.split(' ')).args(["--pid", &workload.pid().to_string(), "--output"]);
@@ -57,10 +59,18 @@ fn numpy_and_threads_read_as_in_py_spy() {
     agent.stop();
 
     assert!(samples >= SAMPLES, "only {samples} samples");
-    let everything = Window::merge(&collector.windows());
+    let windows = collector.windows();
+    let everything = Window::merge(&windows);
     everything.assert_share(0.99, "has a whole stack", Stack::is_whole);
-    let multiplying =
-        everything.filter(|it| it.frames.iter().any(|frame| frame.starts_with("dgemm_")));
+    // Its kernels for AVX2 take more stack than is copied while their rules load.
+    let multiplies = |it: &Stack| it.frames.iter().any(|frame| frame.starts_with("dgemm_"));
+    let has_rules = |window: &Window| {
+        let own = window.profile.filter(multiplies);
+        own.seconds() > 0.0 && own.stacks().iter().all(Stack::is_whole)
+    };
+    let loading = windows.iter().take_while(|it| !has_rules(it)).count();
+    assert!(loading < windows.len() / 2, "{}", everything.filter(multiplies));
+    let multiplying = Window::merge(&windows[loading..]).filter(multiplies);
     multiplying.assert_share(0.99, "has a whole stack through OpenBLAS", Stack::is_whole);
     let ours: Profile = everything.stacks().iter().map(bare).collect();
     let theirs = read_py_spy(&fs::read_to_string(file).unwrap());
