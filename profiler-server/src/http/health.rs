@@ -62,7 +62,7 @@ pub async fn ready(State(app): State<Arc<Shared>>) -> Result<&'static str, ApiEr
 /// The server's own metrics.
 #[utoipa::path(
     get, path = "/metrics", operation_id = "metrics", tag = "Server",
-    responses((status = 200, description = "OpenMetrics text", body = String, content_type = "application/openmetrics-text")),
+    responses((status = 200, description = "Prometheus text", body = String, content_type = "text/plain")),
 )]
 pub async fn metrics(State(app): State<Arc<Shared>>) -> impl IntoResponse {
     ([(header::CONTENT_TYPE, CONTENT_TYPE)], app.metrics.encode())
