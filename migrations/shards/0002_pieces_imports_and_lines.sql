@@ -47,3 +47,12 @@ ALTER TABLE frames
 
 -- For each of `frame_ids` a varint: twice its line, plus 1 if it is inlined. Zeros at the end are left out.
 ALTER TABLE stacks ADD COLUMN lines bytea;
+
+-- Tasks that a deletion has taken from a pod. Their stacks may live on as those of a lock's holder, in others' series.
+CREATE TABLE deleted_tasks (
+    -- A hash of the task's name, node, namespace and pod.
+    task_key bigint NOT NULL,
+    from_ns  bigint NOT NULL,
+    until_ns bigint NOT NULL,
+    PRIMARY KEY (task_key, from_ns, until_ns)
+);

@@ -73,6 +73,7 @@ async fn round_in(
     metrics: &UpkeepMetrics,
 ) -> Result<(), StorageError> {
     storage.expire_cumulative_profiles(shard).await?;
+    storage.expire_deleted_tasks(shard).await?;
     storage.prepare_partitions(shard).await?;
 
     let (started, horizon) = (Instant::now(), storage.unused_before(shard).await?);

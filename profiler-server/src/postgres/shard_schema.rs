@@ -13,7 +13,7 @@ pub const MIGRATIONS: [&str; 2] = [
 /// can be doubled.
 const SHARDS_PER_WORKER: u16 = 2;
 /// A shard's tables, without their partitions.
-const TABLES: &str = "owners|series|frames|stacks|sweeps|series_quotas|chunks|rollup_work|cumulative_profiles|dictionary_purges";
+const TABLES: &str = "owners|series|frames|stacks|sweeps|series_quotas|chunks|rollup_work|cumulative_profiles|dictionary_purges|deleted_tasks";
 const PARTITIONED: &str = "batches|windows|rollups_5m|rollups_1h";
 
 /// Each step is a transaction, so a start that is cut short goes on from there. The lock lasts as long as the connection.

@@ -4,7 +4,7 @@ use profiler_model::{Coverage, Labels, Series, TimeRange};
 
 use super::{
     Query, Result,
-    averages::{Hold, Holds},
+    averages::{Hold, Holds, Standing},
     intervals::Intervals,
     pace::Pace,
     sources::Rivals,
@@ -17,15 +17,18 @@ use crate::{
 /// Scans name a series by its position in [`series`](Self::series).
 pub(super) struct Counted {
     selection: Selection,
+    /// The series that the rule weighs apart. They follow the others.
+    second: Option<Selection>,
     rule: Rule,
     asked: TimeRange,
 }
 
 enum Rule {
     Sum,
-    /// The rivals' series follow the others.
-    GiveWay(Box<Rivals>),
-    Average(Holds),
+    /// The second selection is of the rivals.
+    GiveWay(Rivals),
+    /// The second selection is of the snapshots from before the range.
+    Average(Holds, Option<Standing>),
 }
 
 /// How a run counts.
@@ -67,22 +70,24 @@ impl Query {
         search: Search<'_>,
         keep: impl Fn(&Labels) -> bool,
     ) -> Result<Counted> {
-        let (selection, rule) = if self.types.is_snapshot() {
-            let (selection, holds) = self.holds(snapshot, search, keep).await?;
-            (selection, Rule::Average(holds))
+        let (selection, second, rule) = if self.types.is_snapshot() {
+            let (selection, holds, standing) = self.holds(snapshot, search, keep).await?;
+            let (earlier, standing) = standing.unzip();
+            (selection, earlier, Rule::Average(holds, standing))
         } else {
             let mut selection = self.select(snapshot, search, &keep).await?;
-            let rivals = self.take_rivals(snapshot, &mut selection, search, keep).await?;
-            (selection, rivals.map_or(Rule::Sum, |it| Rule::GiveWay(Box::new(it))))
+            let (pushed, rivals) =
+                self.take_rivals(snapshot, &mut selection, search, keep).await?.unzip();
+            (selection, pushed, rivals.map_or(Rule::Sum, Rule::GiveWay))
         };
-        Ok(Counted { selection, rule, asked: self.range })
+        Ok(Counted { selection, second, rule, asked: self.range })
     }
 }
 
 impl Counted {
     /// All that is stored counts, as it does for lists.
     pub fn all_of(selection: Selection, query: &Query) -> Self {
-        Self { selection, rule: Rule::Sum, asked: query.range }
+        Self { selection, second: None, rule: Rule::Sum, asked: query.range }
     }
 
     pub fn series(&self) -> impl Iterator<Item = &Series> {
@@ -90,20 +95,19 @@ impl Counted {
     }
 
     pub fn into_series(self) -> impl Iterator<Item = Series> {
-        let rivals = if let Rule::GiveWay(it) = self.rule { Some(it.pushed.series) } else { None };
-        self.selection.series.into_iter().chain(rivals.into_iter().flatten())
+        [self.selection].into_iter().chain(self.second).flat_map(|it| it.series)
     }
 
     /// The time over which snapshots are averaged.
     pub fn held(&self) -> Option<&Intervals> {
-        if let Rule::Average(holds) = &self.rule { Some(&holds.time) } else { None }
+        if let Rule::Average(holds, _) = &self.rule { Some(&holds.time) } else { None }
     }
 
     /// Scans skip the series at the other positions.
     pub fn retain(&mut self, keep: impl Fn(usize) -> bool) {
         self.selection.retain(|position, _| keep(position));
-        if let Rule::GiveWay(rivals) = &mut self.rule {
-            rivals.pushed.retain(|position, _| keep(self.selection.series.len() + position));
+        if let Some(second) = &mut self.second {
+            second.retain(|position, _| keep(self.selection.series.len() + position));
         }
     }
 
@@ -134,8 +138,8 @@ impl Counted {
         let mut tally = Tally::default();
         for (first, selection) in self.selections() {
             let each = |position, run: &Run| {
-                if let Some(weight) = self.weigh(first + position, run, &mut tally) {
-                    visit(first + position, run, weight);
+                if let Some((run, weight)) = self.weigh(first + position, *run, &mut tally) {
+                    visit(first + position, &run, weight);
                 }
             };
             // The rivals come second. Each of their runs has a weight of its own, and a service pushes to one shard.
@@ -160,7 +164,7 @@ impl Counted {
         for (first, selection) in self.selections() {
             let each = |position, run: &Run, entries: &[Entry]| {
                 let position = first + position;
-                match self.weigh(position, run, &mut tally) {
+                match self.weigh(position, *run, &mut tally).map(|(_, weight)| weight) {
                     None => true,
                     Some(Weight::Whole) => visit(position, entries, None),
                     Some(Weight::Held(hold)) => {
@@ -180,14 +184,19 @@ impl Counted {
 
     /// Each with the position of its first series.
     fn selections(&self) -> impl Iterator<Item = (usize, &Selection)> {
-        let rivals = if let Rule::GiveWay(it) = &self.rule { Some(&it.pushed) } else { None };
-        let rivals = rivals.map(|pushed| (self.selection.series.len(), pushed));
-        [(0, &self.selection)].into_iter().chain(rivals)
+        let second = self.second.as_ref().map(|it| (self.selection.series.len(), it));
+        [(0, &self.selection)].into_iter().chain(second)
     }
 
-    fn weigh(&self, position: usize, run: &Run, tally: &mut Tally) -> Option<Weight<'_>> {
+    /// With the run as it counts.
+    fn weigh(&self, position: usize, mut run: Run, tally: &mut Tally) -> Option<(Run, Weight<'_>)> {
         let weight = match (&self.rule, position.checked_sub(self.selection.series.len())) {
-            (Rule::Average(holds), _) => Weight::Held(holds.of(run)?),
+            (Rule::Average(_, Some(standing)), Some(_)) => {
+                let hold;
+                (run, hold) = standing.of(&run)?;
+                Weight::Held(hold)
+            }
+            (Rule::Average(holds, _), _) => Weight::Held(holds.of(&run)?),
             (Rule::GiveWay(rivals), Some(rival)) => {
                 let (covered, range) = (rivals.covered(rival), run.span.range);
                 let length = range.duration_nanos();
@@ -204,8 +213,8 @@ impl Counted {
             None => [range, dated],
         });
         tally.pace.add(&run.span, 1.0);
-        tally.untimed.add(run, weight);
-        Some(weight)
+        tally.untimed.add(&run, weight);
+        Some((run, weight))
     }
 
     fn coverage(&self, tally: &Tally) -> Coverage {

@@ -59,7 +59,7 @@ const OF_A_STACK: [&str; 10] = [
 const MAX_WAITING: usize = 256;
 const PATIENCE: Duration = Duration::from_secs(3);
 
-/// Which samples to read. A window counts if it starts within the range.
+/// Which samples to read. A window counts if it starts within the range, and a snapshot also if it holds throughout.
 #[derive(Clone, Debug)]
 pub struct Query {
     pub selector: Selector,

@@ -27,7 +27,6 @@ const PLACE: [&str; 3] = [NAMESPACE, POD, NODE];
 
 /// The pushed series of the services that agents report too.
 pub(super) struct Rivals {
-    pub pushed: Selection,
     places: Provenances,
     /// What agents covered of each place.
     covered: Vec<Intervals>,
@@ -48,7 +47,7 @@ impl Query {
         selection: &mut Selection,
         search: Search<'_>,
         keep: impl Fn(&Labels) -> bool,
-    ) -> Result<Option<Rivals>> {
+    ) -> Result<Option<(Selection, Rivals)>> {
         let names_source = self.selector.matchers().iter().any(|it| it.name() == SOURCE)
             || matches!(search.wanted, Wanted::Only(names) if names.iter().any(|name| name == SOURCE));
         let pushing: HashSet<&str> = selection.series.iter().filter_map(pushing_service).collect();
@@ -104,7 +103,7 @@ impl Query {
             }
         }
         let covered = cover.into_iter().map(|it| it.sure).collect();
-        Ok(Some(Rivals { pushed, places, covered }))
+        Ok(Some((pushed, Rivals { places, covered })))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{EAGER, HOUR, Server, T0, hour, pprof::Pprof};
+use crate::support::{EAGER, HOUR, Server, T0, command, hour, pprof::Pprof};
 
 const IN_USE: &str = "memory:inuse_space:bytes:space:bytes";
 const GOROUTINES: &str = "goroutines:goroutine:count:goroutine:count";
@@ -162,6 +162,82 @@ fn pods_add_up_while_they_run_together_and_not_when_one_follows_the_other() {
 }
 
 #[test]
+fn a_range_between_two_snapshots_of_a_pod_has_the_earlier_one() {
+    let upload = |server: &Server| {
+        for (service, is_instant) in [("windows", false), ("instants", true)] {
+            let send = |pod, start, turn, mib| {
+                push(server, service, pod, start, (!is_instant).then_some(turn), mib);
+            };
+            (0..2100).step_by(30).for_each(|start| send("fast", start, 30, 100));
+            for (start, mib) in [(7, 20), (607, 40), (1207, 60)] {
+                send("slow", start, 600, mib);
+            }
+            (10..100).step_by(30).for_each(|start| send("gone", start, 30, 1000));
+        }
+    };
+    on_every_tier(upload, |server| {
+        for service in ["windows", "instants"] {
+            for (range, step, points, mib) in [
+                ([305, 315], "5s", 2, 120_u8),
+                ([625, 635], "5s", 2, 140),
+                ([900, 1200], "1m", 5, 140),
+                ([1220, 1790], "10s", 57, 160),
+            ] {
+                let subject = Subject::new(server, service, range);
+                assert_eq!(subject.total(), u64::from(mib) * MIB, "{service} {range:?}");
+                let expected = vec![f64::from(mib); points];
+                assert_eq!(subject.levels(step)[..points], expected, "{service} {range:?}");
+            }
+            let mut slow = Subject::new(server, service, [900, 1200]);
+            slow.selector = format!("{{service_name={service:?},pod=\"slow\"}}");
+            let timeline = slow.get("timeline", &[]);
+            assert_eq!([&timeline["from"], &timeline["until"]], [at(900) * 1000, at(1200) * 1000]);
+            assert_eq!(Subject::new(server, service, [1900, 1960]).total(), 100 * MIB, "{service}");
+            assert_eq!(Subject::new(server, service, [2500, 2510]).total(), 0, "{service}");
+            let empty =
+                Subject::new(server, service, [905, 905]).call("SelectMergeStacktraces", 0.0);
+            assert!(empty["flamegraph"]["total"].as_str().is_none_or(|it| it == "0"), "{empty}");
+        }
+    });
+}
+
+#[test]
+fn pods_that_take_turns_once_an_hour_add_up_in_a_range_of_less() {
+    let upload = |server: &Server| {
+        for (pod, start) in [("a", 0), ("b", 1800), ("a", 3600), ("b", 5400)] {
+            push(server, "hourly", pod, start, None, 100);
+        }
+    };
+    on_every_tier(upload, |server| {
+        for range in [[1900, 5300], [1700, 4000], [3700, 3800]] {
+            assert_eq!(Subject::new(server, "hourly", range).total(), 200 * MIB, "{range:?}");
+        }
+    });
+}
+
+#[test]
+fn a_lone_file_is_no_part_of_one_that_is_uploaded_after_it() {
+    let server = Server::start(&[]);
+    push(&server, "files", "before", 0, None, 100);
+    push(&server, "files", "after", 60, None, 20);
+    assert_eq!(Subject::new(&server, "files", [60, 61]).total(), 20 * MIB);
+}
+
+#[test]
+fn a_standing_snapshot_keeps_its_level_where_the_range_grows_to_a_slot() {
+    let server = Server::start(&[EAGER]);
+    for start in [7, 1207] {
+        push(&server, "app", "slow", start, Some(1200), 20);
+    }
+    (600..630).step_by(10).for_each(|start| push(&server, "app", "job", start, Some(10), 100));
+    let mut session = server.session();
+    session.await_rollups();
+    session.run(&format!("UPDATE tiers SET floor_ns = {}000000000 WHERE tier = 0", at(HOUR)));
+    let levels = Subject::new(&server, "app", [800, 810]).levels("10s");
+    assert_eq!(levels, [vec![120.0; 3], vec![20.0; 18]].concat());
+}
+
+#[test]
 fn a_snapshot_weighs_its_length_and_time_without_any_weighs_nothing() {
     let upload = |server: &Server| {
         push(server, "uneven", "a", 0, Some(10), 100);
@@ -225,6 +301,18 @@ fn goroutines_with_a_label_count_only_for_the_snapshots_that_have_them() {
             subject.selector = r#"{handler="export"}"#.to_owned();
             assert_eq!(subject.total(), 3);
         }
+        for (range, total) in [([42, 48], 30), ([52, 58], 0), ([45, 55], 0)] {
+            let selector = r#"{handler="export"}"#.to_owned();
+            assert_eq!(Subject { server, type_id, selector, range }.total(), total, "{range:?}");
+        }
+
+        let mut guarded = command();
+        guarded.args(["--database-url", &server.database_url("postgres")]);
+        let guarded = server
+            .beside(guarded.env("PROFILER_READ_TOKEN", "reader-of-exports {handler='export'}"));
+        let path = format!("/api/v1/flamegraph?type={type_id}&from={}&until={}", at(0), at(100));
+        let token = [("authorization", "Bearer reader-of-exports")];
+        assert_eq!(guarded.request("GET", &path, &token, &[]).json()["total"], 3);
     });
 }
 

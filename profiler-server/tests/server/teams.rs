@@ -158,6 +158,11 @@ fn a_holder_from_another_team_has_neither_a_name_nor_stacks_and_keeps_its_time()
     assert_eq!(folded(ORDERS, r#"type=off_cpu&query={held_by=~"secret.*"}"#), "");
     assert_eq!(folded(ORDERS, r#"type=off_cpu&query={held_by!="secret-task"}"#), "wait 321\n");
     assert_eq!(folded(SHOP, "type=blocker"), "own_code 1\nsecret_code 20\nsecret_map 300\n");
+
+    // What is left of the name `Map` is the first job's alone.
+    let other_job = r#"/api/v1/profiles?from=0&query={job="secret"}"#;
+    assert_eq!(ask(&guarded, ADMIN, "DELETE", other_job, "").json()["series"], 2);
+    assert_eq!(folded(ORDERS, "type=blocker"), "[no stack] 320\nown_code 1\n");
 }
 
 #[test]

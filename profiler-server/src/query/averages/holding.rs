@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Uploads that lie further apart show no rhythm.
-const SLOWEST_RHYTHM_NANOS: i64 = 2 * NANOS_PER_HOUR;
+pub const SLOWEST_RHYTHM_NANOS: i64 = 2 * NANOS_PER_HOUR;
 /// A process that misses this many turns, and is silent for longer than [`LONGEST_PAUSE_NANOS`], has gone.
 const MISSED_TURNS: i64 = 3;
 /// Instants this close are of the same moment, however fast they are sent.
@@ -66,10 +66,22 @@ struct Process<S> {
     turn_nanos: i64,
 }
 
-/// Gives each span its hold, and the time in which any holds.
-pub fn hold<S: Copy>(sources: &BTreeMap<S, BTreeSet<Span>>) -> (Vec<(S, Span, Hold)>, Intervals) {
+/// The usual pause of each source that has shown one.
+pub type Pauses<S> = BTreeMap<S, i64>;
+
+/// Gives each span its hold, and the time in which any holds. The spans may be too few to show the `known` pauses.
+/// Other processes may run throughout `busy`, and on as long as these do.
+pub fn hold<S: Copy + Ord>(
+    sources: &BTreeMap<S, BTreeSet<Span>>,
+    known: &Pauses<S>,
+    busy: Option<TimeRange>,
+) -> (Vec<(S, Span, Hold)>, Intervals) {
     let found = sources.iter().flat_map(|(&source, spans)| {
-        by_process(spans).into_iter().map(move |clusters| (source, Rhythm::of(&clusters), clusters))
+        by_process(spans).into_iter().map(move |clusters| {
+            let own = Rhythm::of(&clusters);
+            let pause_nanos = own.pause_nanos.or(known.get(&source).copied());
+            (source, Rhythm { pause_nanos, ..own }, clusters)
+        })
     });
     let found: Vec<_> = found.collect();
     // A lone instant holds as long as the others do.
@@ -88,7 +100,9 @@ pub fn hold<S: Copy>(sources: &BTreeMap<S, BTreeSet<Span>>) -> (Vec<(S, Span, Ho
     let mut processes: Vec<_> = processes.collect();
 
     let ranges = |processes: &[Process<S>]| -> Intervals {
-        processes.iter().flat_map(|it| &it.holds).map(|(_, hold)| hold.range).collect()
+        let held = processes.iter().flat_map(|it| &it.holds).map(|(_, hold)| hold.range);
+        let busy = busy.map(|busy| held.clone().fold(busy, TimeRange::hull));
+        held.chain(busy).collect()
     };
     if let Some(whole) = ranges(&processes).hull() {
         for process in &mut processes {
@@ -103,6 +117,22 @@ pub fn hold<S: Copy>(sources: &BTreeMap<S, BTreeSet<Span>>) -> (Vec<(S, Span, Ho
             .map(move |(span, hold)| (source, span, Hold { weight: hold.weight / nanos, ..hold }))
     });
     (holds.collect(), time)
+}
+
+/// The holds that each process's own uploads show, whatever the others do, and its pause. A lone instant has neither.
+pub fn hold_apart<S: Copy + Ord>(
+    sources: &BTreeMap<S, BTreeSet<Span>>,
+) -> (Vec<(S, Span, Hold)>, Pauses<S>) {
+    let (mut holds, mut pauses) = (Vec::new(), Pauses::new());
+    for (&source, spans) in sources {
+        for clusters in by_process(spans) {
+            let pause = Rhythm::of(&clusters).pause_nanos;
+            pauses.extend(pause.map(|pause| (source, pause)));
+            let own = hold_process(&clusters, pause.unwrap_or(0));
+            holds.extend(own.into_iter().map(|(span, hold)| (source, span, hold)));
+        }
+    }
+    (holds, pauses)
 }
 
 /// The weights are still in nanoseconds.

@@ -6,6 +6,7 @@ mod hour;
 mod names;
 mod rows;
 mod series;
+mod tasks;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -66,6 +67,10 @@ impl Storage {
         .bind(NANOS_PER_HOUR)
         .fetch_all(&mut *connection)
         .await?;
+        if let (Some(&first), Some(&last)) = (hours.first(), hours.last()) {
+            let touched = TimeRange::new(first, last + NANOS_PER_HOUR);
+            tasks::note(&mut connection, deletion, &doomed, touched).await?;
+        }
         connection.commit().await?;
 
         for hour in hours {

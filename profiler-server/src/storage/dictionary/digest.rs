@@ -1,6 +1,6 @@
 //! The content hashes by which dictionary rows are found. They are stored, so they can never change.
 
-use profiler_model::{FlatProfile, FrameId, FrameView, ProfileType, StackId};
+use profiler_model::{FlatProfile, FrameId, FrameView, Labels, ProfileType, StackId, labels::TASK};
 
 use crate::storage::packing::pack_labels;
 
@@ -52,6 +52,11 @@ pub fn of_sample(series: Option<Digest>, stack: Digest) -> u64 {
 /// Stands for `name="value"` in the index of series. A collision only makes a search read a row more.
 pub fn label_key(name: &str, value: &str) -> i64 {
     of_names(&[&pack_labels([(name, value)])]).as_u64_pair().0.cast_signed()
+}
+
+/// Stands for the tasks of one name in a place. A collision only hides a holder more.
+pub fn task_key(place: &Labels, name: &str) -> i64 {
+    of_names(&[&pack_labels(place.iter().chain([(TASK, name)]))]).as_u64_pair().0.cast_signed()
 }
 
 /// The digests of a profile's functions and stacks, each worked out when it is first needed.

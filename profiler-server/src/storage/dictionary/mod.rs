@@ -20,7 +20,7 @@ use std::num::NonZeroUsize;
 use profiler_model::{FlatProfile, Sample, SeriesId, StackId};
 use sqlx::PgConnection;
 
-pub use digest::label_key;
+pub use digest::{label_key, task_key};
 pub use era::Era;
 pub use marks::{UseTime, earliest_mark, end_of_use};
 pub use series::{InternedSeries, PackedSeries};

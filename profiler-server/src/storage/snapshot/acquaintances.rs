@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 use profiler_model::{
-    Labels, Selector, Series, TypeSelection,
+    Labels, Selector, TimeRange, TypeSelection,
     labels::{HELD_BY, NODE, TASK, WOKEN_BY},
     selector::Matcher,
     waits::BLOCKER,
@@ -11,7 +11,7 @@ use profiler_model::{
 use super::{Search, Snapshot, Wanted};
 use crate::{
     scope::{Acquaintances, OF_OTHER_TASKS, PLACE},
-    storage::Result,
+    storage::{Result, dictionary::task_key},
 };
 
 /// The conditions on other tasks' names, and the rest.
@@ -67,9 +67,31 @@ impl Snapshot {
                 known.holders = self.tasks(&near, of_tasks, true).await?;
                 let strangers = self.tasks(&near, of_tasks, false).await?;
                 known.holders.retain(|it| !strangers.contains(it));
+                self.strike_out_deleted(&mut known.holders, search.range).await?;
             }
         }
         Ok(known)
+    }
+
+    /// Nothing tells whose a deleted task was.
+    async fn strike_out_deleted(
+        &mut self,
+        tasks: &mut HashSet<(Labels, String)>,
+        range: TimeRange,
+    ) -> Result<()> {
+        let keys: Vec<i64> = tasks.iter().map(|(place, name)| task_key(place, name)).collect();
+        let mut deleted = HashSet::<i64>::default();
+        for shard in self.shard_numbers() {
+            self.enter(shard).await?;
+            let select = sqlx::query_scalar::<_, i64>(
+                "SELECT task_key FROM deleted_tasks WHERE task_key = ANY($1) AND until_ns > $2 AND from_ns < $3",
+            );
+            let select =
+                select.bind(&keys).bind(range.from_unix_nanos).bind(range.until_unix_nanos);
+            deleted.extend(select.fetch_all(&mut *self.connection).await?);
+        }
+        tasks.retain(|(place, name)| !deleted.contains(&task_key(place, name)));
+        Ok(())
     }
 
     /// The place and the name of the tasks that have a series within the scope, or of those that have one outside.
@@ -98,8 +120,7 @@ impl Snapshot {
     ) -> Result<Vec<Labels>> {
         let names: Vec<String> = names.iter().map(|&name| name.to_owned()).collect();
         let search = Search { wanted: Wanted::Only(&names), ..search };
-        let admit = |it: &mut Series| keep(&it.labels).then_some(false);
-        let found = self.search(selector, search, admit).await?;
+        let found = self.select_beyond_scope(selector, search, keep).await?;
         Ok(found.series.into_iter().map(|it| it.labels).collect())
     }
 }

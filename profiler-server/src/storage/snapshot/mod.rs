@@ -37,7 +37,7 @@ pub struct Snapshot {
     connection: Abandonable,
     oldest_kept_unix_nanos: i64,
     timeout: Duration,
-    /// No search finds a series outside of it.
+    /// No answer shows a series outside of it.
     scope: Scope,
     shards: Shards,
     /// The one that the tables' names mean.

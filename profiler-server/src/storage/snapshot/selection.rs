@@ -45,6 +45,16 @@ impl Selection {
         }
     }
 
+    /// Scans skip the slots outside of the range.
+    pub fn clip(&mut self, range: TimeRange) {
+        self.pieces.retain_mut(|piece| {
+            let (slots, own) = (piece.tier.whole_slots(range), &mut piece.range);
+            own.from_unix_nanos = own.from_unix_nanos.max(slots.from_unix_nanos);
+            own.until_unix_nanos = own.until_unix_nanos.min(slots.until_unix_nanos);
+            own.from_unix_nanos < own.until_unix_nanos
+        });
+    }
+
     /// So that no answer depends on the order in which rows came.
     pub(super) fn sort(&mut self) {
         let mut sorted: Vec<_> = self.series.drain(..).zip(0..).collect();

@@ -128,7 +128,7 @@ impl Snapshot {
     ) -> Result<Selection> {
         let scope = self.scope.clone();
         if scope.is_everything() {
-            return self.search(selector, search, |it| keep(&it.labels).then_some(false)).await;
+            return self.select_beyond_scope(selector, search, keep).await;
         }
         let known = Box::pin(self.acquaintances(selector, search)).await?;
         let (of_others, mut own) = split_off_other_tasks(selector);
@@ -143,9 +143,19 @@ impl Snapshot {
         self.search(&own, search, admit).await
     }
 
+    /// No answer may show these series' labels or values.
+    pub async fn select_beyond_scope(
+        &mut self,
+        selector: &Selector,
+        search: Search<'_>,
+        keep: impl Fn(&Labels) -> bool,
+    ) -> Result<Selection> {
+        self.search(selector, search, |it| keep(&it.labels).then_some(false)).await
+    }
+
     /// The index narrows the search by the values that the selector lists, and the selector itself decides. `admit` then
     /// may change a series or leave it out, and says whether to hide its stacks.
-    pub(super) async fn search(
+    async fn search(
         &mut self,
         selector: &Selector,
         search: Search<'_>,
