@@ -6,11 +6,12 @@ use std::process::Command;
 use std::{env, fs};
 
 /// Those that need no flags of their own.
-const PLAIN: [&str; 21] = [
+const PLAIN: [&str; 22] = [
     "confined",
     "convoy",
     "crowd",
     "deadlock",
+    "detours",
     "family",
     "growth",
     "habits",

@@ -1,9 +1,16 @@
 // naps ROUNDS: a round is a hundred 0.5 ms sleeps in one function and one of 150 ms in another.
 #include "workload.h"
 
+// The time of the short naps that a busy machine stretched to 5 ms or more.
+static int64_t overslept;
+
 FRAME static int64_t short_naps(void) {
     int64_t slept = 0;
-    for (int i = 0; i < 100; i++) slept += nap(500 * MICROSECOND);
+    for (int i = 0; i < 100; i++) {
+        int64_t length = nap(500 * MICROSECOND);
+        slept += length;
+        if (length >= 5 * MILLISECOND) overslept += length;
+    }
     return slept;
 }
 
@@ -18,4 +25,5 @@ int main(int, char **argv) {
     }
     report("short_naps", in_short_naps);
     report("long_nap", in_long_nap);
+    report("overslept", overslept);
 }

@@ -47,25 +47,40 @@ fn a_wait_has_the_same_stack_whether_it_is_seen_while_open_or_as_it_ends() {
     assert!(asleep.stacks().iter().all(|it| it.frames == first.frames), "they differ:\n{asleep}");
 }
 
-fn assert_naps_have_their_stacks_and_total(flags: &str) {
-    let scratch = Scratch::new();
-    let record = Record::new(&scratch, &format!("--type full {flags}"));
-    let Recording { profile, workload } = record.command(&workload("naps 8"));
+fn record_naps(flags: &str) -> Recording {
+    Record::new(&Scratch::new(), &format!("--type full {flags}")).command(&workload("naps 8"))
+}
 
+/// `stackless` seconds of the short naps are known to have no stack.
+fn assert_naps_have_their_stacks_and_total(recording: &Recording, stackless: f64) {
+    let Recording { profile, workload } = recording;
+    let short = workload.measured("short_naps") - stackless;
     profile.assert_calls(&["_start", "main", "long_nap"], workload.measured("long_nap"));
-    profile.assert_calls(&["_start", "main", "short_naps"], workload.measured("short_naps"));
-    let napped = workload.measured("long_nap") + workload.measured("short_naps");
+    profile.assert_calls(&["_start", "main", "short_naps"], short);
+    let napped = workload.measured("long_nap") + short;
     assert_near("the time in main", profile.under("main").seconds(), napped, napped * 0.05);
 }
 
 #[test]
 fn short_and_long_waits_have_their_stacks() {
-    assert_naps_have_their_stacks_and_total("");
+    assert_naps_have_their_stacks_and_total(&record_naps(""), 0.0);
 }
 
 #[test]
 fn waits_have_their_stacks_also_when_those_are_taken_at_switch_out() {
-    assert_naps_have_their_stacks_and_total("--off-cpu-stacks switch-out");
+    let recording = record_naps("--off-cpu-stacks switch-out");
+    // As a short nap starts, nothing tells that the machine will stretch it beyond a period.
+    let unsampled = recording.profile.under("[unsampled]").seconds();
+    let stackless = unsampled.min(recording.workload.measured("overslept"));
+    assert_naps_have_their_stacks_and_total(&recording, stackless);
+}
+
+#[test]
+fn a_long_wait_keeps_its_stack_at_switch_out_among_short_ones_in_many_places() {
+    let scratch = Scratch::new();
+    let record = Record::new(&scratch, "--type full --off-cpu-stacks switch-out");
+    let Recording { profile, workload } = record.command(&workload("detours 30"));
+    profile.assert_calls(&["_start", "main", "long_nap"], workload.measured("long_nap"));
 }
 
 #[test]

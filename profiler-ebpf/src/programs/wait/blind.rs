@@ -15,10 +15,18 @@ pub struct Blind {
     typical: u64,
     /// How many waits the stack of the current one stands for, or zero if it has none.
     factor: u64,
-    /// Some sites whose last wait was short. A thread that blocks elsewhere gets a stack for sure.
-    short_sites: [u64; 16],
-    /// When that last happened. It may happen once a threshold, which keeps it within the budget.
+    sites: [Sites; 16],
+    /// When an unknown site last got a stack for sure. That may happen once a threshold, which keeps it within the budget.
     curious_at: u64,
+}
+
+/// The tags of two sites that the thread has blocked at. Short waits are many, and must not push the long one out.
+#[repr(C)]
+struct Sites {
+    /// Its last wait was short.
+    short: u32,
+    /// Its last wait was long. That one took a threshold, so a sure stack for the next is within the budget too.
+    long: u32,
 }
 
 impl Blind {
@@ -36,12 +44,15 @@ impl Blind {
     /// stands for as many short waits as its odds were.
     #[inline(always)]
     pub fn choose(&mut self, site: u64, threshold: u64, clock: &Clock) -> bool {
-        let is_new = clock.state().is_blocked() && *self.short_site(site) != site;
+        let is_blocked = clock.state().is_blocked();
+        let (known, tag) = self.sites(site);
+        let was_long = is_blocked && known.long == tag;
+        let is_new = is_blocked && !was_long && known.short != tag;
         let is_curious = is_new && clock.since.wrapping_sub(self.curious_at) >= threshold;
         if is_curious {
             self.curious_at = clock.since;
         }
-        let expected = if is_curious { threshold } else { self.typical };
+        let expected = if was_long || is_curious { threshold } else { self.typical };
         let odds = (threshold * UNIT)
             .checked_div(expected)
             .unwrap_or(u64::MAX)
@@ -51,10 +62,12 @@ impl Blind {
         chosen
     }
 
+    /// Where the site is remembered, and its tag, which is never zero.
     #[inline(always)]
-    fn short_site(&mut self, site: u64) -> &mut u64 {
-        let hash = site.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 60;
-        &mut self.short_sites[core::hint::black_box(hash as usize) % 16]
+    fn sites(&mut self, site: u64) -> (&mut Sites, u32) {
+        let hash = site.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let index = core::hint::black_box((hash >> 60) as usize) % 16;
+        (&mut self.sites[index], (hash >> 28) as u32 | 1)
     }
 
     /// A long wait is reported even without a stack. Left to chance, its time would mostly go to the
@@ -69,7 +82,15 @@ impl Blind {
         let factor = core::mem::take(&mut self.factor);
         // A thread is preempted anywhere, and such sites would only push the others out.
         if blocked > 0 {
-            *self.short_site(site) = if blocked < threshold { site } else { 0 };
+            let (known, tag) = self.sites(site);
+            if blocked >= threshold {
+                known.long = tag;
+            } else {
+                known.short = tag;
+                if known.long == tag {
+                    known.long = 0;
+                }
+            }
         }
         if blocked + runnable >= threshold {
             return (blocked, runnable);
