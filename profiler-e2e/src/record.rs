@@ -60,9 +60,12 @@ impl Record {
         Recording { profile: self.read(), workload }
     }
 
-    /// Attaches to a process, and returns the agent once it samples.
+    /// Attaches to a process, and returns the agent once it samples. Without a duration it outlasts the process.
     #[track_caller]
     pub fn start(&mut self, workload: &Process) -> Process {
+        if !self.agent.get_args().any(|it| it == "--duration") {
+            self.agent.args(["--duration", "10m"]);
+        }
         let mut agent = Process::start(self.agent.args(["--pid", &workload.pid().to_string()]));
         agent.await_log("recording");
         agent
