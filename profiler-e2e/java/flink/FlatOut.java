@@ -11,17 +11,24 @@ import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
  */
 final class FlatOut {
     private static final LongAdder RECORDS = new LongAdder();
+    private static final String[] FOLDERS = {"/", "/shop/shoes/", "/shop/shoes/running/", "/shop/shoes/running/on-sale/"};
 
     private FlatOut() {}
 
-    static void add(StreamExecutionEnvironment environment) {
+    /** The records differ in size if it `isUneven`. Otherwise the job allocates in a strict rhythm. */
+    static void add(StreamExecutionEnvironment environment, boolean isUneven) {
         FlinkJob.discard(
                 FlinkJob.source(environment, "Visits")
-                        .map(visit -> Tuple2.of("page-" + visit % 1000, visit))
+                        .map(visit -> Tuple2.of((isUneven ? folder(visit) : "page-") + visit % 1000, visit))
                         .returns(Types.<Tuple2<String, Long>>TUPLE(Types.STRING, Types.LONG)).name("Parse visits")
                         .keyBy(visit -> visit.f0)
                         .reduce(FlatOut::sum).name("Sum by page"),
                 "Totals");
+    }
+
+    private static String folder(long visit) {
+        long scattered = visit * 0x9e3779b97f4a7c15L;
+        return FOLDERS[(int) ((scattered ^ scattered >>> 32) * 0x9e3779b97f4a7c15L >>> 62)];
     }
 
     private static Tuple2<String, Long> sum(Tuple2<String, Long> sum, Tuple2<String, Long> visit) {

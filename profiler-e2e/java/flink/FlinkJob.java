@@ -30,7 +30,10 @@ public final class FlinkJob {
                     ambiguous(environment);
                     break;
                 case "flat-out":
-                    FlatOut.add(environment);
+                    FlatOut.add(environment, false);
+                    break;
+                case "flat-out-uneven":
+                    FlatOut.add(environment, true);
                     break;
                 case "markup":
                     Work.start("<img src=x onerror=alert(1)>", FlinkJob::potter);

@@ -42,10 +42,11 @@ fn with_the_hot_loop_inlined_its_callers_agree_and_it_keeps_its_time() {
     in_java.assert_share(0.95, "is in the loop", |it| it.has_calls(&[LOOP]));
 }
 
+/// The records differ in size: the JVM's buffers can fall in step with a strict rhythm, which the manual gives as a limit.
 #[test]
 fn each_leading_site_allocates_the_share_that_async_profiler_gives_it() {
     let scratch = Scratch::new();
-    let job = Job::start(&scratch, Jvm::jdk(17).with("-Xmx256m"), Flink::V2_3, "flat-out");
+    let job = Job::start(&scratch, Jvm::jdk(17).with("-Xmx256m"), Flink::V2_3, "flat-out-uneven");
     let (inside, file) =
         (AsyncProfiler::of(&scratch, job.process.pid()), scratch.path("theirs.folded"));
     let await_work = || {
@@ -65,9 +66,10 @@ fn each_leading_site_allocates_the_share_that_async_profiler_gives_it() {
     let mut agent = record.start(&job.process);
     agent.finish().assert_success();
     println!("{}", agent.log());
-    inside.tell("start,event=alloc,alloc=256k,total");
+    // It picks objects by their size, so its counts stand for bytes. With `total` it would weigh each by its size again.
+    inside.tell("start,event=alloc,alloc=256k");
     await_work();
-    inside.tell(&format!("stop,collapsed,total,dot,file={}", file.display()));
+    inside.tell(&format!("stop,collapsed,dot,file={}", file.display()));
 
     let theirs = Profile::from_folded(&fs::read_to_string(file).expect("it wrote the file"), &[]);
     // Its innermost frame is the object's class.
