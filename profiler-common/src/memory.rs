@@ -160,7 +160,7 @@ pub struct Refills {
     /// The counter when it was last read.
     pub counter: u64,
     /// How much of the total has had its sample.
-    credited: u64,
+    pub credited: u64,
     /// The start and the top of the buffer that has had one and is still in use.
     start: u64,
     top: u64,

@@ -132,6 +132,8 @@ pub struct Sample {
     pub bytes: u64,
     /// For an allocation, the time of the last sample in this turn of the watchpoint, or the start of the turn.
     pub bytes_from: u64,
+    /// For an allocation, the thread's count of bytes at the end of those that it stands for.
+    pub bytes_count: u64,
     /// The wait, if the sample is of one.
     pub wait: Wait,
     /// What the thread waited in.

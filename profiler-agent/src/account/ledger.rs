@@ -3,7 +3,7 @@
 use profiler_common::clock::Totals;
 use profiler_common::counts::{CLASSES, Counts, WaitCounts};
 use profiler_common::identity::{Subject, ThreadId};
-use profiler_common::memory::Bytes;
+use profiler_common::memory::{Bytes, MemoryUse};
 use profiler_common::record::{Reading, kind};
 use rustc_hash::FxHashMap;
 
@@ -69,10 +69,15 @@ impl Ledger {
                 pool.totals[state] += time;
                 account.credited[state] += time;
             }
+            let allocated = MemoryUse::Allocated as usize;
+            if pool.bytes[allocated] == 0 {
+                pool.allocated.start = account.bytes[allocated];
+            }
             for (usage, bytes) in reading.memory.at(stop.0).into_iter().enumerate() {
                 pool.bytes[usage] += bytes.saturating_sub(account.bytes[usage]);
                 account.bytes[usage] = account.bytes[usage].max(bytes);
             }
+            pool.allocated.end = account.bytes[allocated];
             if let Some(counts) = counts.map(|it| it.at(stop.0)) {
                 let counted = account.counted.get_or_insert_with(|| [0; CLASSES].into());
                 for (class, (&count, counted)) in counts.iter().zip(counted.iter_mut()).enumerate()

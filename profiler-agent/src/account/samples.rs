@@ -46,8 +46,8 @@ impl Books<'_> {
         if let kind::ALLOCATION | kind::FAULT = sample.kind {
             let usage =
                 if sample.kind == kind::FAULT { MemoryUse::Faulted } else { MemoryUse::Allocated };
-            let site =
-                Site { usage, stack, bytes: sample.bytes, span: Moment(sample.bytes_from)..at };
+            let span = Moment(sample.bytes_from)..at;
+            let site = Site { usage, stack, bytes: sample.bytes, span, count: sample.bytes_count };
             return self.windows.add_site(&subject, site);
         }
         if sample.kind == kind::ON_CPU {

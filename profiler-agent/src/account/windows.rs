@@ -29,6 +29,8 @@ pub(super) struct Pool<W = Waker> {
     pub bytes: Bytes,
     /// The samples of those.
     pub sites: Vec<Site>,
+    /// One thread's count of allocated bytes, before and after those.
+    pub allocated: Range<u64>,
 }
 
 impl<W> Default for Pool<W> {
@@ -40,6 +42,7 @@ impl<W> Default for Pool<W> {
             ended: Vec::new(),
             bytes: Bytes::default(),
             sites: Vec::new(),
+            allocated: 0..0,
         }
     }
 }
@@ -162,12 +165,12 @@ impl Windows {
 
     /// Removes the oldest window, which must have an end.
     pub fn close(&mut self) -> Timesheet {
-        let span = self.oldest();
         let mut sheet = self.0.pop_front().map(|(_, sheet)| sheet).unwrap_or_default();
         for pool in
             sheet.0.values_mut().flat_map(Threads::values_mut).filter(|it| !it.sites.is_empty())
         {
-            sites::fill_pauses(&mut pool.sites, pool.bytes[MemoryUse::Allocated as usize], &span);
+            let total = pool.bytes[MemoryUse::Allocated as usize];
+            sites::fill_pauses(&mut pool.sites, total, &pool.allocated);
         }
         sheet
     }

@@ -9,8 +9,8 @@ import java.util.concurrent.atomic.AtomicLong;
 
 /**
  * Two methods allocate 3:1, in objects of different sizes, and a third only computes. With "shares" it does so for a
- * number of gigabytes, and with "for-ever" it prints "at UNIX_MILLISECONDS BYTES" as it goes. "leak" takes native memory
- * until it is killed.
+ * number of seconds, and with "for-ever" it prints "at UNIX_MILLISECONDS BYTES" as it goes. "leak" takes native memory
+ * until it is killed. With "fading", three threads in turn call the first method flat out and then the second gently.
  */
 public final class Allocating {
     private static final ThreadMXBean THREADS = (ThreadMXBean) ManagementFactory.getThreadMXBean();
@@ -48,9 +48,9 @@ public final class Allocating {
         compute();
     }
 
-    private static void shares(long bytes) throws Exception {
+    private static void shares(long nanoseconds) throws Exception {
         Work.start("steady", () -> {
-            while (allocated() < bytes) {
+            for (long end = System.nanoTime() + nanoseconds; System.nanoTime() < end; ) {
                 round();
             }
             Work.report("steady", allocated());
@@ -67,6 +67,27 @@ public final class Allocating {
             }).join();
         }
         Work.report("brief", byAll.get());
+    }
+
+    private static void fading() throws Exception {
+        AtomicLong early = new AtomicLong();
+        AtomicLong late = new AtomicLong();
+        for (int index = 0; index < 3; index++) {
+            Work.start("fading", () -> {
+                for (long end = System.nanoTime() + 1200 * Work.MILLISECOND; System.nanoTime() < end; ) {
+                    much(1000);
+                }
+                long before = allocated();
+                for (int turn = 0; turn < 200; turn++) {
+                    little(4000);
+                    Thread.sleep(4);
+                }
+                early.addAndGet(before);
+                late.addAndGet(allocated() - before);
+            }).join();
+        }
+        Work.report("much", early.get());
+        Work.report("little", late.get());
     }
 
     private static void forEver() {
@@ -89,6 +110,8 @@ public final class Allocating {
         Work.awaitGo();
         if (arguments[0].equals("shares")) {
             shares(Long.parseLong(arguments[1]) * 1_000_000_000);
+        } else if (arguments[0].equals("fading")) {
+            fading();
         } else {
             Work.start("steady", arguments[0].equals("leak") ? Allocating::leak : Allocating::forEver).join();
         }

@@ -1,12 +1,12 @@
 //! `alloc`, against the JVM's own `getThreadAllocatedBytes`. Weights are read as gigabytes.
 
 use profiler_e2e::java::{Jvm, reaches_thread_run};
-use profiler_e2e::{Process, Record, Scratch, assert_near};
+use profiler_e2e::{Process, Record, Recording, Scratch, assert_near};
 
 /// A small heap has small buffers, and so many samples.
-pub fn check(jvm: Jvm) {
+fn record(jvm: Jvm, arguments: &str) -> Recording {
     let scratch = Scratch::new();
-    let mut command = jvm.plain(&scratch, "Allocating shares 12");
+    let mut command = jvm.plain(&scratch, &format!("Allocating {arguments}"));
     let mut workload = Process::ready(command.env("JAVA_TOOL_OPTIONS", "-Xmx128m"));
     let mut record = Record::new(&scratch, "--type alloc --frequency 1999");
     let mut agent = record.start(&workload);
@@ -17,6 +17,22 @@ pub fn check(jvm: Jvm) {
     let samples =
         log.split_once(" samples").and_then(|it| it.0.rsplit(' ').next()?.parse::<u32>().ok());
     assert!(samples >= Some(2000), "{log}");
+    Recording { profile, workload }
+}
+
+/// The watchpoint pauses while a thread allocates flat out, and is on again by the time that it ends.
+pub fn check_fading(jvm: Jvm) {
+    let Recording { profile, workload } = record(jvm, "fading");
+    let [much, little] = ["much", "little"].map(|it| workload.measured(it));
+    let share =
+        profile.with("task", "fading").share(|it| it.has_calls(&["workload.Allocating.little"]));
+    println!("little has {share:.3} for {:.3}", little / (much + little));
+    assert_near("the share of little", share, little / (much + little), 0.05);
+}
+
+/// A pause of the watchpoint is divided by only a hundred samples or two, so the run must span many.
+pub fn check(jvm: Jvm) {
+    let Recording { profile, workload } = record(jvm, "shares 10");
     for task in ["steady", "brief"] {
         let ratio = profile.with("task", task).seconds() / workload.measured(task);
         println!("{task} has {ratio:.4} of its bytes");
@@ -28,7 +44,7 @@ pub fn check(jvm: Jvm) {
         let method = format!("workload.Allocating.{method}");
         steady.share(|it| it.has_calls(&[&method]))
     });
-    println!("{much:.3}, {little:.3} and {compute:.3}, in {samples:?} samples");
+    println!("{much:.3}, {little:.3} and {compute:.3}");
     assert_near("the share of much", much, 0.75, 0.05);
     assert_near("the share of little", little, 0.25, 0.05);
     assert!(compute < 0.02, "{steady}");

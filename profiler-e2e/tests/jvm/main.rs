@@ -59,3 +59,8 @@ fn convoys_blame_the_holders_of_monitors_and_locks_and_deadlocks_are_found() {
 fn methods_that_allocate_three_to_one_read_75_to_25_and_totals_are_the_jvms() {
     allocation::check(Jvm::jdk(17));
 }
+
+#[test]
+fn what_a_thread_does_last_does_not_get_the_bytes_of_its_earlier_pauses() {
+    allocation::check_fading(Jvm::jdk(17));
+}

@@ -160,3 +160,8 @@ allocation_tests!(
     allocation_on_25_parallel = 25 "-XX:+UseParallelGC",
     allocation_on_25_zgc = 25 "-XX:+UseZGC"
 );
+
+#[test]
+fn allocation_that_fades_on_25() {
+    allocation::check_fading(Jvm::jdk(25));
+}

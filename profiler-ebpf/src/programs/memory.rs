@@ -70,6 +70,13 @@ impl Usage {
         self.counts.add(usage, bytes, now, maps::control().map_or(0, |it| it.boundary));
     }
 
+    /// See [`Sample::bytes_count`](profiler_common::record::Sample).
+    #[inline(always)]
+    pub fn sampled_count(&self) -> u64 {
+        let counted = self.counts.at(u64::MAX)[MemoryUse::Allocated as usize];
+        counted.wrapping_add(self.refills.credited).wrapping_sub(self.total)
+    }
+
     #[inline(always)]
     fn count_up_to(&mut self, total: u64, now: u64) {
         // A reading in the middle of a change of buffers can be ahead of the next.

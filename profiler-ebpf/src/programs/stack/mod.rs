@@ -131,6 +131,7 @@ pub fn sample_of(context: *mut c_void, user: User, (kind, bytes): (u64, u64), th
     (sample.bytes, *digest) = (bytes, FileKey::default());
     if kind == kind::ALLOCATION {
         sample.bytes_from = core::mem::replace(&mut thread.memory.sampled_at, sample.at);
+        sample.bytes_count = thread.memory.sampled_count();
     }
     registers::read(task, &mut scratch.registers, &mut scratch.cursor, &mut sample.syscall);
     if kind::is_wait(kind) {
