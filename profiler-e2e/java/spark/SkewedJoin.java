@@ -65,7 +65,7 @@ public final class SkewedJoin {
                 .collectAsList();
     }
 
-    /** Slow from a million on. */
+    /** From a million on it takes 10 microseconds on any machine, and so the common key at least 3.8 s. */
     static final class Score implements UDF1<Long, Long> {
         private static final long serialVersionUID = 1;
 
@@ -77,7 +77,11 @@ public final class SkewedJoin {
 
         @Override
         public Long call(Long value) {
-            return Work.callMix(value < 1_000_000 ? 1 : 8_000) & 1023;
+            long score = Work.callMix(1);
+            for (long end = System.nanoTime() + 10_000; value >= 1_000_000 && System.nanoTime() < end; ) {
+                score = Work.callMix(1_000);
+            }
+            return score & 1023;
         }
     }
 
