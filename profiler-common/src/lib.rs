@@ -18,6 +18,7 @@ pub mod memory;
 pub mod peer;
 pub mod place;
 pub mod record;
+pub mod rhythm;
 pub mod routine;
 pub mod runtime;
 pub mod sampler;

@@ -123,7 +123,8 @@ impl JavaAllocation {
 
 /// A Java thread allocates from a buffer of its own, its TLAB. It adds to its counter only when it gives that up, and when it
 /// puts an object elsewhere.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
 pub struct Allocated {
     /// The bytes that are not in the buffer.
     pub counter: u64,
@@ -138,7 +139,7 @@ pub struct Allocated {
 impl Allocated {
     /// The three addresses are set one by one, so they may not belong together.
     #[inline(always)]
-    fn since_start(&self, address: u64) -> u64 {
+    pub(crate) fn since_start(&self, address: u64) -> u64 {
         let bytes = address.wrapping_sub(self.start);
         if self.start == 0 || bytes >> 32 != 0 { 0 } else { bytes }
     }
@@ -153,7 +154,8 @@ impl Allocated {
 /// Turns the writes to a thread's counter into samples of its bytes.
 ///
 /// The first object that does not fit into a buffer is a fair sample of all that could have: its chance is in proportion to
-/// its size. Later ones, which meet the same small rest, are not. An object that no buffer could hold is always seen.
+/// its size, unless it is part of a [`rhythm`](crate::rhythm). Later ones, which meet the same small rest, are not. An object
+/// that no buffer could hold is always seen.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct Refills {

@@ -9,6 +9,7 @@ use crate::identity::{Origin, Subject};
 use crate::lock::{Hold, LockKey};
 use crate::memory::ByteCounts;
 use crate::peer::Peer;
+use crate::rhythm::Beat;
 use crate::syscall::Syscall;
 
 /// The most user frames in a stack.
@@ -56,6 +57,8 @@ pub mod kind {
     pub const FAULT: u64 = 14;
     /// An [`Allocating`](super::Allocating).
     pub const ALLOCATING: u64 = 15;
+    /// A [`Sample`](super::Sample) of one object in a round of a [`rhythm`](crate::rhythm).
+    pub const OBJECT: u64 = 16;
 
     /// Whether a sample of this kind is of a wait.
     #[inline(always)]
@@ -128,12 +131,15 @@ pub struct Sample {
     pub fine_period: u64,
     /// The most user frames that it may have.
     pub max_frames: u64,
-    /// What an allocation or a fault stands for.
+    /// What an allocation or a fault stands for, or an object's size.
     pub bytes: u64,
-    /// For an allocation, the time of the last sample in this turn of the watchpoint, or the start of the turn.
+    /// For an allocation, the time of the last sample in this turn of the watchpoint, or the start of the turn. For an
+    /// object, when the agent began to listen.
     pub bytes_from: u64,
     /// For an allocation, the thread's count of bytes at the end of those that it stands for.
     pub bytes_count: u64,
+    /// For an allocation or an object, where in a rhythm it is.
+    pub beat: Beat,
     /// The wait, if the sample is of one.
     pub wait: Wait,
     /// What the thread waited in.
@@ -214,6 +220,8 @@ pub struct Allocating {
     pub subject: Subject,
     /// The address of its counter.
     pub address: u64,
+    /// And that of its buffer's top.
+    pub top: u64,
     /// The bytes.
     pub bytes: u64,
     /// How often its watchpoint has fired.

@@ -14,7 +14,7 @@ impl FileKey {
     pub const VDSO: Self = Self(1);
 
     /// Whether the key stands for code of a language runtime, which only its own process can name. With
-    /// bit 62 it is CPython's. Else its lowest byte says what it is: 2 to 5 are HotSpot's, and 7 to 9 are [`Mark`](crate::Mark)s.
+    /// bit 62 it is CPython's. Else its lowest byte says what it is: 2 to 6 are HotSpot's, and 7 to 9 are [`Mark`](crate::Mark)s.
     pub const fn is_runtime(self) -> bool {
         self.0 > Self::VDSO.0 && self.0 >> 63 == 0
     }

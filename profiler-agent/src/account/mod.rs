@@ -10,6 +10,7 @@ mod holders;
 mod ledger;
 mod open_waits;
 mod processes;
+mod rhythms;
 mod samples;
 mod share;
 mod sites;

@@ -43,11 +43,15 @@ impl Books<'_> {
     /// `period` is that of the regular timer.
     pub fn add(&mut self, sample: &Sample, stack: Arc<Stack>, (period, calls): (u64, &Calls)) {
         let (subject, at, holds) = (sample.subject, Moment(sample.at), sample.holds.known());
+        if sample.kind == kind::OBJECT {
+            return self.windows.rhythms.add(sample, stack);
+        }
         if let kind::ALLOCATION | kind::FAULT = sample.kind {
             let usage =
                 if sample.kind == kind::FAULT { MemoryUse::Faulted } else { MemoryUse::Allocated };
             let span = Moment(sample.bytes_from)..at;
-            let site = Site { usage, stack, bytes: sample.bytes, span, count: sample.bytes_count };
+            let Sample { bytes, bytes_count: count, beat, .. } = *sample;
+            let site = Site { usage, stack, bytes, span, count, beat };
             return self.windows.add_site(&subject, site);
         }
         if sample.kind == kind::ON_CPU {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use profiler_common::memory::MemoryUse;
+use profiler_common::rhythm::Beat;
 
 use super::share::apportion;
 use crate::facts::Stack;
@@ -13,6 +14,7 @@ use crate::time::Moment;
 /// How far the time around a pause reaches.
 const REACH: Duration = Duration::from_millis(50);
 
+#[derive(Clone)]
 pub struct Site {
     pub usage: MemoryUse,
     pub stack: Arc<Stack>,
@@ -21,6 +23,7 @@ pub struct Site {
     pub span: Range<Moment>,
     /// And the thread's count of bytes at its end.
     pub count: u64,
+    pub beat: Beat,
 }
 
 /// Adds the bytes of `total` that one thread allocated between its turns, while its count ran through `counts`.
@@ -97,6 +100,7 @@ mod tests {
             bytes: each * MB,
             span: at(index)..at(index + 1),
             count: EARLIER + (before + (index + 1) * each) * MB,
+            beat: Beat::default(),
         };
         (0..samples).map(site).collect()
     }

@@ -10,6 +10,7 @@ use profiler_common::place::Place;
 use rustc_hash::FxHashMap;
 
 use super::counts::Ended;
+use super::rhythms::Rhythms;
 use super::share::{Cause, Evidence, Shares, Waker};
 use super::sites::{self, Site};
 use crate::time::Moment;
@@ -67,22 +68,25 @@ impl Timesheet {
     }
 }
 
-/// Each with its start, oldest first. The last one has no end yet.
-pub struct Windows(VecDeque<(Moment, Timesheet)>);
+pub struct Windows {
+    /// Each with its start, oldest first. The last one has no end yet.
+    sheets: VecDeque<(Moment, Timesheet)>,
+    pub(super) rhythms: Rhythms,
+}
 
 impl Windows {
     pub fn new(start: Moment) -> Self {
-        Self([(start, Timesheet::default())].into())
+        Self { sheets: [(start, Timesheet::default())].into(), rhythms: Rhythms::default() }
     }
 
     /// Makes two of a window, at a time that nothing recorded so far lies beyond.
     pub fn split(&mut self, at: Moment) {
-        let index = self.0.partition_point(|(start, _)| *start <= at);
-        self.0.insert(index, (at, Timesheet::default()));
+        let index = self.sheets.partition_point(|(start, _)| *start <= at);
+        self.sheets.insert(index, (at, Timesheet::default()));
     }
 
     pub fn starts(&self) -> impl Iterator<Item = Moment> {
-        self.0.iter().map(|(start, _)| *start)
+        self.sheets.iter().map(|(start, _)| *start)
     }
 
     pub fn oldest(&self) -> Range<Moment> {
@@ -92,7 +96,7 @@ impl Windows {
 
     /// The threads that have had time or samples in the open windows, under each of their names.
     pub fn subjects(&self) -> impl Iterator<Item = Subject> {
-        self.0
+        self.sheets
             .iter()
             .flat_map(|(_, sheet)| sheet.0.values())
             .flat_map(Threads::keys)
@@ -102,15 +106,19 @@ impl Windows {
 
     /// Those that have ended a wait in the oldest.
     pub fn wakers(&self) -> impl Iterator<Item = Subject> {
-        let pools =
-            self.0.iter().take(1).flat_map(|(_, sheet)| sheet.0.values()).flat_map(Threads::values);
+        let pools = self
+            .sheets
+            .iter()
+            .take(1)
+            .flat_map(|(_, sheet)| sheet.0.values())
+            .flat_map(Threads::values);
         pools.flat_map(|pool| pool.shares.iter().flatten()).flat_map(|it| it.wakers()).copied()
     }
 
     /// The subject's pool in the window that holds `time`, or else in the oldest.
     pub(super) fn pool(&mut self, time: Moment, subject: &Subject) -> &mut Pool<Subject> {
-        let index = self.0.iter().rposition(|(start, _)| *start <= time).unwrap_or(0);
-        let pools = self.0[index].1.0.entry((subject.process, subject.place)).or_default();
+        let index = self.sheets.iter().rposition(|(start, _)| *start <= time).unwrap_or(0);
+        let pools = self.sheets[index].1.0.entry((subject.process, subject.place)).or_default();
         let fits = pools.len() < MAX_SUBJECTS || pools.contains_key(&Some(*subject));
         pools.entry(fits.then_some(*subject)).or_default()
     }
@@ -148,9 +156,9 @@ impl Windows {
         cause: &Cause<Subject>,
         (evidence, scale): (Evidence, f64),
     ) {
-        for index in 0..self.0.len() {
-            let start = span.start.max(self.0[index].0);
-            let end = self.0.get(index + 1).map_or(span.end, |(next, _)| span.end.min(*next));
+        for index in 0..self.sheets.len() {
+            let start = span.start.max(self.sheets[index].0);
+            let end = self.sheets.get(index + 1).map_or(span.end, |(next, _)| span.end.min(*next));
             if start < end {
                 #[allow(
                     clippy::cast_possible_truncation,
@@ -165,13 +173,15 @@ impl Windows {
 
     /// Removes the oldest window, which must have an end.
     pub fn close(&mut self) -> Timesheet {
-        let mut sheet = self.0.pop_front().map(|(_, sheet)| sheet).unwrap_or_default();
-        for pool in
-            sheet.0.values_mut().flat_map(Threads::values_mut).filter(|it| !it.sites.is_empty())
-        {
+        let mut sheet = self.sheets.pop_front().map(|(_, sheet)| sheet).unwrap_or_default();
+        for (subject, pool) in sheet.0.values_mut().flatten().filter(|it| !it.1.sites.is_empty()) {
             let total = pool.bytes[MemoryUse::Allocated as usize];
             sites::fill_pauses(&mut pool.sites, total, &pool.allocated);
+            if let Some(subject) = subject {
+                self.rhythms.spread(subject.thread, &mut pool.sites);
+            }
         }
+        self.rhythms.tidy(self.oldest().start);
         sheet
     }
 }

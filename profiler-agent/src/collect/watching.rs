@@ -53,7 +53,10 @@ impl Watching {
                 let cost = watches.note(record, now);
                 (record.subject.thread, cost)
             }
-            (_, Record::Sample(sample, _)) if sample.kind == kind::ALLOCATION => {
+            (State::Working(watches), Record::Sample(sample, _))
+                if matches!(sample.kind, kind::ALLOCATION | kind::OBJECT) =>
+            {
+                watches.note_sample(sample);
                 (sample.subject.thread, Duration::from_nanos(sample.cost.into()))
             }
             (State::Working(watches), Record::Reading(it))
@@ -64,7 +67,11 @@ impl Watching {
             _ => return,
         };
         if let (State::Working(watches), false) = (&mut self.state, cost.is_zero()) {
-            watches.charge(thread, cost + HANDLING, now);
+            if matches!(record, Record::Sample(sample, _) if sample.kind == kind::OBJECT) {
+                watches.charge_listening(thread, cost + HANDLING, now);
+            } else {
+                watches.charge(thread, cost + HANDLING, now);
+            }
             metrics.count_watching(cost + HANDLING);
             self.due = Moment::ZERO;
         }
@@ -78,9 +85,10 @@ impl Watching {
             return;
         }
         self.due = now + PAUSE;
-        for change in watches.adjust(now, |thread| policy.is_captured(thread)) {
-            let start = thread_cpu_time();
-            let (Watch::Start { thread, .. } | Watch::End(thread)) = change;
+        let mut changes = watches.adjust(now, |thread| policy.is_captured(thread));
+        changes.extend(watches.listen(now, |thread| kernel.is_listening(thread)));
+        for change in changes {
+            let (start, thread) = (thread_cpu_time(), change.thread());
             match change {
                 Watch::End(_) => kernel.unwatch(thread),
                 Watch::Start { tid, address, .. } => {
@@ -90,6 +98,17 @@ impl Watching {
                         metrics.lose(Lost::Watchpoint, (!has_exited(&error)).into());
                     }
                 }
+                Watch::StopListening(_) => kernel.stop_listening(thread),
+                Watch::Listen { tid, top, .. } => match kernel.listen(thread, tid, top, now) {
+                    Ok(()) => {
+                        watches.charge_listening(thread, watches.listening_cost(), now);
+                        metrics.count_watching(watches.listening_cost());
+                    }
+                    Err(error) => {
+                        tracing::debug!("no second watchpoint for thread {tid}: {error:#}");
+                        metrics.lose(Lost::Watchpoint, (!has_exited(&error)).into());
+                    }
+                },
             }
             let cost = thread_cpu_time().saturating_sub(start);
             watches.charge(thread, cost, now);

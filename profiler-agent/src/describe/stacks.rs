@@ -71,7 +71,8 @@ impl StackWriter {
     ) -> NamedStack {
         let mut frames = user_frames(stack, names);
         // Where compiled code writes the counter itself, as without buffers, nothing says which inlined method that is in.
-        let is_guess = frames.last().is_some_and(|it| it.kind == FrameKind::Java);
+        let is_guess = frames.last().is_some_and(|it| it.kind == FrameKind::Java)
+            && !stack.trace.is_allocating();
         let is_known =
             |it: &FrameName| !is_guess || !it.place.as_ref().is_some_and(|place| place.is_inlined);
         if let Some(last) = frames.iter().rposition(|it| it.kind == FrameKind::Java && is_known(it))

@@ -51,6 +51,8 @@ impl Kernel {
         let switch_events = |request| unsafe { libc::prctl(request, 0, 0, 0, 0) };
         switch_events(libc::PR_TASK_PERF_EVENTS_DISABLE);
         self.hooks.links.clear();
+        // One that has reached its limit would come back without any.
+        self.watchpoints.tops.clear();
         let result = meanwhile();
         self.hooks.attach(&mut lock(&self.programs))?;
         switch_events(libc::PR_TASK_PERF_EVENTS_ENABLE);

@@ -215,6 +215,8 @@ fn load_with(
         watchpoints: Watchpoints {
             links: FxHashMap::default(),
             watched: take(programs, "WATCHED")?,
+            tops: FxHashMap::default(),
+            listeners: take(programs, "LISTENERS")?,
             anchor: None,
         },
         hooks: BusyHooks::new(busy_tracepoints(options).collect(), resume_hook.clone()),

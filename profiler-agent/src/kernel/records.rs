@@ -9,6 +9,7 @@ use profiler_common::record::{
     Allocating, CountedReading, Exec, Parked, Reading, Release, Sample, StackCopy, WholeName, kind,
 };
 use profiler_model::Labels;
+use profiler_unwind::hotspot::JavaFrame;
 use profiler_unwind::{End, Frame};
 
 /// A stack as addresses, each part innermost first.
@@ -28,6 +29,12 @@ pub struct Trace {
 impl Trace {
     pub fn new(kernel: Vec<u64>, user: Vec<Frame>, end: End) -> Self {
         Self { kernel, user, end, owner: None, labels: None, lock: None }
+    }
+
+    /// Whether its innermost frame is [`JavaFrame::Allocating`].
+    pub fn is_allocating(&self) -> bool {
+        let leaf = self.user.first().and_then(|&frame| JavaFrame::of(frame));
+        matches!(leaf, Some(JavaFrame::Allocating { .. }))
     }
 
     /// How its user stack ends. A kernel thread has none, whole or not.
@@ -68,13 +75,17 @@ impl Record {
             | kind::WAIT_STARTED
             | kind::WAIT_ENDED
             | kind::ALLOCATION
+            | kind::OBJECT
             | kind::FAULT => {
                 let sample: Sample = take(bytes)?;
-                let trace = Trace::new(
+                let mut trace = Trace::new(
                     take_many(bytes, sample.kernel_frames.into())?,
                     take_many(bytes, sample.user_frames.into())?,
                     *End::ALL.get(usize::try_from(sample.end).ok()?)?,
                 );
+                if let Some(leaf) = trace.user.first_mut().filter(|_| kind == kind::OBJECT) {
+                    *leaf = JavaFrame::at_top(*leaf);
+                }
                 Self::Sample(Box::new(sample), trace)
             }
             kind::STACK_COPY => Self::StackCopy(Box::new(take(bytes)?)),

@@ -240,7 +240,7 @@ impl Metrics {
     pub fn count_sample(&self, kind: u64, walk: Duration) {
         let index = match kind {
             kind::ON_CPU => 1,
-            kind::ALLOCATION => 2,
+            kind::ALLOCATION | kind::OBJECT => 2,
             kind::FAULT => 3,
             _ => 0,
         };

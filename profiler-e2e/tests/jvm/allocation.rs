@@ -49,3 +49,35 @@ pub fn check(jvm: Jvm) {
     assert_near("the share of little", little, 0.25, 0.05);
     assert!(compute < 0.02, "{steady}");
 }
+
+/// Such a loop may end every buffer with the same object. Its methods are inlined, and call the same helpers.
+pub fn check_rhythms(jvm: Jvm) {
+    let Recording { profile, workload } = record(jvm, "rhythms");
+    let shares = ["rhythm-0", "rhythm-1", "rhythm-2", "rhythm-3"].map(|task| {
+        let bytes = [1, 2, 3].map(|index| workload.measured(&format!("{task}-{index}")));
+        let expected = bytes.map(|it| it / bytes.iter().sum::<f64>());
+        let found = ["one", "two", "three"].map(|method| {
+            let method = format!("workload.Allocating.{method}");
+            profile.with("task", task).share(|it| it.has_calls(&[&method]))
+        });
+        println!("{task} has {found:.3?} for {expected:.3?}");
+        (task, found, expected)
+    });
+    for (task, found, expected) in shares {
+        for (found, expected) in found.into_iter().zip(expected) {
+            assert_near(&format!("a share of {task}"), found, expected, 0.02);
+        }
+    }
+}
+
+/// A round must not be given bytes that were allocated outside it.
+pub fn check_changes(jvm: Jvm) {
+    let Recording { profile, workload } = record(jvm, "changes");
+    for (task, method) in [("halved", "pair"), ("swollen", "array")] {
+        let all = profile.with("task", task);
+        let found = all.share(|it| it.has_calls(&[&format!("workload.Allocating.{method}")]));
+        let expected = workload.measured(method) / all.seconds();
+        println!("{method} has {found:.3} for {expected:.3}");
+        assert_near(&format!("the share of {method}"), found, expected, 0.05);
+    }
+}

@@ -42,11 +42,19 @@ fn with_the_hot_loop_inlined_its_callers_agree_and_it_keeps_its_time() {
     in_java.assert_share(0.95, "is in the loop", |it| it.has_calls(&[LOOP]));
 }
 
-/// The records differ in size: the JVM's buffers can fall in step with a strict rhythm, which the manual gives as a limit.
 #[test]
 fn each_leading_site_allocates_the_share_that_async_profiler_gives_it() {
+    compare_allocations("flat-out-uneven");
+}
+
+#[test]
+fn so_it_does_where_all_records_have_one_size() {
+    compare_allocations("flat-out");
+}
+
+fn compare_allocations(pipeline: &str) {
     let scratch = Scratch::new();
-    let job = Job::start(&scratch, Jvm::jdk(17).with("-Xmx256m"), Flink::V2_3, "flat-out-uneven");
+    let job = Job::start(&scratch, Jvm::jdk(17).with("-Xmx256m"), Flink::V2_3, pipeline);
     let (inside, file) =
         (AsyncProfiler::of(&scratch, job.process.pid()), scratch.path("theirs.folded"));
     let await_work = || {

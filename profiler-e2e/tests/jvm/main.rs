@@ -61,6 +61,16 @@ fn methods_that_allocate_three_to_one_read_75_to_25_and_totals_are_the_jvms() {
 }
 
 #[test]
+fn loops_that_allocate_in_a_strict_rhythm_have_their_true_shares() {
+    allocation::check_rhythms(Jvm::jdk(17));
+}
+
+#[test]
+fn what_is_allocated_beside_a_rhythm_keeps_its_own_site() {
+    allocation::check_changes(Jvm::jdk(17));
+}
+
+#[test]
 fn what_a_thread_does_last_does_not_get_the_bytes_of_its_earlier_pauses() {
     allocation::check_fading(Jvm::jdk(17));
 }

@@ -161,6 +161,30 @@ allocation_tests!(
     allocation_on_25_zgc = 25 "-XX:+UseZGC"
 );
 
+macro_rules! rhythm_tests {
+    ($($name:ident = $version:literal $flags:literal),+) => {$(
+        #[test]
+        fn $name() {
+            allocation::check_rhythms(Jvm::jdk($version).with($flags));
+        }
+    )+};
+}
+
+rhythm_tests!(
+    rhythms_on_8_parallel = 8 "-XX:+UseParallelGC",
+    rhythms_on_8_with_c1_alone = 8 "-XX:TieredStopAtLevel=1",
+    rhythms_on_11_interpreted = 11 "-Xint",
+    rhythms_on_17_g1 = 17 "-XX:+UseG1GC",
+    rhythms_on_21_shenandoah = 21 "-XX:+UseShenandoahGC",
+    rhythms_on_25_zgc = 25 "-XX:+UseZGC",
+    rhythms_on_25_with_compact_headers = 25 "-XX:+UseCompactObjectHeaders"
+);
+
+#[test]
+fn changes_of_a_rhythm_on_25() {
+    allocation::check_changes(Jvm::jdk(25).with("-XX:+UseG1GC"));
+}
+
 #[test]
 fn allocation_that_fades_on_25() {
     allocation::check_fading(Jvm::jdk(25));

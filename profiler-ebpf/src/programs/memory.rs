@@ -7,11 +7,12 @@ use profiler_common::control::MAX_WATCHED;
 use profiler_common::identity::ThreadId;
 use profiler_common::memory::{ByteCounts, ByteSampler, MemoryUse, Refills};
 use profiler_common::record::{Allocating, kind};
+use profiler_common::rhythm::Periods;
 use profiler_common::runtime::JvmDescription;
 
 use super::kernel::{self, UserMemory, setting};
 use super::thread::Thread;
-use super::{maps, ring};
+use super::{maps, rhythm, ring};
 
 /// A thread that leaves its CPU is read if it has run for this long since it last was.
 const READ_AFTER: u64 = 200_000;
@@ -45,9 +46,10 @@ pub struct Usage {
     /// Its `JavaThread`, if the kernel found that before the agent did.
     pub found: u64,
     /// The one that was last read, or zero, and its total then.
-    java_thread: u64,
+    pub java_thread: u64,
     total: u64,
     refills: Refills,
+    pub periods: Periods,
     /// See [`Sample::bytes_from`](profiler_common::record::Sample).
     pub sampled_at: u64,
     /// The last report, and what the next will have.
@@ -98,7 +100,7 @@ pub fn weigh(thread: &mut Thread, usage: MemoryUse, bytes: u64, now: u64) -> u64
 }
 
 #[inline(always)]
-fn jvm_of(thread: &Thread) -> Option<&'static JvmDescription> {
+pub fn jvm_of(thread: &Thread) -> Option<&'static JvmDescription> {
     maps::runtime(&thread.subject.process)?.jvm().filter(|it| it.allocation.counter != 0)
 }
 
@@ -130,6 +132,7 @@ pub fn read(thread: &mut Thread, now: u64) {
     }
     let Ok(read) = jvm.allocation.read(address, &mut UserMemory) else { return };
     let (is_new, is_watched) = (thread.is_new(), WATCHED.get_ptr(thread.subject.thread).is_some());
+    let has_watchpoint = is_watched || rhythm::listener(thread).is_some();
     let memory = &mut thread.memory;
     // A native thread gets another `JavaThread` each time that it attaches.
     let is_another = address != memory.java_thread || read.counter < memory.refills.counter;
@@ -142,7 +145,7 @@ pub fn read(thread: &mut Thread, now: u64) {
         memory.sampled_at = now;
     }
     memory.refills.follow(&read, is_watched && !is_another);
-    if is_watched {
+    if has_watchpoint {
         memory.switches += switches;
     }
     report(thread, jvm, now);
@@ -185,6 +188,7 @@ fn report(thread: &mut Thread, jvm: &JvmDescription, now: u64) {
     ring::send(|record: &mut Allocating| {
         (record.kind, record.address) =
             (kind::ALLOCATING, memory.java_thread.wrapping_add(jvm.allocation.counter));
+        record.top = memory.java_thread.wrapping_add(jvm.allocation.top);
         kernel::copy(&mut record.subject, subject);
         (record.bytes, record.hits, record.switches) = (memory.bytes, memory.hits, memory.switches);
         (memory.bytes, memory.hits, memory.switches) = (0, 0, 0);

@@ -27,6 +27,7 @@ mod memory;
 mod peer;
 mod pods;
 mod registers;
+mod rhythm;
 mod ring;
 mod stack;
 mod task;

@@ -6,6 +6,7 @@ const INTERPRETED: u64 = 2;
 const STUB: u64 = 3;
 const COMPILED_CALLER: u64 = 4;
 const COMPILED_INTERRUPTED: u64 = 5;
+const ALLOCATING: u64 = 6;
 
 /// A frame that only its own JVM can name.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -28,6 +29,13 @@ pub enum JavaFrame {
         /// Whether it was stopped between instructions.
         interrupted: bool,
     },
+    /// A compiled method that has just moved the top of its thread's buffer.
+    Allocating {
+        /// The next instruction.
+        pc: u64,
+        /// As above.
+        compile_id: u32,
+    },
 }
 
 impl JavaFrame {
@@ -41,6 +49,7 @@ impl JavaFrame {
             Self::Compiled { pc, compile_id, interrupted } => {
                 (COMPILED_CALLER | u64::from(interrupted) | u64::from(compile_id) << 8, pc)
             }
+            Self::Allocating { pc, compile_id } => (ALLOCATING | u64::from(compile_id) << 8, pc),
         };
         Frame { file: FileKey(key), offset }
     }
@@ -56,7 +65,18 @@ impl JavaFrame {
                 compile_id: number,
                 interrupted: kind == COMPILED_INTERRUPTED,
             },
+            ALLOCATING => Self::Allocating { pc: frame.offset, compile_id: number },
             _ => return None,
         })
+    }
+
+    /// What the innermost frame of a stack is, if that was taken at a write to the top.
+    pub fn at_top(frame: Frame) -> Frame {
+        match Self::of(frame) {
+            Some(Self::Compiled { pc, compile_id, interrupted: true }) => {
+                Self::Allocating { pc, compile_id }.pack()
+            }
+            _ => frame,
+        }
     }
 }

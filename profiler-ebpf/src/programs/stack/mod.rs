@@ -115,12 +115,19 @@ impl Scratch {
 /// Samples the current thread, whose record `thread` is.
 #[inline(always)]
 pub fn sample(context: *mut c_void, user: User, kind: u64, thread: &mut Thread) {
-    sample_of(context, user, (kind, 0), thread);
+    sample_of(context, (user, kind), thread, |_, _| (), |_, _| true);
 }
 
-/// The same with the bytes that it stands for. Such a sample has no kernel frames, which would be the same every time.
+/// The same after `prepare` has had the sample. It is sent if it `is_wanted` once its user stack has been walked.
+/// A sample of bytes has no kernel frames, which would be the same every time.
 #[inline(always)]
-pub fn sample_of(context: *mut c_void, user: User, (kind, bytes): (u64, u64), thread: &mut Thread) {
+pub fn sample_of(
+    context: *mut c_void,
+    (user, kind): (User, u64),
+    thread: &mut Thread,
+    prepare: impl FnOnce(&mut Sample, &mut Thread),
+    is_wanted: impl FnOnce(&Record, &mut Thread) -> bool,
+) {
     let is_of_time = kind == kind::ON_CPU || kind::is_wait(kind);
     let is_sampling = maps::control().is_some_and(|control| control.sampling != 0);
     let Some(scratch) = Scratch::of(user).filter(|_| is_sampling) else { return };
@@ -128,11 +135,8 @@ pub fn sample_of(context: *mut c_void, user: User, (kind, bytes): (u64, u64), th
     let task = Task::current();
     let Record { sample, digest, .. } = &mut scratch.record;
 
-    (sample.bytes, *digest) = (bytes, FileKey::default());
-    if kind == kind::ALLOCATION {
-        sample.bytes_from = core::mem::replace(&mut thread.memory.sampled_at, sample.at);
-        sample.bytes_count = thread.memory.sampled_count();
-    }
+    (sample.bytes, *digest) = (0, FileKey::default());
+    prepare(sample, thread);
     registers::read(task, &mut scratch.registers, &mut scratch.cursor, &mut sample.syscall);
     if kind::is_wait(kind) {
         sample.in_iowait = task.in_iowait().into();
@@ -151,6 +155,9 @@ pub fn sample_of(context: *mut c_void, user: User, (kind, bytes): (u64, u64), th
     let mm = task.mm();
     if mm != 0 && scratch.cursor.pc != 0 {
         walk::walk(scratch, mm, thread);
+        if !is_wanted(&scratch.record, thread) {
+            return;
+        }
         let sample = &mut scratch.record.sample;
         if sample.end == End::RulesMissing as u64 {
             if !copy::send(scratch) {

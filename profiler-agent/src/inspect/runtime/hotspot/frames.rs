@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lru::LruCache;
+use profiler_common::memory::JavaAllocation;
 use profiler_model::{FrameKind, Place};
 use profiler_unwind::hotspot::{BlobAddress, Field, HotSpot, JavaFrame};
 use profiler_unwind::{Frame, Memory};
@@ -20,6 +21,7 @@ use crate::inspect::runtime::{FrameName, FrameNames, Refusal};
 use crate::time::Moment;
 
 const MAX_INLINED: usize = 128;
+const MAX_CODE: usize = 1 << 20;
 const MAX_REMEMBERED: usize = 1 << 15;
 /// A class can be unloaded and its methods' memory reused, so a method's name is read again after this.
 const METHOD_AGE: Duration = Duration::from_secs(1);
@@ -54,6 +56,7 @@ type Scope = (u64, Option<u32>);
 pub struct Frames {
     vm: HotSpot,
     symbols: Symbols,
+    allocation: JavaAllocation,
     method: Field,
     /// The descriptors that tie places in the code to scopes, and their end.
     descriptors: [Part; 2],
@@ -73,7 +76,12 @@ pub struct Frames {
 }
 
 impl Frames {
-    pub fn new(tables: &Tables, vm: HotSpot, symbols: Symbols) -> Result<Self, Refusal> {
+    pub fn new(
+        tables: &Tables,
+        vm: HotSpot,
+        symbols: Symbols,
+        allocation: JavaAllocation,
+    ) -> Result<Self, Refusal> {
         let at = |pointers: &[&str], offsets: &[&str]| {
             place(tables, pointers, offsets).map(|place| Part { place, offset: None })
         };
@@ -104,6 +112,7 @@ impl Frames {
         Ok(Self {
             vm,
             symbols,
+            allocation,
             method: tables.field(&["CompiledMethod::_method", "nmethod::_method"])?,
             descriptors,
             descriptor_size: tables.size("PcDesc")?,
@@ -136,8 +145,17 @@ impl Frames {
                 let name = self.symbols.memory.text(name);
                 [placeholder(&format!("[{}]", name.as_deref().unwrap_or("stub")))].into()
             }
-            JavaFrame::Compiled { pc, compile_id, interrupted } => {
-                let Some(methods) = self.compiled(pc, compile_id, interrupted, now) else {
+            java @ (JavaFrame::Compiled { pc, compile_id, .. }
+            | JavaFrame::Allocating { pc, compile_id }) => {
+                let methods = match java {
+                    JavaFrame::Compiled { interrupted, .. } => {
+                        self.compiled(pc, compile_id, interrupted, now)
+                    }
+                    _ => {
+                        self.slow_path(pc).and_then(|pc| self.compiled(pc, compile_id, false, now))
+                    }
+                };
+                let Some(methods) = methods else {
                     let outermost = self.compilations.get(&compile_id).map(|it| it.0.clone());
                     return Some(
                         outermost.into_iter().chain([placeholder(unread_compiled)]).collect(),
@@ -223,27 +241,43 @@ impl Frames {
         Some(part.place.read(blob, memory).ok()?.wrapping_add_signed(offset))
     }
 
-    /// Where the innermost scope at `pc` is. A return address has a descriptor, and an interrupted
-    /// instruction borrows one.
-    fn scope(&self, blob: u64, pc: u64, interrupted: bool, memory: &mut Nearby) -> Option<u64> {
+    fn code<'a>(&'a self, blob: u64, memory: &'a mut Nearby) -> Option<Code<'a>> {
         let start = self.vm.code.read(blob, memory).ok()?;
-        let offset = pc.checked_sub(start)?;
-        if offset.cast_signed() < self.vm.frame_complete.read(blob, memory).ok()? {
-            return None;
-        }
         let (first, end) = (
             Self::address(blob, self.descriptors[0], memory)?,
             Self::address(blob, self.descriptors[1], memory)?,
         );
         let count = end.checked_sub(first)?.checked_div(self.descriptor_size)?;
-        let mut code = Code { frames: self, memory, start, first, count };
+        Some(Code { frames: self, memory, start, first, count })
+    }
+
+    /// The return address of the call that the allocation before `pc` would have made if its buffer were full.
+    fn slow_path(&self, pc: u64) -> Option<u64> {
+        let mut memory = Nearby::new(self.symbols.memory);
+        let mut code = self.code(self.vm.blob(pc, &mut memory).ok()?, &mut memory)?;
+        // The last descriptor only marks the end of the code.
+        let length = code.field(self.descriptor_pc, code.count.checked_sub(1)?)?;
+        let bytes =
+            self.symbols.memory.prefix(code.start, usize::try_from(length).ok()?.min(MAX_CODE));
+        let place = flow::slow_path(&bytes, &self.allocation, pc.checked_sub(code.start)?)?;
+        (code.descriptor(place)? == place).then_some(code.start + place)
+    }
+
+    /// Where the innermost scope at `pc` is. A return address has a descriptor, and an interrupted
+    /// instruction borrows one.
+    fn scope(&self, blob: u64, pc: u64, interrupted: bool, memory: &mut Nearby) -> Option<u64> {
+        let mut code = self.code(blob, memory)?;
+        let offset = pc.checked_sub(code.start)?;
+        if offset.cast_signed() < self.vm.frame_complete.read(blob, code.memory).ok()? {
+            return None;
+        }
         let place = if interrupted {
             // Where the code comes to none, the next by address is all there is to go by.
             flow::descriptor_of(&mut code, offset).unwrap_or(offset)
         } else {
             code.descriptor(offset).filter(|&place| place == offset)?
         };
-        (code.index(place)?..count).take(4).find_map(|index| {
+        (code.index(place)?..code.count).take(4).find_map(|index| {
             u64::try_from(code.field(self.descriptor_scope, index)?).ok().filter(|&at| at != 0)
         })
     }

@@ -122,7 +122,7 @@ pub fn attach(
             ..Default::default()
         },
         locks,
-        frames: Frames::new(&tables, hotspot, symbols)?,
+        frames: Frames::new(&tables, hotspot, symbols, allocation(&tables).unwrap_or_default())?,
         heap,
         threads,
         collectors,

@@ -6,7 +6,10 @@
 //! or of a block that was moved out of line comes the code of some other method.
 
 mod aarch64;
+mod slow_path;
 mod x86_64;
+
+pub use self::slow_path::slow_path;
 
 /// The most instructions that are followed. An unrolled loop has some hundreds.
 const MAX_STEPS: usize = 1024;

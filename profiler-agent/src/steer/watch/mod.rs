@@ -1,6 +1,8 @@
 //! Decides whose allocations are watched. Threads take turns within a budget, and those that have allocated most since their
 //! last turn go first. It does no I/O.
 
+mod listen;
+
 use std::cmp::Reverse;
 use std::time::Duration;
 
@@ -9,6 +11,7 @@ use profiler_common::identity::ThreadId;
 use profiler_common::record::Allocating;
 use rustc_hash::FxHashMap;
 
+use self::listen::{Curiosity, Listening};
 use crate::kernel::WatchCosts;
 use crate::time::Moment;
 
@@ -33,6 +36,18 @@ const RETRY: Duration = Duration::from_secs(10);
 pub enum Watch {
     Start { thread: ThreadId, tid: u32, address: u64 },
     End(ThreadId),
+    Listen { thread: ThreadId, tid: u32, top: u64 },
+    StopListening(ThreadId),
+}
+
+impl Watch {
+    pub fn thread(&self) -> ThreadId {
+        let (Self::Start { thread, .. }
+        | Self::End(thread)
+        | Self::Listen { thread, .. }
+        | Self::StopListening(thread)) = *self;
+        thread
+    }
 }
 
 /// The time by which all that was spent will have been earned.
@@ -58,6 +73,7 @@ impl Allowance {
 struct Allocator {
     tid: u32,
     address: u64,
+    top: u64,
     told: Moment,
     /// What it has allocated since its last turn.
     unseen: u64,
@@ -65,6 +81,7 @@ struct Allocator {
     turn: Option<(Moment, u64)>,
     is_captured: bool,
     allowance: Allowance,
+    curiosity: Curiosity,
 }
 
 pub struct Watches {
@@ -77,20 +94,22 @@ pub struct Watches {
     next_start: Moment,
     threads: FxHashMap<ThreadId, Allocator>,
     gone: Vec<ThreadId>,
+    listening: Listening,
 }
 
 impl Watches {
     /// `share` is of all `cpus`.
     pub fn new(share: Option<f64>, cpus: usize, costs: WatchCosts) -> Self {
-        let (allowance, next_start, threads, gone) = Default::default();
+        let (allowance, next_start, threads, gone, listening) = Default::default();
         let budget = share.map(|it| it * cpus as f64);
-        Self { budget, costs, cpus, allowance, next_start, threads, gone }
+        Self { budget, costs, cpus, allowance, next_start, threads, gone, listening }
     }
 
     /// Gives what its hits and switches have cost.
     pub fn note(&mut self, record: &Allocating, now: Moment) -> Duration {
         let thread = self.threads.entry(record.subject.thread).or_default();
-        (thread.tid, thread.address, thread.told) = (record.subject.tid, record.address, now);
+        (thread.tid, thread.told) = (record.subject.tid, now);
+        (thread.address, thread.top) = (record.address, record.top);
         thread.unseen = thread.unseen.saturating_add(record.bytes);
         let times = |count: u64| u32::try_from(count).unwrap_or(u32::MAX);
         self.costs.hit * times(record.hits) + self.costs.switch * times(record.switches)
@@ -100,7 +119,7 @@ impl Watches {
         let Some(thread) = self.threads.get_mut(&thread) else { return };
         match self.budget.filter(|_| !thread.is_captured) {
             Some(budget) => {
-                self.allowance.spend(cost, budget, now);
+                self.allowance.spend(cost, budget * self.listening.leaves(now), now);
                 thread.allowance.spend(cost, OWN_SHARE, now);
             }
             None => thread.allowance.spend(cost, CAPTURED_SHARE, now),
@@ -199,7 +218,7 @@ mod tests {
                 paid[index] += cost.as_secs_f64() / SECONDS as f64;
             }
             for change in watches.adjust(now, |it| captured.contains(&it.born)) {
-                let (Watch::Start { thread, .. } | Watch::End(thread)) = change;
+                let thread = change.thread();
                 is_watched[usize::try_from(thread.born).unwrap()] = change != Watch::End(thread);
             }
         }
