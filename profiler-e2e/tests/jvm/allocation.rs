@@ -38,6 +38,8 @@ pub fn check(jvm: Jvm) {
         println!("{task} has {ratio:.4} of its bytes");
         assert_near(&format!("the bytes of {task} over the JVM's count"), ratio, 1.0, 0.02);
     }
+    let exits = profile.filter(|it| it.frames.iter().any(|it| it.starts_with("JavaThread::exit")));
+    assert!(exits.stacks().is_empty(), "an exit allocates nothing:\n{exits}");
     let steady = profile.with("task", "steady");
     steady.assert_share(0.98, "is whole", reaches_thread_run);
     let [much, little, compute] = ["much", "little", "compute"].map(|method| {
