@@ -48,6 +48,7 @@ fn each_window_has_the_jvms_count_and_its_sites_are_found_within_the_budget() {
     );
     // It starts with a second's worth, and can end a turn only after a report.
     let allowed = 0.001 * cpus.get() as f64 * (start.elapsed().as_secs_f64() + 1.0) + 0.005;
+    println!("{spent:.4} s of {allowed:.4}");
     assert!(spent > 0.0 && spent < allowed, "{spent} s of {allowed}");
 }
 

@@ -37,7 +37,7 @@ pub(super) struct Listening {
 }
 
 impl Listening {
-    /// The part of the budget that the turns have. A try is paid off beside them, as its cost at once would end them all.
+    /// The part of the budget that the turns have. After a try they save up for the next, as its cost at once would end them all.
     pub fn leaves(&self, now: Moment) -> f64 {
         if self.allowance.is_spent(now - SAVED) { 1.0 - SHARE } else { 1.0 }
     }
@@ -67,6 +67,10 @@ impl Watches {
         let Some(thread) = self.threads.get_mut(&thread) else { return };
         let budget = self.budget.filter(|_| !thread.is_captured);
         if let Some(budget) = budget {
+            // Nothing has been saved for the very first.
+            if self.listening.allowance.0 == Moment::ZERO {
+                self.allowance.spend(cost, budget, now);
+            }
             self.listening.allowance.spend(cost, budget * SHARE, now);
         }
         thread.allowance.spend(cost, budget.map_or(CAPTURED_SHARE, |_| OWN_SHARE), now);
@@ -147,11 +151,15 @@ mod tests {
     }
 
     #[test]
-    fn a_try_comes_with_the_first_turn_without_ending_it_and_ends_with_its_thread() {
+    fn a_try_that_is_saved_for_comes_with_the_first_turn_without_ending_it_and_ends_with_its_thread()
+     {
         let hit = Duration::from_micros(5);
         let mut watches = Watches::new(Some(0.001), 2, WatchCosts { hit, switch: hit });
         let (thread, now) = (ThreadId::zeroed(), Moment(100_000_000_000));
         watches.note(&Allocating { bytes: 1, ..Allocating::zeroed() }, now);
+        let earlier = now - Duration::from_secs(10);
+        watches.charge_listening(thread, watches.listening_cost(), earlier);
+        assert!(watches.allowance.is_spent(earlier));
         assert_eq!(watches.adjust(now, |_| false), [Watch::Start { thread, tid: 0, address: 0 }]);
         assert_eq!(watches.listen(now, |_| true), [Watch::Listen { thread, tid: 0, top: 0 }]);
         watches.charge_listening(thread, watches.listening_cost(), now);
