@@ -106,9 +106,17 @@ pub struct JavaAllocation {
     pub top: u64,
     /// `_tlab._end`
     pub end: u64,
+    /// `_active_handles`
+    pub handles: u64,
 }
 
 impl JavaAllocation {
+    /// A thread that exits or detaches lets go of its JNI handles, and then of its buffer, which writes the counter.
+    #[inline(always)]
+    pub fn is_leaving(&self, thread: u64, memory: &mut impl Memory) -> bool {
+        memory.word(thread.wrapping_add(self.handles)) == Ok(0)
+    }
+
     /// Reads a thread's.
     #[inline(always)]
     pub fn read(&self, thread: u64, memory: &mut impl Memory) -> Result<Allocated, End> {

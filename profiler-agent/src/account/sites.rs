@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use profiler_common::memory::MemoryUse;
 use profiler_common::rhythm::Beat;
-use profiler_unwind::hotspot::JavaFrame;
 
 use super::share::apportion;
 use crate::facts::Stack;
@@ -25,16 +24,6 @@ pub struct Site {
     /// And the thread's count of bytes at its end.
     pub count: u64,
     pub beat: Beat,
-}
-
-/// A thread that exits gives up its buffer, which looks like an allocation. That is its last sample, and has no Java frame.
-pub fn drop_exit(sites: &mut Vec<Site>) {
-    let allocations = sites.iter().enumerate().filter(|(_, it)| it.usage == MemoryUse::Allocated);
-    if let Some((index, last)) = allocations.max_by_key(|(_, it)| it.span.end)
-        && last.stack.trace.user.iter().all(|&frame| JavaFrame::of(frame).is_none())
-    {
-        sites.remove(index);
-    }
 }
 
 /// Adds the bytes of `total` that one thread allocated between its turns, while its count ran through `counts`.

@@ -176,7 +176,6 @@ impl Windows {
         let mut sheet = self.sheets.pop_front().map(|(_, sheet)| sheet).unwrap_or_default();
         for (subject, pool) in sheet.0.values_mut().flatten().filter(|it| !it.1.sites.is_empty()) {
             let total = pool.bytes[MemoryUse::Allocated as usize];
-            sites::drop_exit(&mut pool.sites);
             sites::fill_pauses(&mut pool.sites, total, &pool.allocated);
             if let Some(subject) = subject {
                 self.rhythms.spread(subject.thread, &mut pool.sites);

@@ -171,6 +171,9 @@ pub fn hit(thread: &mut Thread, now: u64) -> u64 {
         thread.memory.sampled_at = now;
     }
     report(thread, jvm, now);
+    if jvm.allocation.is_leaving(thread.memory.java_thread, &mut UserMemory) {
+        return 0;
+    }
     let read = jvm.allocation.read(thread.memory.java_thread, &mut UserMemory);
     read.map_or(0, |read| thread.memory.refills.weigh(&read))
 }

@@ -141,6 +141,7 @@ fn allocation(tables: &Tables) -> Result<JavaAllocation, Refusal> {
         start: start?,
         top: top?,
         end: end?,
+        handles: tables.place(&["JavaThread::_active_handles", "Thread::_active_handles"])?,
     })
 }
 

@@ -51,7 +51,8 @@ fn run(code: &[u8], start: u64) -> impl Iterator<Item = Instruction> {
 mod tests {
     use super::*;
 
-    const OFFSETS: JavaAllocation = JavaAllocation { counter: 0, start: 0, top: 0x60, end: 0x70 };
+    const OFFSETS: JavaAllocation =
+        JavaAllocation { counter: 0, start: 0, top: 0x60, end: 0x70, handles: 0 };
     /// `cmp r10, [r15 + 0x70]`
     const COMPARE: &[u8] = &[0x4d, 0x3b, 0x57, 0x70];
     /// `mov [r15 + 0x60], r10`
