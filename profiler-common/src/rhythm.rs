@@ -48,7 +48,10 @@ pub struct Listener {
     /// Nonzero once it is proven: its objects, and how many of those have been told.
     objects: u32,
     told: u32,
-    padding: u32,
+    /// While an object is heard, the bytes back to the one that it is compared with.
+    between: u32,
+    /// And the best rhythm so far, in one word: the longest run wins, and then the shortest round.
+    best: u64,
     /// Rings of the last objects.
     places: [u32; REMEMBERED],
     sizes: [u32; REMEMBERED],
@@ -102,29 +105,35 @@ impl Listener {
         is_next
     }
 
-    /// `place` tells sites apart. Says whether that has proven a rhythm.
+    /// `place` tells sites apart. Says whether that has proven a rhythm. `repeat` must call [`Self::compare`] with each number below
+    /// the one that it is given. As a plain loop, that would keep the verifier of Linux 6.12 busy for minutes.
     #[inline(always)]
     #[allow(clippy::cast_possible_truncation, reason = "parts of a packed word")]
-    pub fn hear(&mut self, place: u32, size: u32) -> bool {
-        let (now, place) = (self.heard as usize, symbol(place, size));
-        // The longest run wins, and then the shortest round.
-        let (mut best, mut bytes) = (0_u64, 0_u32);
-        for distance in 1..REMEMBERED {
-            let then = now.wrapping_sub(distance) % REMEMBERED;
-            bytes = bytes.wrapping_add(self.sizes[then]);
-            let run = if self.places[then] == place { self.repeats[distance] + 1 } else { 0 };
-            self.repeats[distance] = run;
-            if usize::from(run) >= distance {
-                let rank = u64::from(run) << 8 | (REMEMBERED - distance) as u64;
-                best = best.max(rank << 32 | u64::from(bytes));
-            }
-        }
-        (self.places[now % REMEMBERED], self.sizes[now % REMEMBERED]) = (place, size);
-        (self.heard, self.period) = (self.heard.wrapping_add(1), best as u32);
-        if self.hits >= PATIENCE && best >> 40 >= PROOF {
-            self.objects = REMEMBERED as u32 - u32::from((best >> 32) as u8);
+    pub fn hear(&mut self, place: u32, size: u32, repeat: impl FnOnce(u32, &mut Self)) -> bool {
+        let now = self.heard as usize % REMEMBERED;
+        (self.places[now], self.sizes[now]) = (symbol(place, size), size);
+        (self.best, self.between) = (0, 0);
+        repeat(REMEMBERED as u32 - 1, self);
+        (self.heard, self.period) = (self.heard.wrapping_add(1), self.best as u32);
+        if self.hits >= PATIENCE && self.best >> 40 >= PROOF {
+            self.objects = REMEMBERED as u32 - u32::from((self.best >> 32) as u8);
         }
         self.objects != 0
+    }
+
+    /// Compares the object that is heard with an earlier one. Zero is the one just before it.
+    #[inline(always)]
+    pub fn compare(&mut self, index: u32) {
+        let (now, distance) = (self.heard as usize, index.wrapping_add(1) as usize % REMEMBERED);
+        let then = now.wrapping_sub(distance) % REMEMBERED;
+        self.between = self.between.wrapping_add(self.sizes[then]);
+        let is_like = self.places[then] == self.places[now % REMEMBERED];
+        let run = if is_like { self.repeats[distance].wrapping_add(1) } else { 0 };
+        self.repeats[distance] = run;
+        if usize::from(run) >= distance {
+            let rank = u64::from(run) << 8 | (REMEMBERED - distance) as u64;
+            self.best = self.best.max(rank << 32 | u64::from(self.between));
+        }
     }
 }
 
@@ -238,7 +247,11 @@ mod tests {
             }
             heap.top += u64::from(size);
             match listener.step(&heap) {
-                Step::Hear(size) => _ = listener.hear(place << 16, size),
+                Step::Hear(size) => {
+                    listener.hear(place << 16, size, |times, it| {
+                        (0..times).for_each(|index| it.compare(index));
+                    });
+                }
                 Step::Tell(size) if listener.confirm(place << 16, size) => told.push((place, size)),
                 Step::Pass if listener.is_over() => break,
                 Step::Pass | Step::Tell(_) => {}

@@ -6,7 +6,7 @@ use profiler_common::identity::ThreadId;
 use profiler_common::rhythm::{Beat, Listener, MAX_LISTENERS, Step};
 use profiler_common::runtime::JvmDescription;
 
-use super::kernel::UserMemory;
+use super::kernel::{Flow, UserMemory, repeat};
 use super::memory::jvm_of;
 use super::thread::Thread;
 
@@ -37,10 +37,15 @@ pub fn step(thread: &Thread) -> Option<Step> {
 #[inline(never)]
 pub fn hear(thread: &mut Thread, place: u32, size: u32) {
     if let Some(listener) = listener(thread)
-        && listener.hear(place, size)
+        && listener.hear(place, size, |times, it| repeat(times, it, compare))
     {
         thread.memory.periods.add(listener.period);
     }
+}
+
+extern "C" fn compare(index: u32, listener: &mut &mut Listener) -> Flow {
+    listener.compare(index);
+    Flow::Continue
 }
 
 /// Finds the beat of an object of the current thread: one of `size` bytes that is told, or with zero the one that does not fit.
