@@ -140,15 +140,16 @@ fn a_virtual_thread_shows_its_frames_under_the_name_of_its_carrier() {
 }
 
 macro_rules! allocation_tests {
-    ($($name:ident = $version:literal $flags:literal),+) => {$(
+    ($check:ident: $($name:ident = $version:literal $flags:literal),+) => {$(
         #[test]
         fn $name() {
-            allocation::check(Jvm::jdk($version).with($flags));
+            allocation::$check(Jvm::jdk($version).with($flags));
         }
     )+};
 }
 
 allocation_tests!(
+    check:
     allocation_on_8_g1 = 8 "-XX:+UseG1GC",
     allocation_on_8_parallel = 8 "-XX:+UseParallelGC",
     allocation_on_11_serial = 11 "-XX:+UseSerialGC",
@@ -161,16 +162,8 @@ allocation_tests!(
     allocation_on_25_zgc = 25 "-XX:+UseZGC"
 );
 
-macro_rules! rhythm_tests {
-    ($($name:ident = $version:literal $flags:literal),+) => {$(
-        #[test]
-        fn $name() {
-            allocation::check_rhythms(Jvm::jdk($version).with($flags));
-        }
-    )+};
-}
-
-rhythm_tests!(
+allocation_tests!(
+    check_rhythms:
     rhythms_on_8_parallel = 8 "-XX:+UseParallelGC",
     rhythms_on_8_with_c1_alone = 8 "-XX:TieredStopAtLevel=1",
     rhythms_on_11_interpreted = 11 "-Xint",

@@ -113,16 +113,17 @@ pub fn attach(
         Err(Refusal::NotYet) => return Err(Refusal::NotYet),
         locks => locks.ok(),
     };
+    let allocation = allocation(&tables).unwrap_or_default();
     Ok(Box::new(Jvm {
         description: JvmDescription {
             hotspot,
             names,
             threads: threads.list,
-            allocation: allocation(&tables).unwrap_or_default(),
+            allocation,
             ..Default::default()
         },
         locks,
-        frames: Frames::new(&tables, hotspot, symbols, allocation(&tables).unwrap_or_default())?,
+        frames: Frames::new(&tables, hotspot, symbols, allocation)?,
         heap,
         threads,
         collectors,
