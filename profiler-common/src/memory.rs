@@ -57,7 +57,9 @@ pub struct ByteSampler {
     /// Each stack adds a period to this time.
     busy_until: u64,
     /// It varies the threshold, which a program's own rhythm could otherwise match.
-    jitter: u64,
+    jitter: u32,
+    /// How often it was doubled after the last stack.
+    doublings: u32,
 }
 
 impl ByteSampler {
@@ -69,7 +71,8 @@ impl ByteSampler {
     /// Starts at a random phase, so that a thread that uses little still has its fair chance.
     #[inline(always)]
     pub fn new(random: u64) -> Self {
-        Self { sampler: Sampler::new(1, random), busy_until: 0, jitter: random % 256 }
+        let jitter = (random % 256) as u32;
+        Self { sampler: Sampler::new(1, random), busy_until: 0, jitter, doublings: 0 }
     }
 
     /// The bytes that a stack taken now would stand for, or zero if none is due.
@@ -81,16 +84,23 @@ impl ByteSampler {
         period: u64,
         random: impl FnOnce() -> u32,
     ) -> u64 {
-        let ahead = self.busy_until.saturating_sub(now);
-        let doublings = ahead.checked_div(period.wrapping_mul(Self::BURST)).unwrap_or(0).min(12);
+        // A steady flood lives at the edge of a doubling. If the threshold fell between two of its stacks, bytes that were
+        // counted towards the higher one would always end in a stack of the lower.
+        let doublings = self.doublings.min(self.due_doublings(now, period) + 1);
         let usual = (period / Self::NANOS_PER_BYTE) << doublings;
-        let threshold = (usual.wrapping_mul(384 + self.jitter) / 512).clamp(1, 1 << 34);
+        let threshold = (usual.wrapping_mul(384 + u64::from(self.jitter)) / 512).clamp(1, 1 << 34);
         let weight = self.sampler.thin(bytes, threshold);
         if weight != 0 {
             self.busy_until = self.busy_until.max(now).wrapping_add(period);
-            self.jitter = u64::from(random() % 256);
+            (self.jitter, self.doublings) = (random() % 256, self.due_doublings(now, period));
         }
         weight
+    }
+
+    #[inline(always)]
+    fn due_doublings(&self, now: u64, period: u64) -> u32 {
+        let ahead = self.busy_until.saturating_sub(now);
+        ahead.checked_div(period.wrapping_mul(Self::BURST)).unwrap_or(0).min(12) as u32
     }
 }
 
@@ -295,13 +305,28 @@ mod tests {
     #[test]
     fn a_flood_gets_about_a_stack_a_period_and_its_weights_add_up() {
         const PERIOD: u64 = 20_000_000;
+        // 64 KiB at a time for 10 seconds, at 1 to 2 GB a second: from one threshold to the next.
+        for gap in (32_000..=64_000_u64).step_by(4000) {
+            let (mut sampler, mut seed) = (ByteSampler::new(7), 1);
+            let steps = 10_000_000_000 / gap;
+            let weigh =
+                |step: u64| sampler.weigh(64 << 10, step * gap, PERIOD, || random(&mut seed));
+            let (count, sum) = (0..steps)
+                .map(weigh)
+                .fold((0, 0), |(count, sum), it| (count + u64::from(it > 0), sum + it));
+            assert!((500..650).contains(&count), "{gap}: {count}");
+            let ratio = sum as f64 / (steps << 16) as f64;
+            assert!((0.98..1.02).contains(&ratio), "{gap}: {ratio}");
+        }
+    }
+
+    #[test]
+    fn a_trickle_after_a_flood_soon_has_stacks_again() {
+        const PERIOD: u64 = 20_000_000;
         let (mut sampler, mut seed) = (ByteSampler::new(7), 1);
-        // 2 GB a second, for 10 seconds.
-        let weigh = |page: u64| sampler.weigh(4096, page * 2000, PERIOD, || random(&mut seed));
-        let (count, sum) = (0..5_000_000)
-            .map(weigh)
-            .fold((0, 0), |(count, sum), it| (count + u64::from(it > 0), sum + it));
-        assert!((500..650).contains(&count), "{count}");
-        assert!(sum.abs_diff(5_000_000 * 4096) < 5_000_000 * 4096 / 50, "{sum}");
+        let mut weigh = |now: u64| sampler.weigh(64 << 10, now, PERIOD, || random(&mut seed));
+        assert!((0..100_000).map(|step| weigh(step * 10_000)).max() > Some(32 << 20));
+        let later = (0..100).map(|step| weigh(10_000_000_000 + step * PERIOD));
+        assert!(later.filter(|&it| it > 0).count() >= 8);
     }
 }

@@ -42,7 +42,7 @@ pub fn fill_pauses(sites: &mut [Site], total: u64, counts: &Range<u64>) {
         let from = before.map_or(counts.start, |it| it.count).max(counts.start);
         let until = after.map_or(counts.end, |it| it.count.saturating_sub(it.bytes));
         let paused = until.min(counts.end).saturating_sub(from);
-        for (index, bytes) in apportion(paused, &beside(&seen, next)) {
+        for (index, bytes) in apportion(paused, &beside(&seen, next, paused)) {
             gains[index].1 += bytes;
         }
     }
@@ -52,8 +52,9 @@ pub fn fill_pauses(sites: &mut [Site], total: u64, counts: &Range<u64>) {
     }
 }
 
-/// The samples around the pause before `next`. Each half of the pause is taken to go on like the time beside it, at that time's rate.
-fn beside(seen: &[&mut Site], next: usize) -> Vec<(usize, u64)> {
+/// The samples around the pause before `next`, in which `paused` bytes were allocated. Its first part is taken to go on like the
+/// time before it and the rest like the time after it, each at that time's rate.
+fn beside(seen: &[&mut Site], next: usize, paused: u64) -> Vec<(usize, u64)> {
     let (earlier, later) = seen.split_at(next);
     let first = earlier
         .last()
@@ -62,19 +63,42 @@ fn beside(seen: &[&mut Site], next: usize) -> Vec<(usize, u64)> {
         .first()
         .map_or(0, |first| later.partition_point(|it| it.span.start <= first.span.start + REACH));
     let (before, after) = (first..next, next..next + following);
-    let sides = [(before.clone(), earlier.len(), after.len()), (after, later.len(), before.len())];
-    let weights = sides.into_iter().flat_map(|(side, available, opposite)| {
-        let watched: u64 =
-            seen[side.clone()].iter().map(|it| it.span.end.nanos_since(it.span.start)).sum();
-        // The end of the thread or of the window may have left a side with a sample or two, which must not decide a half.
+    let watched = |side: &[&mut Site]| {
+        side.iter().map(|it| it.span.end.nanos_since(it.span.start)).sum::<u64>().max(1)
+    };
+    let rate = |side: &[&mut Site]| {
+        side.iter().map(|it| it.bytes).sum::<u64>().max(1) as f64 / watched(side) as f64
+    };
+    let part = earlier.last().zip(later.first()).map_or(0.5, |(from, until)| {
+        let mean = paused as f64 / until.span.start.nanos_since(from.span.end) as f64;
+        first_part(rate(&earlier[first..]), mean, rate(&later[..following]))
+    });
+    let sides = [
+        (before.clone(), part, earlier.len(), after.len()),
+        (after, 1.0 - part, later.len(), before.len()),
+    ];
+    let weights = sides.into_iter().flat_map(|(side, part, available, opposite)| {
+        let watched = u128::from(watched(&seen[side.clone()]));
+        // The end of the thread or of the window may have left a side with a sample or two, which must not decide a part.
         let opposite = opposite.max(1) as u128;
-        let length = REACH.as_nanos() * opposite.min(2 * available as u128) / opposite;
+        let length =
+            REACH.mul_f64(part).as_nanos() * opposite.min(2 * available as u128) / opposite;
         side.map(move |index| {
-            let bytes = u128::from(seen[index].bytes) * length / u128::from(watched.max(1));
+            let bytes = u128::from(seen[index].bytes) * length / watched;
             (index, u64::try_from(bytes).unwrap_or(u64::MAX).max(1))
         })
     });
     weights.collect()
+}
+
+/// The part of a pause that passed at the rate `before` it, for its own to be `mean`. The more alike the two sides are, the less
+/// that tells, and the nearer it is to a half.
+fn first_part(before: f64, mean: f64, after: f64) -> f64 {
+    let contrast = 1.0 - (before.min(after) / before.max(after)).powi(2);
+    if contrast == 0.0 {
+        return 0.5;
+    }
+    0.5 + contrast * (((mean - after) / (before - after)).clamp(0.0, 1.0) - 0.5)
 }
 
 #[cfg(test)]
@@ -121,6 +145,26 @@ mod tests {
         let [light, burst] = [turn(0..5000, 50, 1, 0), turn(5000..5150, 15, 10, 50)];
         let [_, found, _] = fill([light, burst, turn(6500..10_000, 35, 1, 1055)], 1090);
         assert!(found.abs_diff(1000) < 50, "{found}");
+    }
+
+    #[test]
+    fn a_pause_tells_by_its_bytes_when_in_it_the_work_changed() {
+        // 10 MB a millisecond, and then 1 MB, or the other way round. It is not watched from 0.5 s to 1.1 s.
+        for (early, late) in [(10, 1), (1, 10)] {
+            for change in (500..=1100).step_by(100) {
+                let expected = [early * change, late * (2000 - change)];
+                let before = expected[0] + late * (1100 - change);
+                let turns = [turn(0..500, 500, early, 0), turn(1100..2000, 900, late, before)];
+                let found = fill(turns, expected.iter().sum());
+                assert!(found[0].abs_diff(expected[0]) < 40, "{found:?} for {expected:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_pause_between_equal_rates_is_halved_even_if_it_is_faster_than_both() {
+        let turns = [turn(0..100, 100, 1, 0), turn(600..700, 100, 1, 900)];
+        assert_eq!(fill(turns, 1000), [500, 500]);
     }
 
     #[test]

@@ -27,7 +27,7 @@ pub fn check_fading(jvm: Jvm) {
     let share =
         profile.with("task", "fading").share(|it| it.has_calls(&["workload.Allocating.little"]));
     println!("little has {share:.3} for {:.3}", little / (much + little));
-    assert_near("the share of little", share, little / (much + little), 0.05);
+    assert_near("the share of little", share, little / (much + little), 0.03);
 }
 
 /// A pause of the watchpoint is divided by only a hundred samples or two, so the run must span many.
