@@ -78,9 +78,13 @@ impl Rhythms {
         }
         let found: Vec<_> = sites.iter().map(|site| round_of(site, &rounds)).collect();
         // By period, the bytes that are in no round and those that are in one. An object that is larger than a round says
-        // nothing against that.
+        // nothing against that, and neither does one whose echoes tell it from all of the round's.
         let mut periods = FxHashMap::<u32, [u64; 2]>::default();
-        let may_belong = |site: &Site| site.beat.room < site.beat.period.into();
+        let may_belong = |&Site { beat, .. }: &Site| {
+            let alike = rounds.iter().filter(|it| it.period == beat.period);
+            beat.room < beat.period.into()
+                && alike.flat_map(|it| &it.members).any(|it| it.echoes == beat.echoes)
+        };
         for (site, round) in sites.iter().zip(&found).filter(|it| may_belong(it.0)) {
             periods.entry(site.beat.period).or_default()[usize::from(round.is_some())] +=
                 site.bytes;
@@ -199,10 +203,11 @@ mod tests {
         spread_with(rhythms, samples, Beat::default())
     }
 
-    fn spread_with(rhythms: &Rhythms, samples: &[(&str, u64, u32)], beat: Beat) -> String {
+    /// Only the first sample has the rest of `beat`.
+    fn spread_with(rhythms: &Rhythms, samples: &[(&str, u64, u32)], mut beat: Beat) -> String {
         let site = |&(method, second, period): &(&str, u64, u32)| {
             let (stack, at) = (stack(method, 2), Moment(second * 1_000_000_000));
-            let beat = Beat { period, ..beat };
+            let beat = Beat { period, ..std::mem::take(&mut beat) };
             Site { usage: MemoryUse::Allocated, stack, bytes: 800, span: at..at, count: 0, beat }
         };
         let mut sites = samples.iter().map(site).collect();
@@ -238,6 +243,8 @@ mod tests {
             spread_with(&rhythms, &[("a", 2, 64)], Beat { period: 0, echoes, room })
         };
         assert_eq!([(0, 24), (0, 32), (1 << 2, 0)].map(with), ["a=400 b=400", "a=800", "a=800"]);
+        let part = Beat { echoes: 1 << 2, ..Beat::default() };
+        assert_eq!(spread_with(&rhythms, &[("a", 2, 64), ("a", 3, 64)], part), "a=1200 b=400");
     }
 
     #[test]

@@ -30,43 +30,71 @@ pub struct Site {
 ///
 /// A turn ends when it has cost enough, and so after a number of bytes, while a pause lasts for a time. As they are, the samples
 /// would make too little of a burst. So the counts tell each pause's bytes, and those go to the samples beside it.
-pub fn fill_pauses(sites: &mut [Site], total: u64, counts: &Range<u64>) {
-    let mut seen: Vec<_> = sites.iter_mut().filter(|it| it.usage == MemoryUse::Allocated).collect();
-    seen.sort_unstable_by_key(|it| it.span.end);
-    let mut gains: Vec<(usize, u64)> = (0..seen.len()).map(|index| (index, 0)).collect();
-    for next in 0..=seen.len() {
-        let (before, after) = (seen[..next].last(), seen.get(next));
-        if before.zip(after).is_some_and(|(before, after)| before.span.end >= after.span.start) {
-            continue;
-        }
-        let from = before.map_or(counts.start, |it| it.count).max(counts.start);
-        let until = after.map_or(counts.end, |it| it.count.saturating_sub(it.bytes));
-        let paused = until.min(counts.end).saturating_sub(from);
-        for (index, bytes) in apportion(paused, &beside(&seen, next, paused)) {
-            gains[index].1 += bytes;
-        }
+///
+/// A pause may have begun in the window before. `earlier` are the last samples of that, and the result is those of this one.
+pub fn fill_pauses(
+    sites: &mut Vec<Site>,
+    earlier: Vec<Site>,
+    total: u64,
+    counts: &Range<u64>,
+) -> Vec<Site> {
+    let mut own: Vec<_> = sites.extract_if(.., |it| it.usage == MemoryUse::Allocated).collect();
+    if own.is_empty() {
+        return own;
     }
-    let unseen = total.saturating_sub(seen.iter().map(|it| it.bytes).sum());
+    own.sort_unstable_by_key(|it| it.span.end);
+    let last = own[end_of(&own)..].to_vec();
+    let unseen = total.saturating_sub(own.iter().map(|it| it.bytes).sum());
+    let (borrowed, mut seen) = (earlier.len(), earlier);
+    seen.append(&mut own);
+    let mut gains: Vec<(usize, u64)> = (0..seen.len()).map(|index| (index, 0)).collect();
+    for (index, bytes) in (borrowed..=seen.len()).flat_map(|next| divide(&seen, next, counts)) {
+        gains[index].1 += bytes;
+    }
+    for site in &mut seen[..borrowed] {
+        site.bytes = 0;
+    }
     for (index, bytes) in apportion(unseen, &gains) {
         seen[index].bytes += bytes;
     }
+    sites.extend(seen.into_iter().filter(|it| it.bytes > 0));
+    last
+}
+
+/// Where the samples begin that are within reach of the last.
+fn end_of(seen: &[Site]) -> usize {
+    seen.last().map_or(0, |last| seen.partition_point(|it| it.span.end < last.span.end - REACH))
+}
+
+/// If there is a pause before `next`, who gets those of its bytes that are within `counts`.
+fn divide(seen: &[Site], next: usize, counts: &Range<u64>) -> Vec<(usize, u64)> {
+    let (before, after) = (seen[..next].last(), seen.get(next));
+    if before.zip(after).is_some_and(|(before, after)| before.span.end >= after.span.start) {
+        return Vec::new();
+    }
+    let from = before.map_or(counts.start, |it| it.count);
+    let until = after.map_or(counts.end, |it| it.count.saturating_sub(it.bytes)).min(counts.end);
+    let [paused, within] = [from, from.max(counts.start)].map(|it| until.saturating_sub(it));
+    let weights = beside(seen, next, paused);
+    let parts = apportion(paused, &weights);
+    let rest = parts.iter().filter(|it| it.0 >= next).map(|it| it.1).sum::<u64>().min(within);
+    let (earlier, later) = weights.split_at(weights.partition_point(|it| it.0 < next));
+    [apportion(within - rest, earlier), apportion(rest, later)].concat()
 }
 
 /// The samples around the pause before `next`, in which `paused` bytes were allocated. Its first part is taken to go on like the
 /// time before it and the rest like the time after it, each at that time's rate.
-fn beside(seen: &[&mut Site], next: usize, paused: u64) -> Vec<(usize, u64)> {
+fn beside(seen: &[Site], next: usize, paused: u64) -> Vec<(usize, u64)> {
     let (earlier, later) = seen.split_at(next);
-    let first = earlier
-        .last()
-        .map_or(0, |last| earlier.partition_point(|it| it.span.end < last.span.end - REACH));
+    let first = end_of(earlier);
     let following = later
         .first()
         .map_or(0, |first| later.partition_point(|it| it.span.start <= first.span.start + REACH));
     let (before, after) = (first..next, next..next + following);
-    let watched = |side: &[&mut Site]| {
+    let watched = |side: &[Site]| {
         side.iter().map(|it| it.span.end.nanos_since(it.span.start)).sum::<u64>().max(1)
     };
-    let rate = |side: &[&mut Site]| {
+    let rate = |side: &[Site]| {
         side.iter().map(|it| it.bytes).sum::<u64>().max(1) as f64 / watched(side) as f64
     };
     let part = earlier.last().zip(later.first()).map_or(0.5, |(from, until)| {
@@ -133,7 +161,7 @@ mod tests {
     fn fill<const TURNS: usize>(turns: [Vec<Site>; TURNS], total: u64) -> [u64; TURNS] {
         let lengths = turns.each_ref().map(Vec::len);
         let mut sites: Vec<_> = turns.into_iter().flatten().collect();
-        fill_pauses(&mut sites, total * MB, &(EARLIER..EARLIER + total * MB));
+        fill_pauses(&mut sites, Vec::new(), total * MB, &(EARLIER..EARLIER + total * MB));
         assert_eq!(sites.iter().map(|it| it.bytes).sum::<u64>(), total * MB);
         let mut bytes = sites.iter().map(|it| it.bytes);
         lengths.map(|length| (bytes.by_ref().take(length).sum::<u64>() + MB / 2) / MB)
@@ -158,6 +186,22 @@ mod tests {
                 let found = fill(turns, expected.iter().sum());
                 assert!(found[0].abs_diff(expected[0]) < 40, "{found:?} for {expected:?}");
             }
+        }
+    }
+
+    #[test]
+    fn so_does_one_that_began_in_the_window_before() {
+        // 10 MB a millisecond until 0.9 s, and then 1 MB. The count is 9,000 MB by then, and 10,100 MB at the end.
+        for (boundary, expected) in [(5000, 4000), (8000, 1000), (9100, 0)] {
+            let counts = [0, boundary, 10_100].map(|it| EARLIER + it * MB);
+            let (mut first, mut second) =
+                (turn(0..500, 500, 10, 0), turn(1100..2000, 900, 1, 9200));
+            let last = fill_pauses(&mut first, Vec::new(), boundary * MB, &(counts[0]..counts[1]));
+            fill_pauses(&mut second, last, counts[2] - counts[1], &(counts[1]..counts[2]));
+            assert_eq!(second.iter().map(|it| it.bytes).sum::<u64>(), counts[2] - counts[1]);
+            let fast = second.iter().filter(|it| it.count <= EARLIER + 5000 * MB);
+            let found = fast.map(|it| it.bytes).sum::<u64>() / MB;
+            assert!(found.abs_diff(expected) < 40, "{found} for {expected}");
         }
     }
 

@@ -72,11 +72,14 @@ pub struct Windows {
     /// Each with its start, oldest first. The last one has no end yet.
     sheets: VecDeque<(Moment, Timesheet)>,
     pub(super) rhythms: Rhythms,
+    /// Each thread's last samples of allocations in the window that has just closed.
+    last_sites: FxHashMap<Subject, Vec<Site>>,
 }
 
 impl Windows {
     pub fn new(start: Moment) -> Self {
-        Self { sheets: [(start, Timesheet::default())].into(), rhythms: Rhythms::default() }
+        let (rhythms, last_sites) = Default::default();
+        Self { sheets: [(start, Timesheet::default())].into(), rhythms, last_sites }
     }
 
     /// Makes two of a window, at a time that nothing recorded so far lies beyond.
@@ -174,10 +177,13 @@ impl Windows {
     /// Removes the oldest window, which must have an end.
     pub fn close(&mut self) -> Timesheet {
         let mut sheet = self.sheets.pop_front().map(|(_, sheet)| sheet).unwrap_or_default();
+        let mut last_sites = std::mem::take(&mut self.last_sites);
         for (subject, pool) in sheet.0.values_mut().flatten().filter(|it| !it.1.sites.is_empty()) {
             let total = pool.bytes[MemoryUse::Allocated as usize];
-            sites::fill_pauses(&mut pool.sites, total, &pool.allocated);
+            let earlier = subject.and_then(|it| last_sites.remove(&it)).unwrap_or_default();
+            let last = sites::fill_pauses(&mut pool.sites, earlier, total, &pool.allocated);
             if let Some(subject) = subject {
+                self.last_sites.insert(*subject, last);
                 self.rhythms.spread(subject.thread, &mut pool.sites);
             }
         }

@@ -173,10 +173,11 @@ allocation_tests!(
     rhythms_on_25_with_compact_headers = 25 "-XX:+UseCompactObjectHeaders"
 );
 
-#[test]
-fn changes_of_a_rhythm_on_25() {
-    allocation::check_changes(Jvm::jdk(25).with("-XX:+UseG1GC"));
-}
+allocation_tests!(
+    check_changes:
+    changes_of_a_rhythm_on_17_serial = 17 "-XX:+UseSerialGC",
+    changes_of_a_rhythm_on_25_g1 = 25 "-XX:+UseG1GC"
+);
 
 #[test]
 fn allocation_that_fades_on_25() {
