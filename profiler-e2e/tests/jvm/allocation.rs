@@ -1,7 +1,7 @@
 //! `alloc`, against the JVM's own `getThreadAllocatedBytes`. Weights are read as gigabytes.
 
 use profiler_e2e::java::{Jvm, reaches_thread_run};
-use profiler_e2e::{Process, Record, Recording, Scratch, assert_near};
+use profiler_e2e::{Process, Profile, Record, Recording, Scratch, assert_near};
 
 /// A small heap has small buffers, and so many samples.
 fn record(jvm: Jvm, arguments: &str) -> Recording {
@@ -18,6 +18,14 @@ fn record(jvm: Jvm, arguments: &str) -> Recording {
         log.split_once(" samples").and_then(|it| it.0.rsplit(' ').next()?.parse::<u32>().ok());
     assert!(samples >= Some(2000), "{log}");
     Recording { profile, workload }
+}
+
+/// If a window ends between a thread's start and its first turn, the bytes until then rightly have no site.
+fn with_sites(profile: &Profile, task: &str) -> Profile {
+    let all = profile.with("task", task);
+    let sampled = all.filter(|it| it.frames.iter().all(|it| it != "[unsampled]"));
+    assert!(sampled.seconds() >= 0.85 * all.seconds(), "{all}");
+    sampled
 }
 
 /// The watchpoint pauses while a thread allocates flat out, and is on again by the time that it ends.
@@ -60,7 +68,7 @@ pub fn check_rhythms(jvm: Jvm) {
         let expected = bytes.map(|it| it / bytes.iter().sum::<f64>());
         let found = ["one", "two", "three"].map(|method| {
             let method = format!("workload.Allocating.{method}");
-            profile.with("task", task).share(|it| it.has_calls(&[&method]))
+            with_sites(&profile, task).share(|it| it.has_calls(&[&method]))
         });
         println!("{task} has {found:.3?} for {expected:.3?}");
         (task, found, expected)
@@ -77,7 +85,8 @@ pub fn check_changes(jvm: Jvm) {
     let Recording { profile, workload } = record(jvm, "changes");
     for (task, method) in [("halved", "pair"), ("swollen", "array")] {
         let all = profile.with("task", task);
-        let found = all.share(|it| it.has_calls(&[&format!("workload.Allocating.{method}")]));
+        let found = with_sites(&profile, task)
+            .share(|it| it.has_calls(&[&format!("workload.Allocating.{method}")]));
         let expected = workload.measured(method) / all.seconds();
         println!("{method} has {found:.3} for {expected:.3}");
         assert_near(&format!("the share of {method}"), found, expected, 0.05);
