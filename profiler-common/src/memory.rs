@@ -305,17 +305,17 @@ mod tests {
     #[test]
     fn a_flood_gets_about_a_stack_a_period_and_its_weights_add_up() {
         const PERIOD: u64 = 20_000_000;
-        // 64 KiB at a time for 10 seconds, at 1 to 2 GB a second: from one threshold to the next.
-        for gap in (32_000..=64_000_u64).step_by(4000) {
+        // Buffers for 10 seconds, at 1 to 2 GB a second: from one threshold to the next. Then single pages.
+        let buffers = (32_000..=64_000).step_by(4000).map(|gap| (64 << 10, gap));
+        for (size, gap) in buffers.chain([(4 << 10, 3000)]) {
             let (mut sampler, mut seed) = (ByteSampler::new(7), 1);
             let steps = 10_000_000_000 / gap;
-            let weigh =
-                |step: u64| sampler.weigh(64 << 10, step * gap, PERIOD, || random(&mut seed));
+            let weigh = |step: u64| sampler.weigh(size, step * gap, PERIOD, || random(&mut seed));
             let (count, sum) = (0..steps)
                 .map(weigh)
                 .fold((0, 0), |(count, sum), it| (count + u64::from(it > 0), sum + it));
             assert!((500..650).contains(&count), "{gap}: {count}");
-            let ratio = sum as f64 / (steps << 16) as f64;
+            let ratio = sum as f64 / (steps * size) as f64;
             assert!((0.98..1.02).contains(&ratio), "{gap}: {ratio}");
         }
     }

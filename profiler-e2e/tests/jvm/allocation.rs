@@ -66,9 +66,10 @@ pub fn check_rhythms(jvm: Jvm) {
     let shares = ["rhythm-0", "rhythm-1", "rhythm-2", "rhythm-3"].map(|task| {
         let bytes = [1, 2, 3].map(|index| workload.measured(&format!("{task}-{index}")));
         let expected = bytes.map(|it| it / bytes.iter().sum::<f64>());
+        let sampled = with_sites(&profile, task);
         let found = ["one", "two", "three"].map(|method| {
             let method = format!("workload.Allocating.{method}");
-            with_sites(&profile, task).share(|it| it.has_calls(&[&method]))
+            sampled.share(|it| it.has_calls(&[&method]))
         });
         println!("{task} has {found:.3?} for {expected:.3?}");
         (task, found, expected)
