@@ -182,10 +182,11 @@ impl Periods {
     /// How many there are.
     pub const KEPT: usize = 4;
 
-    /// Forgets the oldest.
+    /// Forgets the oldest, and those that divide the new one: among objects of one class they would be found in its place.
     #[inline(always)]
     pub fn add(&mut self, period: u32) {
-        self.0 = [period, self.0[0], self.0[1], self.0[2]];
+        let kept = |older: u32| if period.is_multiple_of(older) { 0 } else { older };
+        self.0 = [period, kept(self.0[0]), kept(self.0[1]), kept(self.0[2])];
     }
 
     /// The shortest that the buffer ends with three rounds of, or zero. Each round must start with an object of one class.
@@ -325,6 +326,19 @@ mod tests {
         assert_eq!(found(large.repeat(20)), 0);
         assert_eq!(found([0].repeat(40)), 0);
         assert_eq!(found((0..20).flat_map(|field| [7 << 42 | 1, field]).collect()), 16);
+    }
+
+    #[test]
+    fn of_two_rhythms_that_fill_a_buffer_alike_the_later_is_found() {
+        let found = |proven: &[u32]| {
+            let mut periods = Periods::default();
+            for &period in proven {
+                periods.add(period);
+            }
+            let read = Allocated { counter: 0, start: 8, top: 8 + 12 * 24, end: 8 + 12 * 24 };
+            periods.found_in(&read, &mut Words([1, 7, 0].repeat(12)))
+        };
+        assert_eq!([found(&[24, 48]), found(&[24, 48, 24]), found(&[24, 40])], [48, 24, 24]);
     }
 
     #[test]
