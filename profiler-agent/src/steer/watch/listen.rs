@@ -17,7 +17,7 @@ const WALK: Duration = Duration::from_micros(3);
 /// The least time between two tries, and the most outside and in a capture.
 const SHORTEST_GAP: Duration = Duration::from_millis(125);
 const LONGEST_GAPS: [Duration; 2] = [Duration::from_secs(16), Duration::from_secs(1)];
-/// A thread that allocates too little to use up the hits is let go after this, or when its switches have cost it too much.
+/// A thread that allocates too little to use up the hits is let go after this, or when its switches have cost as much as those would.
 const LONGEST_TRY: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
@@ -29,17 +29,28 @@ pub(super) struct Curiosity {
     periods: [u32; Periods::KEPT],
 }
 
+struct Try {
+    thread: ThreadId,
+    since: Moment,
+    /// What the thread's switches have cost while it had no turn.
+    switches: Duration,
+}
+
 #[derive(Default)]
 pub(super) struct Listening {
     allowance: Allowance,
-    /// Each with its start.
-    threads: Vec<(ThreadId, Moment)>,
+    tries: Vec<Try>,
 }
 
 impl Listening {
     /// The part of the budget that the turns have. After a try they save up for the next, as its cost at once would end them all.
     pub fn leaves(&self, now: Moment) -> f64 {
         if self.allowance.is_spent(now - SAVED) { 1.0 - SHARE } else { 1.0 }
+    }
+
+    /// Says whether the thread is being tried.
+    pub fn note_switches(&mut self, thread: ThreadId, cost: Duration) -> bool {
+        self.tries.iter_mut().find(|it| it.thread == thread).map(|it| it.switches += cost).is_some()
     }
 }
 
@@ -79,13 +90,17 @@ impl Watches {
     /// Ends the tries that are over and starts one, for the thread with the most samples since its last. A thread's first try
     /// comes with its first turn.
     pub fn listen(&mut self, now: Moment, goes_on: impl Fn(ThreadId) -> bool) -> Vec<Watch> {
-        let Listening { allowance, threads: tried } = &mut self.listening;
-        let over = tried.extract_if(.., |&mut (id, since)| {
+        let hits = self.listening_cost();
+        let Listening { allowance, tries: tried } = &mut self.listening;
+        let over = tried.extract_if(.., |&mut Try { thread: id, since, switches }| {
             let is_dear =
                 |it: &Allocator| now >= since + SHORTEST_GAP && it.allowance.is_spent(now);
-            now >= since + LONGEST_TRY || self.threads.get(&id).is_none_or(is_dear) || !goes_on(id)
+            now >= since + LONGEST_TRY
+                || switches >= hits
+                || self.threads.get(&id).is_none_or(is_dear)
+                || !goes_on(id)
         });
-        let mut changes: Vec<_> = over.map(|(id, _)| Watch::StopListening(id)).collect();
+        let mut changes: Vec<_> = over.map(|it| Watch::StopListening(it.thread)).collect();
         let has_budget = !allowance.is_spent(now);
         let due = self.threads.iter_mut().filter(|(id, thread)| {
             let Curiosity { samples, tried: at, gap, .. } = thread.curiosity;
@@ -93,13 +108,13 @@ impl Watches {
                 && now >= at + gap.min(LONGEST_GAPS[usize::from(thread.is_captured)])
                 && (thread.is_captured || has_budget)
                 && !thread.allowance.is_spent(now)
-                && tried.iter().all(|it| it.0 != **id)
+                && tried.iter().all(|it| it.thread != **id)
         });
         let next = due.max_by_key(|(_, thread)| thread.curiosity.samples);
         if let Some((&id, thread)) = next.filter(|_| tried.len() < MAX_LISTENERS as usize) {
             let gap = (2 * thread.curiosity.gap).clamp(SHORTEST_GAP, LONGEST_GAPS[0]);
             thread.curiosity = Curiosity { samples: 0, tried: now, gap, ..thread.curiosity };
-            tried.push((id, now));
+            tried.push(Try { thread: id, since: now, switches: Duration::ZERO });
             changes.push(Watch::Listen { thread: id, tid: thread.tid, top: thread.top });
         }
         changes
@@ -148,6 +163,32 @@ mod tests {
         let tries = tries(20, 2);
         assert!((98..=101).contains(&tries.iter().sum::<u32>()), "{tries:?}");
         assert!(tries.iter().all(|it| (4..=6).contains(it)), "{tries:?}");
+    }
+
+    #[test]
+    fn a_thread_that_only_polls_during_its_try_does_not_use_up_the_turns_of_others() {
+        let cost = Duration::from_nanos(2500);
+        let mut watches = Watches::new(Some(0.001), 2, WatchCosts { hit: cost, switch: cost });
+        let (thread, start) = (ThreadId::zeroed(), Moment(100_000_000_000));
+        let at = |tick: u32| start + Duration::from_millis(100) * tick;
+        watches.note(&Allocating { bytes: 1, ..Allocating::zeroed() }, start);
+        let (mut watchpoints, mut paid) = (0, Duration::ZERO);
+        for now in (0..50).map(at) {
+            if watchpoints > 0 {
+                let cost = watches.note(&Allocating { switches: 300, ..Allocating::zeroed() }, now);
+                watches.charge(thread, cost, now);
+                paid += cost;
+            }
+            for change in
+                watches.adjust(now, |_| false).iter().chain(&watches.listen(now, |_| true))
+            {
+                let is_new = matches!(change, Watch::Start { .. } | Watch::Listen { .. });
+                watchpoints += if is_new { 1 } else { -1 };
+            }
+        }
+        // The budget of those five seconds is 10 ms.
+        assert!((2..=6).contains(&paid.as_millis()), "{paid:?}");
+        assert!(watchpoints == 0 && watches.allowance.is_ample(at(50)));
     }
 
     #[test]

@@ -115,8 +115,11 @@ impl Watches {
         self.costs.hit * times(record.hits) + self.costs.switch * times(record.switches)
     }
 
-    pub fn charge(&mut self, thread: ThreadId, cost: Duration, now: Moment) {
-        let Some(thread) = self.threads.get_mut(&thread) else { return };
+    pub fn charge(&mut self, id: ThreadId, cost: Duration, now: Moment) {
+        let Some(thread) = self.threads.get_mut(&id) else { return };
+        if thread.turn.is_none() && self.listening.note_switches(id, cost) {
+            return self.charge_listening(id, cost, now);
+        }
         match self.budget.filter(|_| !thread.is_captured) {
             Some(budget) => {
                 self.allowance.spend(cost, budget * self.listening.leaves(now), now);
