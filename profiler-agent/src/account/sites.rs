@@ -120,13 +120,14 @@ fn beside(seen: &[Site], next: usize, paused: u64) -> Vec<(usize, u64)> {
 }
 
 /// The part of a pause that passed at the rate `before` it, for its own to be `mean`. The more alike the two sides are, the less
-/// that tells, and the nearer it is to a half.
+/// that tells, and the nearer it is to a half. So it is if the pause was slower than both, as the thread has then rested in it.
 fn first_part(before: f64, mean: f64, after: f64) -> f64 {
     let contrast = 1.0 - (before.min(after) / before.max(after)).powi(2);
     if contrast == 0.0 {
         return 0.5;
     }
-    0.5 + contrast * (((mean - after) / (before - after)).clamp(0.0, 1.0) - 0.5)
+    let busy = (mean / before.min(after)).min(1.0);
+    0.5 + contrast * busy * (((mean - after) / (before - after)).clamp(0.0, 1.0) - 0.5)
 }
 
 #[cfg(test)]
@@ -202,6 +203,17 @@ mod tests {
             let fast = second.iter().filter(|it| it.count <= EARLIER + 5000 * MB);
             let found = fast.map(|it| it.bytes).sum::<u64>() / MB;
             assert!(found.abs_diff(expected) < 40, "{found} for {expected}");
+        }
+    }
+
+    #[test]
+    fn a_sleep_in_a_pause_is_not_taken_for_the_slower_work() {
+        // 10 MB a millisecond for 0.2 s of the pause and 1 MB for 0.2 s, in either order, with a sleep of 20 s between.
+        for (early, late) in [(10, 1), (1, 10)] {
+            let before = 700 * early + 200 * late;
+            let turns = [turn(0..500, 500, early, 0), turn(20_900..21_400, 500, late, before)];
+            let [found, _] = fill(turns, 7700);
+            assert!(found.abs_diff(700 * early) < 60, "{found} for {}", 700 * early);
         }
     }
 
