@@ -63,7 +63,13 @@ impl Listener {
     /// Whether more hits would tell nothing.
     #[inline(always)]
     pub fn is_over(&self) -> bool {
-        self.hits >= HITS || (self.objects != 0 && self.told >= self.objects)
+        self.hits >= HITS || self.is_told()
+    }
+
+    /// Whether a whole round has been told. Only then is its period of use, and only then may it replace others.
+    #[inline(always)]
+    pub fn is_told(&self) -> bool {
+        self.objects != 0 && self.told >= self.objects
     }
 
     /// Takes the reading after a write.
@@ -77,7 +83,9 @@ impl Listener {
         // A change of buffers hides some objects. The rhythm is taken up again at the place where it was left.
         let missed = last.total().wrapping_sub(self.position);
         let is_in_step = missed.checked_rem(self.period.into()).unwrap_or(0) == 0;
-        if is_over || !is_same_buffer || size == 0 || !is_in_step {
+        // The code that has fetched a buffer allocates its first object. Its place would make a round of the whole buffer.
+        let is_first = last.top == last.start;
+        if is_over || !is_same_buffer || is_first || size == 0 || !is_in_step {
             return Step::Pass;
         }
         if self.objects == 0 {
@@ -105,11 +113,11 @@ impl Listener {
         is_next
     }
 
-    /// `place` tells sites apart. Says whether that has proven a rhythm. `repeat` must call [`Self::compare`] with each number below
-    /// the one that it is given. As a plain loop, that would keep the verifier of Linux 6.12 busy for minutes.
+    /// `place` tells sites apart. `repeat` must call [`Self::compare`] with each number below the one that it is given.
+    /// As a plain loop, that would keep the verifier of Linux 6.12 busy for minutes.
     #[inline(always)]
     #[allow(clippy::cast_possible_truncation, reason = "parts of a packed word")]
-    pub fn hear(&mut self, place: u32, size: u32, repeat: impl FnOnce(u32, &mut Self)) -> bool {
+    pub fn hear(&mut self, place: u32, size: u32, repeat: impl FnOnce(u32, &mut Self)) {
         let now = self.heard as usize % REMEMBERED;
         (self.places[now], self.sizes[now]) = (symbol(place, size), size);
         (self.best, self.between) = (0, 0);
@@ -118,7 +126,6 @@ impl Listener {
         if self.hits >= PATIENCE && self.best >> 40 >= PROOF {
             self.objects = REMEMBERED as u32 - u32::from((self.best >> 32) as u8);
         }
-        self.objects != 0
     }
 
     /// Compares the object that is heard with an earlier one. Zero is the one just before it.
@@ -233,9 +240,18 @@ mod tests {
 
     /// Allocates as HotSpot does. Objects are places and sizes. Gives those that were told, sorted, and the period.
     fn listen(buffer: u64, objects: impl Iterator<Item = (u32, u32)>) -> (Vec<(u32, u32)>, u32) {
+        listen_with(None, buffer, objects)
+    }
+
+    /// In JDK 8, code from C1 has a `stub` that sets up an empty buffer and then allocates from it.
+    fn listen_with(
+        stub: Option<u32>,
+        buffer: u64,
+        objects: impl Iterator<Item = (u32, u32)>,
+    ) -> (Vec<(u32, u32)>, u32) {
         let (mut listener, mut told) = (Listener::zeroed(), Vec::new());
         let mut heap = Allocated { counter: 0, start: 8, top: 8, end: 8 + buffer };
-        for (place, size) in objects {
+        for (mut place, size) in objects {
             let rest = heap.end - heap.top;
             if u64::from(size) > rest && rest > buffer / 64 {
                 heap.counter += u64::from(size);
@@ -245,6 +261,10 @@ mod tests {
                 let (counter, start) = (heap.total(), heap.end);
                 assert_eq!(listener.step(&Allocated { counter, top: 0, ..heap }), Step::Pass);
                 heap = Allocated { counter, start, top: start, end: start + buffer };
+                if let Some(stub) = stub {
+                    assert_eq!(listener.step(&heap), Step::Pass);
+                    place = stub;
+                }
             }
             heap.top += u64::from(size);
             match listener.step(&heap) {
@@ -258,6 +278,10 @@ mod tests {
                 Step::Pass | Step::Tell(_) => {}
             }
         }
+        assert_eq!(
+            listener.is_told(),
+            !told.is_empty() && told.iter().map(|it| it.1).sum::<u32>() == listener.period
+        );
         told.sort_unstable();
         (told, listener.period)
     }
@@ -278,6 +302,15 @@ mod tests {
                 let found = listen(buffer, round.iter().copied().cycle().skip(start));
                 assert_eq!(found, (round.to_vec(), round.iter().map(|it| it.1).sum()));
             }
+        }
+    }
+
+    #[test]
+    fn the_code_that_fetches_buffers_is_no_part_of_a_round() {
+        let round = [(1, 4096), (2, 12288)];
+        for rounds in 10..100 {
+            let found = listen_with(Some(3), rounds * 16384 + 1944, round.into_iter().cycle());
+            assert_eq!(found, (round.to_vec(), 16384), "with {rounds} rounds in a buffer");
         }
     }
 

@@ -35,12 +35,21 @@ pub fn step(thread: &Thread) -> Option<Step> {
 }
 
 #[inline(never)]
-pub fn hear(thread: &mut Thread, place: u32, size: u32) {
-    if let Some(listener) = listener(thread)
-        && listener.hear(place, size, |times, it| repeat(times, it, compare))
-    {
+pub fn hear(thread: &Thread, place: u32, size: u32) {
+    if let Some(listener) = listener(thread) {
+        listener.hear(place, size, |times, it| repeat(times, it, compare));
+    }
+}
+
+/// Whether this is the object that the round has next. With the last, samples begin to look for its period.
+#[inline(never)]
+pub fn confirm(thread: &mut Thread, place: u32, size: u32) -> bool {
+    let Some(listener) = listener(thread) else { return false };
+    let is_next = listener.confirm(place, size);
+    if listener.is_told() {
         thread.memory.periods.add(listener.period);
     }
+    is_next
 }
 
 extern "C" fn compare(index: u32, listener: &mut &mut Listener) -> Flow {

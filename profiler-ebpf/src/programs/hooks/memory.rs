@@ -63,7 +63,7 @@ fn allocation(context: &PerfEventContext) -> Option<()> {
             record.words[..2 * PLACE_FRAMES].iter().take(2 * record.sample.user_frames as usize);
         let place = words.fold(FileKey::default(), |digest, &word| digest.mix(word)).0 as u32;
         if let Step::Tell(size) = step {
-            return rhythm::listener(thread).is_some_and(|it| it.confirm(place, size));
+            return rhythm::confirm(thread, place, size);
         }
         rhythm::hear(thread, place, bytes as u32);
         false
