@@ -47,7 +47,13 @@ final class Costs {
     abstract static class Measured extends RichMapFunction<Long, Long> {
         private static final long serialVersionUID = 1;
 
+        /** The CPU time of one part of a record's cost, in nanoseconds. */
+        private static final long PART = 25_000;
+
         private transient LongAdder used;
+
+        /** The rounds that take that long. One copy of the loop may be compiled a quarter slower than another. */
+        private long pace = 25_000;
 
         @Override
         public void open(OpenContext context) {
@@ -57,10 +63,12 @@ final class Costs {
 
         final Long compute(Long record, long parts, boolean loopIsCalled) {
             boolean warm = record >= WARM_UP;
-            long rounds = parts * (warm ? 25_000 : 25);
+            long rounds = parts * (warm ? pace : 25);
             long start = Work.cpuTime();
             Work.sink = loopIsCalled ? Work.callMix(rounds) : Work.mix(record, rounds);
-            used.add(warm ? Work.cpuTime() - start : 0);
+            long time = warm ? Work.cpuTime() - start : 0;
+            used.add(time);
+            pace += warm ? Long.signum(parts * PART - time) * pace / 256 : 0;
             return record;
         }
     }
