@@ -6,7 +6,7 @@ use std::process::Command;
 use std::{env, fs};
 
 /// Those that need no flags of their own.
-const PLAIN: [&str; 22] = [
+const PLAIN: [&str; 23] = [
     "confined",
     "convoy",
     "crowd",
@@ -15,6 +15,7 @@ const PLAIN: [&str; 22] = [
     "family",
     "growth",
     "habits",
+    "hasty",
     "headless",
     "loader",
     "naps",

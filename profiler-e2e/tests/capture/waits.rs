@@ -69,6 +69,20 @@ fn a_waker_outside_the_scope_is_not_named() {
 }
 
 #[test]
+fn a_wait_counts_even_if_it_is_ended_before_the_thread_has_left_its_cpu() {
+    let scratch = Scratch::new();
+    let record = Record::new(&scratch, "--type wait_count");
+    let Recording { profile, workload } = record.command(&workload("hasty"));
+
+    // Counts stand in the place of nanoseconds. The thread may also block while it starts and ends.
+    let [waits, switches] =
+        [profile.with("task", "sleeper").seconds(), workload.measured("switches")]
+            .map(|it| it * 1e9);
+    assert!(switches >= 20.0, "it has blocked only {switches} times");
+    assert_near("the number of waits", waits, switches, 5.0);
+}
+
+#[test]
 fn a_cpu_limit_is_throttling() {
     let scratch = Scratch::new();
     let limited = Cgroup::with_cpu_limit(&scratch);

@@ -30,6 +30,12 @@ impl TaskState {
         self.0 & TASK_DEAD != 0
     }
 
+    /// Whether it has blocked, and another CPU is waking it.
+    #[inline(always)]
+    pub fn is_waking(self) -> bool {
+        self.0 & TASK_WAKING != 0
+    }
+
     /// The state of a task that is off the CPU of its own accord.
     #[inline(always)]
     pub fn off_cpu(self) -> State {

@@ -39,6 +39,10 @@ pub fn sched_switch(context: BtfTracePointContext) -> Option<()> {
     }
     // A preempted thread can run again at once, whatever it was about to do.
     let state = if preempted { State::Runnable } else { task_state.off_cpu() };
+    // The wake-up has overtaken the switch, so the blocked part of this wait is over already.
+    if task_state.is_waking() {
+        thread.counts.add(0, now, boundary);
+    }
     wait::start(thread, previous, state, now);
     thread.clock.switch(now, state, boundary);
     memory::switch_out(thread, now);
