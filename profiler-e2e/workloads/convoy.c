@@ -1,5 +1,6 @@
 // convoy MICROSECONDS: the convoy of src/contention.rs, on a pthread mutex. The short section sleeps, and the long one
 // takes three times MICROSECONDS.
+#include <fcntl.h>
 #include <sys/resource.h>
 
 #include "workload.h"
@@ -41,15 +42,32 @@ static void *hold(void *) {
     return NULL;
 }
 
+// How long the thread has waited for a CPU, and how often it has got one.
+struct turns { long long delay, count; };
+
+static struct turns turns_so_far(int schedstat) {
+    char text[80] = "";
+    struct turns turns;
+    CHECK(pread(schedstat, text, sizeof text - 1, 0) > 0);
+    CHECK(sscanf(text, "%*s %lld %lld", &turns.delay, &turns.count) == 2);
+    return turns;
+}
+
 static void *queue(void *) {
     name_thread("waiter");
     prctl(PR_SET_TIMERSLACK, 1);
+    int schedstat = open("/proc/thread-self/schedstat", O_RDONLY);
     while (!is_over) {
+        struct turns before = turns_so_far(schedstat);
         int64_t start = now(CLOCK_MONOTONIC);
         if (pthread_mutex_trylock(&mutex) != 0) {
             pthread_mutex_lock(&mutex);
             CHECK(count < MOST_WAITS);
-            waited[section] += waits[count++] = now(CLOCK_MONOTONIC) - start;
+            int64_t time = now(CLOCK_MONOTONIC) - start;
+            struct turns after = turns_so_far(schedstat);
+            waited[section] += time;
+            // A wait is one sleep, and ends with its wake-up, however late a CPU is free.
+            if (after.count == before.count + 1) waits[count++] = time - (after.delay - before.delay);
         }
         pthread_mutex_unlock(&mutex);
         nap(unit / 8 + 50 * MICROSECOND);
