@@ -65,9 +65,10 @@ static void *queue(void *) {
             CHECK(count < MOST_WAITS);
             int64_t time = now(CLOCK_MONOTONIC) - start;
             struct turns after = turns_so_far(schedstat);
-            waited[section] += time;
             // A wait is one sleep, and ends with its wake-up, however late a CPU is free.
-            if (after.count == before.count + 1) waits[count++] = time - (after.delay - before.delay);
+            time -= after.delay - before.delay;
+            waited[section] += time;
+            if (after.count == before.count + 1) waits[count++] = time;
         }
         pthread_mutex_unlock(&mutex);
         nap(unit / 8 + 50 * MICROSECOND);
