@@ -70,6 +70,7 @@ await_go()
 for thread in [start("waiter", queue) for _ in range(4)] + [start("holder", hold)]:
     thread.join()
 start("napper", take_naps).join()
+report("waited", sum(waited))
 report("waited_long", waited[0])
 report("waited_short", waited[1])
 report("p99", sorted(waits)[len(waits) * 99 // 100])

@@ -1,8 +1,9 @@
 //! The checks that every language's locks pass.
 //!
 //! In a convoy, `holder` computes with a lock in a long section, and is in a short one for a third of that time. Four threads
-//! named `waiter` queue for it, and hold it for a moment. They report how long they `waited_long` and `waited_short`, their
-//! `p99`, and the `switches` that the kernel has counted. Then `napper` reports the `naps` that it took, and their `naps_p99`.
+//! named `waiter` queue for it, and hold it for a moment. They report how long they `waited`, the parts of that which are
+//! `waited_long` and `waited_short`, their `p99`, and the `switches` that the kernel has counted. Then `napper` reports the `naps`
+//! that it took, and their `naps_p99`.
 
 use std::process::Command;
 
@@ -60,7 +61,7 @@ impl Convoy {
             assert_near(
                 &format!("{section} of\n{blocker}\n"),
                 share,
-                own / (waited[0] + waited[1]),
+                own / self.workload.measured("waited"),
                 0.05,
             );
         }

@@ -9,8 +9,10 @@
 #define MOST_WAITS 100000
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static int64_t unit, waited[2], waits[MOST_WAITS];
-static int section, count;
+static int64_t unit, waited_in_all, waited[2], waits[MOST_WAITS];
+static int rounds, count;
+// Those of even rounds are long.
+static struct span { int64_t from, until; } sections[MOST_WAITS];
 static volatile int is_over;
 
 static int compare(const void *one, const void *other) {
@@ -23,18 +25,20 @@ static int64_t p99(int64_t *all, int length) {
 }
 
 FRAME static void long_section(void) {
-    section = 0;
     for (int64_t start = now(CLOCK_MONOTONIC); now(CLOCK_MONOTONIC) - start < 3 * unit;) continue;
 }
 
-FRAME static void short_section(void) { section = 1, nap(unit); }
+FRAME static void short_section(void) { nap(unit); }
 
 static void *hold(void *) {
     name_thread("holder");
     prctl(PR_SET_TIMERSLACK, 1);
-    for (int64_t round = 0; now(CLOCK_THREAD_CPUTIME_ID) < 2500 * MILLISECOND; round++) {
+    while (now(CLOCK_THREAD_CPUTIME_ID) < 2500 * MILLISECOND) {
         pthread_mutex_lock(&mutex);
-        round % 2 ? short_section() : long_section();
+        int64_t from = now(CLOCK_MONOTONIC);
+        rounds % 2 ? short_section() : long_section();
+        CHECK(rounds < MOST_WAITS);
+        sections[rounds++] = (struct span){from, now(CLOCK_MONOTONIC)};
         pthread_mutex_unlock(&mutex);
         nap(unit / 4 + 100 * MICROSECOND);
     }
@@ -53,6 +57,16 @@ static struct turns turns_so_far(int schedstat) {
     return turns;
 }
 
+// While the first waiter is woken and has no CPU, the others sleep through one section after another.
+static void charge_sections(struct span wait) {
+    for (int round = rounds - 1; round >= 0 && sections[round].until > wait.from; round--) {
+        struct span section = sections[round];
+        int64_t from = section.from > wait.from ? section.from : wait.from;
+        int64_t until = section.until < wait.until ? section.until : wait.until;
+        if (until > from) waited[round % 2] += until - from;
+    }
+}
+
 static void *queue(void *) {
     name_thread("waiter");
     prctl(PR_SET_TIMERSLACK, 1);
@@ -67,7 +81,8 @@ static void *queue(void *) {
             struct turns after = turns_so_far(schedstat);
             // A wait is one sleep, and ends with its wake-up, however late a CPU is free.
             time -= after.delay - before.delay;
-            waited[section] += time;
+            charge_sections((struct span){start, start + time});
+            waited_in_all += time;
             if (after.count == before.count + 1) waits[count++] = time;
         }
         pthread_mutex_unlock(&mutex);
@@ -95,6 +110,8 @@ int main(int, char **argv) {
     for (int i = 0; i <= WAITERS; i++) threads[i] = start_thread(i ? queue : hold);
     for (int i = 0; i <= WAITERS; i++) pthread_join(threads[i], NULL);
     pthread_join(start_thread(take_naps), NULL);
+    // Up to a tenth of it is in neither section: the lock is free, or another waiter has it.
+    report("waited", waited_in_all);
     report("waited_long", waited[0]);
     report("waited_short", waited[1]);
     report("p99", p99(waits, count));

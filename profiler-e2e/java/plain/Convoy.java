@@ -102,6 +102,7 @@ public final class Convoy {
             thread.join();
         }
         Work.start("napper", Convoy::takeNaps).join();
+        Work.report("waited", WAITED[0] + WAITED[1]);
         Work.report("waited_long", WAITED[0]);
         Work.report("waited_short", WAITED[1]);
         reportP99("p99", WAITS);

@@ -74,6 +74,7 @@ fn main() -> io::Result<()> {
     let napper = Builder::new().name("napper".into()).spawn(move || (0..500).map(nap).collect())?;
     report_p99("naps_p99", napper.join().expect("it does not panic"));
     let Shared { waited: [long, short], waits, .. } = std::mem::take(&mut *lock());
+    println!("waited {}", (long + short).as_nanos());
     println!("naps 500\nwaited_long {}\nwaited_short {}", long.as_nanos(), short.as_nanos());
     report_p99("p99", waits);
     Ok(())
